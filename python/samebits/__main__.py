@@ -1,0 +1,3 @@
+from samebits._cli import main
+
+main()

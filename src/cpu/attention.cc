@@ -1,0 +1,304 @@
+// Attention. The tuned form takes a block of queries against all keys, so its memory grows with
+// the sequence length, not its square. It multiplies excluded keys by a zero weight, which equals
+// the spec's 0 x 0 only for finite values; a head that holds any other runs by the spec.
+#include "spec/attention.h"
+
+#include <vector>
+
+#include "cpu/buffer.h"
+#include "cpu/chain_tree.h"
+#include "cpu/kernels.h"
+#include "spec/matmul.h"
+
+namespace samebits::cpu {
+namespace {
+
+constexpr int64_t kQueryBlock = 48;
+
+// One head's rows, as a batch of one matrix.
+template <class T>
+View<T> matrix(const View<T>& view, int64_t sample, int64_t head) {
+  return {&view(sample, head), {{1, 0}, view.layout[2], view.layout[3]}};
+}
+
+Output matrix(float* data, int64_t rows, int64_t columns, int64_t stride) {
+  return {data, {{1, 0}, {rows, stride}, {columns, 1}}};
+}
+
+bool is_finite(const Input& rows) {
+  uint32_t overflows = 0;
+  for (int64_t r = 0; r < rows.size(1); ++r) {
+    const float* row = &rows(0, r);
+    for (int64_t i = 0, count = rows.size(2); i < count; ++i) {
+      overflows |= bit_cast<uint32_t>(spec::abs(row[i])) + 0x00800000U;
+    }
+  }
+  return overflows >> 31 == 0;
+}
+
+// Consecutive queries of one head.
+class Queries {
+ public:
+  Queries(const Machine& machine, const AttentionArgs& args, int64_t sample, int64_t head,
+          int64_t first, int64_t count)
+      : machine_(machine),
+        args_(args),
+        sample_(sample),
+        head_(head),
+        first_(first),
+        count_(count) {}
+
+  // Later keys are excluded for all of these queries.
+  int64_t keys() const { return visible(count_ - 1); }
+
+  template <class T>
+  View<T> of(const View<T>& view) const {
+    return matrix(view, sample_, head_).narrow(1, first_, count_);
+  }
+
+  Input keys_of(const Input& view) const {
+    return matrix(view, sample_, head_ / args_.heads_per_group()).narrow(1, 0, keys());
+  }
+
+  void forward(float* scratch) {
+    const Output scores = matrix(scratch, count_, keys(), keys());
+    const Output out = of(args_.out);
+    run(machine_,
+        MatmulArgs{of(args_.q), keys_of(args_.k).transpose(1, 2), scores, {}, args_.scale});
+    for (int64_t r = 0; r < count_; ++r) machine_.simd->attention_row(row(scores, r));
+    run(machine_, MatmulArgs{scores, keys_of(args_.v), out});
+    for (int64_t r = 0; r < count_; ++r) {
+      const float* statistics = &args_.statistics(sample_, head_, first_ + r);
+      const bool empty = statistics[0] == -kInfinity;
+      const float sum = statistics[1];
+      float* features = &out(0, r);
+      for (int64_t f = 0, count = out.size(2); f < count; ++f) {
+        features[f] = empty ? 0 : features[f] / sum;
+      }
+    }
+  }
+
+  // Fills these queries' rows of the two matrices, which cover at least keys(), and writes d_q.
+  void backward(const AttentionGradientArgs& gradients, const Output& probabilities,
+                const Output& d_scores) {
+    const Input d_out = of(gradients.d_out);
+    const Output own_d_scores = d_scores.narrow(2, 0, keys());
+    run(machine_, MatmulArgs{of(args_.q),
+                             keys_of(args_.k).transpose(1, 2),
+                             probabilities.narrow(2, 0, keys()),
+                             {},
+                             args_.scale});
+    run(machine_, MatmulArgs{d_out, keys_of(args_.v).transpose(1, 2), own_d_scores});
+    float expected[kQueryBlock];
+    run(machine_, SumArgs<float>{Term::product, lines_of(d_out, 0b100),
+                                 lines_of(Input(of(args_.out)), 0b100), nullptr, expected});
+    for (int64_t r = 0; r < count_; ++r) {
+      machine_.simd->attention_gradient_row(row(probabilities, r), &d_scores(0, r), expected[r]);
+      if (gradients.d_bias.data == nullptr) continue;
+      float* d_bias = &gradients.d_bias(sample_, head_, first_ + r);
+      std::fill(std::copy_n(&d_scores(0, r), keys(), d_bias), d_bias + args_.k.size(2), 0.0F);
+    }
+    run(machine_, MatmulArgs{own_d_scores, keys_of(args_.k), of(gradients.d_q), {}, args_.scale});
+  }
+
+ private:
+  int64_t visible(int64_t row) const {
+    return args_.causal ? lesser(first_ + row + 1, args_.k.size(2)) : args_.k.size(2);
+  }
+
+  ScoreRow row(const Output& scores, int64_t r) {
+    const int64_t query = first_ + r;
+    ScoreRow row{&scores(0, r), nullptr,        nullptr,
+                 visible(r),    scores.size(2), &args_.statistics(sample_, head_, query)};
+    if (args_.bias.data != nullptr) {
+      row.bias = &args_.bias(sample_, head_, query);
+      if (const int64_t stride = args_.bias.stride(3); stride != 1) {
+        bias_.resize(keys());
+        for (int64_t j = 0; j < row.visible; ++j) bias_[j] = row.bias[j * stride];
+        row.bias = bias_.data();
+      }
+    }
+    if (args_.keep_probability != 1 || args_.keep_scale != 1) {
+      factors_.resize(row.visible);
+      const int64_t element = ((sample_ * args_.q.size(1) + head_) * args_.q.size(2) + query);
+      machine_.simd->random(false, args_.dropout_key, element * args_.k.size(2), row.visible,
+                            factors_.data());
+      const float probability = args_.keep_probability;
+      const float scale = args_.keep_scale;
+      for (float& factor : factors_) factor = factor < probability ? scale : 0;
+      row.factors = factors_.data();
+    }
+    return row;
+  }
+
+  const Machine& machine_;
+  const AttentionArgs& args_;
+  int64_t sample_;
+  int64_t head_;
+  int64_t first_;
+  int64_t count_;
+  std::vector<float> bias_;
+  std::vector<float> factors_;
+};
+
+// The gradients of one head of k and v, and of the queries that read it.
+class GroupGradient {
+ public:
+  GroupGradient(const Machine& machine, const AttentionGradientArgs& gradients, int64_t sample,
+                int64_t group)
+      : machine_(machine),
+        gradients_(gradients),
+        args_(gradients.forward),
+        sample_(sample),
+        group_(group),
+        first_head_(group * args_.heads_per_group()),
+        queries_(args_.q.size(2)),
+        keys_(args_.k.size(2)) {}
+
+  bool can_be_tuned() const {
+    bool finite = machine_.simd != nullptr && is_finite(matrix(args_.k, sample_, group_));
+    for (int64_t head = first_head_; head < first_head_ + args_.heads_per_group(); ++head) {
+      finite = finite && is_finite(matrix(args_.q, sample_, head)) &&
+               is_finite(matrix(gradients_.d_out, sample_, head));
+    }
+    return finite;
+  }
+
+  void run_by_spec() const {
+    const int64_t features = args_.k.size(3);
+    const int64_t width = features + args_.v.size(3);
+    std::vector<spec::ChainSum> sums(keys_ * width);
+    std::vector<float> probabilities(keys_);
+    std::vector<float> d_scores(keys_);
+    for (int64_t r = 0; r < args_.heads_per_group() * queries_; ++r) {
+      const spec::AttentionRow row(args_, sample_, first_head_ + r / queries_, r % queries_);
+      row.backward(gradients_, probabilities.data(), d_scores.data());
+      for (int64_t j = 0; j < keys_; ++j) {
+        for (int64_t f = 0; f < features; ++f) {
+          row.add_term(sums[j * width + f], d_scores[j], args_.q, j, f);
+        }
+        for (int64_t f = features; f < width; ++f) {
+          row.add_term(sums[j * width + f], probabilities[j], gradients_.d_out, j, f - features);
+        }
+      }
+    }
+    store([&](int64_t element) { return sums[element].total(); });
+  }
+
+  // Takes the (head, query) rows 256 at a time, which is one chain of d_k and d_v.
+  void run_tuned() const {
+    const int64_t features = args_.k.size(3);
+    const int64_t width = features + args_.v.size(3);
+    const int64_t rows = args_.heads_per_group() * queries_;
+    const int64_t block = lesser(rows, kChainLength);
+    const int64_t stride = round_up(keys_, 32) + 16;
+    const Buffer<float> memory = allocate(block * (2 * stride + width) + keys_ * width);
+    const Output probabilities = matrix(&memory[0], block, keys_, stride);
+    const Output d_scores = matrix(&memory[block * stride], block, keys_, stride);
+    const Output factors = matrix(&memory[2 * block * stride], block, width, width);
+    const Output chains = matrix(factors.data + block * width, keys_, width, width);
+    ChainTree tree(keys_ * width);
+    for (int64_t first = 0; first < rows; first += block) {
+      const int64_t count = lesser(block, rows - first);
+      const int64_t keys =
+          args_.causal ? lesser(keys_, lesser(first % queries_ + count, queries_)) : keys_;
+      fill_rows(first, count, probabilities.narrow(2, 0, keys), d_scores.narrow(2, 0, keys),
+                factors);
+      const auto chain = [&](const Output& weights, int64_t column, int64_t columns) {
+        run(machine_, MatmulArgs{weights.narrow(1, 0, count).narrow(2, 0, keys).transpose(1, 2),
+                                 factors.narrow(1, 0, count).narrow(2, column, columns),
+                                 chains.narrow(1, 0, keys).narrow(2, column, columns)});
+      };
+      chain(d_scores, 0, features);
+      chain(probabilities, features, width - features);
+      std::fill(chains.data + keys * width, chains.data + keys_ * width, 0.0F);
+      tree.add(chains.data);
+    }
+    store([totals = tree.finish()](int64_t element) { return totals[element] + 0.0F; });
+  }
+
+ private:
+  // `factors` gets each row's q and d_out side by side.
+  void fill_rows(int64_t first, int64_t count, const Output& probabilities, const Output& d_scores,
+                 const Output& factors) const {
+    for (int64_t done = 0, part = 0; done < count; done += part) {
+      const int64_t head = first_head_ + (first + done) / queries_;
+      const int64_t query = (first + done) % queries_;
+      part = lesser(kQueryBlock, lesser(count - done, queries_ - query));
+      Queries(machine_, args_, sample_, head, query, part)
+          .backward(gradients_, probabilities.narrow(1, done, part),
+                    d_scores.narrow(1, done, part));
+      for (int64_t r = 0; r < part; ++r) {
+        float* after_q =
+            std::copy_n(&args_.q(sample_, head, query + r), args_.q.size(3), &factors(0, done + r));
+        std::copy_n(&gradients_.d_out(sample_, head, query + r), args_.v.size(3), after_q);
+      }
+    }
+  }
+
+  // `total` takes an index into [key, features of k and then of v].
+  template <class Total>
+  void store(const Total& total) const {
+    const int64_t k_features = args_.k.size(3);
+    const int64_t v_features = args_.v.size(3);
+    const float scale = args_.scale;
+    for (int64_t j = 0; j < keys_; ++j) {
+      const int64_t first = j * (k_features + v_features);
+      float* d_k = &gradients_.d_k(sample_, group_, j);
+      float* d_v = &gradients_.d_v(sample_, group_, j);
+      for (int64_t f = 0; f < k_features; ++f) d_k[f] = total(first + f) * scale;
+      for (int64_t f = 0; f < v_features; ++f) d_v[f] = total(first + k_features + f);
+    }
+  }
+
+  const Machine& machine_;
+  const AttentionGradientArgs& gradients_;
+  const AttentionArgs& args_;
+  int64_t sample_;
+  int64_t group_;
+  int64_t first_head_;
+  int64_t queries_;
+  int64_t keys_;
+};
+
+}  // namespace
+
+void run(const Machine& machine, const AttentionArgs& args) {
+  const int64_t groups = args.k.size(1);
+  const int64_t keys = args.k.size(2);
+  std::vector<char> tuned(args.k.size(0) * groups, machine.simd != nullptr ? 1 : 0);
+  if (machine.simd != nullptr && (args.causal || args.bias.data != nullptr)) {
+    parallel_each(machine.pool, std::ssize(tuned), keys * args.v.size(3), [&](int64_t i) {
+      tuned[i] = is_finite(matrix(args.v, i / groups, i % groups)) ? 1 : 0;
+    });
+  }
+  const int64_t heads = args.q.size(1);
+  const int64_t queries = args.q.size(2);
+  const int64_t blocks = ceil_div(queries, kQueryBlock);
+  const int64_t work = lesser(queries, kQueryBlock) * keys * (1 + args.q.size(3));
+  parallel_tasks(machine.pool, args.q.size(0) * heads * blocks, work, [&](int64_t task) {
+    const int64_t sample = task / blocks / heads;
+    const int64_t head = task / blocks % heads;
+    const int64_t first = task % blocks * kQueryBlock;
+    const int64_t count = lesser(kQueryBlock, queries - first);
+    const Buffer<float> scratch = allocate(count * keys);
+    if (tuned[sample * groups + head / args.heads_per_group()] != 0) {
+      return Queries(machine, args, sample, head, first, count).forward(scratch.get());
+    }
+    for (int64_t query = first; query < first + count; ++query) {
+      spec::AttentionRow(args, sample, head, query).forward(scratch.get());
+    }
+  });
+}
+
+void run(const Machine& machine, const AttentionGradientArgs& args) {
+  const Input& k = args.forward.k;
+  const int64_t work = args.forward.q.size(2) * k.size(2) * (1 + k.size(3));
+  parallel_tasks(machine.pool, k.size(0) * k.size(1), work, [&](int64_t task) {
+    const GroupGradient group(machine, args, task / k.size(1), task % k.size(1));
+    if (group.can_be_tuned()) return group.run_tuned();
+    group.run_by_spec();
+  });
+}
+
+}  // namespace samebits::cpu

@@ -1,0 +1,39 @@
+// The one tuned routine behind matrix products and convolutions:
+//   out[batch, row, column] = chain over depth of a[batch, row, depth] * b[batch, column, depth]
+// Each of the four indices is itself a layout, so a convolution's taps need no im2col buffer.
+#pragma once
+
+#include "cpu/kernels.h"
+
+namespace samebits::cpu {
+
+struct Factor {
+  const float* data;
+  Layout batch;
+  Layout free;  // a's rows, or b's columns
+  Layout depth;
+};
+
+template <class T>
+struct Result {
+  T* data = nullptr;
+  Layout batch;
+  Layout rows;
+  Layout columns;
+};
+
+struct Contraction {
+  Factor a;
+  Factor b;
+  Result<float> out;
+  Result<const float> bias = {};  // optional
+  float scale = 1;
+  // Column j reads a's elements j floats further on, as a depthwise convolution needs. `a` must be
+  // readable for kMaxLanes floats past its end.
+  bool paired = false;
+};
+
+// Needs `machine.simd`.
+void contract(const Machine& machine, Contraction problem);
+
+}  // namespace samebits::cpu

@@ -1,0 +1,102 @@
+#include "cpu/contraction_plan.h"
+
+#include <cstdlib>
+#include <utility>
+
+namespace samebits::cpu {
+namespace {
+
+// With fewer multiply-adds than this, a task is not worth a thread.
+constexpr int64_t kMinimumProducts = 1 << 17;
+constexpr int64_t kMaxPartialSums = 1 << 22;
+
+bool has_runs(const Layout& layout, int64_t length) {
+  return layout.innermost().stride == 1 && layout.innermost().size >= length;
+}
+
+// Cycles to move one element of a block whose vectors run `along`.
+double move_cost(const Layout& along, const Layout& across, int lanes) {
+  if (along.count() < lanes) return 1.5;
+  if (has_runs(along, lanes)) return 0.25;
+  return has_runs(across, 4) ? 0.6 : 1.5;
+}
+
+// A rough count of cycles, if b is the factor that is packed into vectors.
+double estimate(const Factor& b, const Layout& out_rows, const Layout& out_columns, int lanes) {
+  const auto rows = static_cast<double>(out_rows.count());
+  const auto columns = static_cast<double>(out_columns.count());
+  const auto depth = static_cast<double>(b.depth.count());
+  const auto vectors = static_cast<double>(ceil_div(out_columns.count(), lanes));
+  const auto tiles = static_cast<double>(ceil_div(out_rows.count(), kTileRows));
+  const auto packings = static_cast<double>(ceil_div(out_rows.count(), kMaxBlockRows));
+  // Two multiply-adds a cycle, and four cycles between two on one chain.
+  const double multiplying = depth * std::max(rows * vectors / 2, 4 * tiles);
+  const double storing = has_runs(out_columns, 4) ? 0.25 : has_runs(out_rows, 4) ? 0.7 : 1.5;
+  return multiplying + packings * columns * depth * move_cost(b.free, b.depth, lanes) +
+         rows * columns * storing;
+}
+
+// The block size that cuts `size` into `parts` as evenly as multiples of `unit` allow.
+int64_t even_part(int64_t size, int64_t parts, int64_t unit) {
+  return round_up(ceil_div(size, parts), unit);
+}
+
+bool shares_well(int64_t tasks, int threads) {
+  return tasks % threads == 0 || tasks >= int64_t{8} * threads;
+}
+
+}  // namespace
+
+void orient(Contraction& problem, const Simd& simd) {
+  auto& [a, b, out, bias, scale, paired] = problem;
+  for (Layout* layout :
+       {&a.free, &a.depth, &b.free, &b.depth, &out.rows, &out.columns, &bias.rows, &bias.columns}) {
+    *layout = layout->merged();
+  }
+  if (!paired && estimate(a, out.columns, out.rows, simd.lanes) <
+                     estimate(b, out.rows, out.columns, simd.lanes)) {
+    std::swap(a, b);
+    std::swap(out.rows, out.columns);
+    std::swap(bias.rows, bias.columns);
+  }
+}
+
+ContractionPlan plan_contraction(const Contraction& problem, const Simd& simd, int threads) {
+  const int64_t panel = int64_t{simd.lanes} * simd.tile_vectors;
+  ContractionPlan plan{};
+  plan.batches = problem.out.batch.count();
+  plan.rows = problem.out.rows.count();
+  plan.columns = problem.out.columns.count();
+  plan.depth = plan.span = problem.a.depth.count();
+  int64_t row_parts = ceil_div(plan.rows, kMaxBlockRows);
+  int64_t column_parts = ceil_div(plan.columns, kMaxBlockColumns);
+  const auto cut = [&] {
+    plan.block_rows = even_part(plan.rows, row_parts, kTileRows);
+    plan.block_columns = even_part(plan.columns, column_parts, panel);
+  };
+  cut();
+
+  const int64_t outputs = plan.batches * plan.rows * plan.columns;
+  const int64_t products =
+      plan.batches * plan.rows * round_up(plan.columns, simd.lanes) * plan.depth;
+  threads = static_cast<int>(std::clamp<int64_t>(products / kMinimumProducts, 1, threads));
+  const auto shared = [&] { return shares_well(plan.blocks() * plan.nodes(), threads); };
+  const auto split_depth = [&](int64_t span) {
+    while (ceil_div(plan.depth, span) * outputs > kMaxPartialSums && span < plan.depth) {
+      span *= kChainGroup;
+    }
+    plan.span = span;
+  };
+
+  // Splitting a long depth repeats no packing, so it comes first.
+  if (!shared() && plan.depth >= 2 * kGroupDepth) split_depth(kGroupDepth);
+  while (!shared() && (plan.block_rows > 4 * kTileRows || plan.block_columns > panel)) {
+    const bool by_columns = plan.block_columns > panel && 2 * plan.block_columns >= plan.block_rows;
+    ++(by_columns ? column_parts : row_parts);
+    cut();
+  }
+  if (plan.blocks() * plan.nodes() < threads) split_depth(kChainLength);
+  return plan;
+}
+
+}  // namespace samebits::cpu

@@ -1,0 +1,280 @@
+// Convolution as contractions over a zero-padded tensor. Stride and dilation are only strides of
+// the layouts, so they cost nothing.
+#include "spec/convolution.h"
+
+#include <numeric>
+
+#include "cpu/buffer.h"
+#include "cpu/contraction.h"
+#include "cpu/copy.h"
+
+namespace samebits::cpu {
+namespace {
+
+// A tensor that reads as zero for a margin around each plane. It is a copy only where needed.
+class Padded {
+ public:
+  Padded(const Machine& machine, const Input& source, const Point& before, const Point& after,
+         bool depthwise)
+      : view_(source) {
+    Output whole{nullptr, source.layout};
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      whole.layout[2 + axis].size += before[axis] + after[axis];
+    }
+    if (!depthwise && whole.layout.count() == source.layout.count()) return;
+    const int64_t size = choose_strides(whole.layout, depthwise || source.stride(1) == 1);
+    memory_ = allocate(size + kMaxLanes);
+    std::fill_n(&memory_[size], kMaxLanes, 0.0F);
+    whole.data = memory_.get();
+    static constexpr float kZero = 0;
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      const int dim = 2 + axis;
+      for (const Output& margin :
+           {whole.narrow(dim, 0, before[axis]),
+            whole.narrow(dim, before[axis] + source.size(dim), after[axis])}) {
+        copy(machine, margin, {&kZero, Layout().broadcast_to(margin.layout)});
+      }
+      whole = whole.narrow(dim, before[axis], source.size(dim));
+    }
+    copy(machine, whole, source);
+    view_ = whole;
+  }
+
+  // Has the source's sizes and origin.
+  const Input& view() const { return view_; }
+
+ private:
+  // Returns the number of floats spanned.
+  static int64_t choose_strides(Layout& layout, bool channels_last) {
+    int64_t stride = channels_last ? layout[1].size : 1;
+    for (int dim = 4; dim >= 2; --dim) {
+      layout[dim].stride = stride;
+      stride *= layout[dim].size;
+    }
+    // Large planes lie an odd number of cache lines apart, so that channels share no cache set.
+    if (!channels_last && stride >= 64) stride = (ceil_div(stride, 16) | 1) * 16;
+    layout[1].stride = channels_last ? 1 : stride;
+    layout[0].stride = channels_last ? stride : stride * layout[1].size;
+    return layout[0].stride * layout[0].size;
+  }
+
+  Input view_;
+  Buffer<float> memory_;
+};
+
+// `counts` positions along each axis of `view`, `steps` elements apart.
+template <class T>
+Layout grid(const View<T>& view, const Point& counts, const Point& steps = {{1, 1, 1}}) {
+  Layout layout;
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    layout.push({counts[axis], view.stride(2 + axis) * steps[axis]});
+  }
+  return layout;
+}
+
+Layout joined(Layout outer, const Layout& inner) {
+  for (int d = 0; d < inner.rank; ++d) outer.push(inner[d]);
+  return outer;
+}
+
+Point plane_of(const Output& view) { return {{view.size(2), view.size(3), view.size(4)}}; }
+
+// The positions of the input gradient that lie a multiple of the stride apart share their taps.
+struct Phase {
+  Point first_position, positions;
+  Point first_tap, taps, tap_step;
+  Point first_source, source_step;  // in y, from the first position and per tap
+};
+
+class Lowering {
+ public:
+  Lowering(const Machine& machine, const ConvolutionArgs& args)
+      : machine_(machine),
+        args_(args),
+        shape_(args.shape),
+        inputs_(args.w.size(1)),
+        outputs_(args.w.size(0) / shape_.groups),
+        depthwise_(inputs_ == 1 && outputs_ == 1 && shape_.groups >= 4) {}
+
+  void forward() {
+    const Padded padded = padded_x();
+    const Input& x = padded.view();
+    const Input w = weights_with_adjacent(0);
+    const Output& y = args_.y;
+    const Point taps = plane_of(args_.w);
+    run({.a = {first_tap(x), groups_of(x, 1, inputs_), windows(x),
+               joined(grid(x, taps, shape_.dilation), {{inputs_, x.stride(1)}})},
+         .b = {w.data,
+               groups_of(w, 0, outputs_),
+               {{outputs_, w.stride(0)}},
+               joined(grid(w, taps), {w.layout[1]})},
+         .out = {y.data, groups_of(y, 1, outputs_), positions(y), {{outputs_, y.stride(1)}}}});
+  }
+
+  void input_gradient() {
+    Point before{};
+    Point after{};
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      const int64_t reach = (args_.w.size(2 + axis) - 1) * shape_.dilation[axis];
+      const int64_t last =
+          (args_.x.size(2 + axis) - 1 + shape_.padding[axis]) / shape_.stride[axis];
+      before[axis] = std::max<int64_t>(reach - shape_.padding[axis], 0) / shape_.stride[axis];
+      after[axis] = std::max<int64_t>(last + 1 - args_.y.size(2 + axis), 0);
+    }
+    const Padded padded(machine_, args_.y, before, after, depthwise_);
+    const Input w = weights_with_adjacent(1);
+    Phase phase{};
+    for_each_phase(phase, 0, [&] { input_gradient_phase(phase, padded.view(), w); });
+  }
+
+  void weight_gradient() {
+    const Padded padded = padded_x();
+    const Input& x = padded.view();
+    const Output& w = args_.w;
+    const Output& y = args_.y;
+    // The rows may come in any order, so they follow x's memory.
+    const auto rows = [&](const Layout& taps, int64_t channel_stride) {
+      const Layout channels{{inputs_, channel_stride}};
+      return x.stride(1) == 1 ? joined(taps, channels) : joined(channels, taps);
+    };
+    run({.a = {first_tap(x), groups_of(x, 1, inputs_),
+               rows(grid(x, plane_of(w), shape_.dilation), x.stride(1)), windows(x)},
+         .b = {y.data, groups_of(y, 1, outputs_), {{outputs_, y.stride(1)}}, positions(y)},
+         .out = {w.data,
+                 groups_of(w, 0, outputs_),
+                 rows(grid(w, plane_of(w)), w.stride(1)),
+                 {{outputs_, w.stride(0)}}}});
+  }
+
+ private:
+  template <class T>
+  Layout groups_of(const View<T>& view, int dim, int64_t channels) const {
+    return {{shape_.groups, channels * view.stride(dim)}};
+  }
+
+  static Layout positions(const Output& y) { return joined({y.layout[0]}, grid(y, plane_of(y))); }
+
+  // Where each position of y has its first tap in x.
+  Layout windows(const Input& x) const {
+    return joined({x.layout[0]}, grid(x, plane_of(args_.y), shape_.stride));
+  }
+
+  const float* first_tap(const Input& x) const {
+    return &x(0, 0, -shape_.padding[0], -shape_.padding[1], -shape_.padding[2]);
+  }
+
+  Padded padded_x() const {
+    Point after{};
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      const int64_t last = (args_.y.size(2 + axis) - 1) * shape_.stride[axis] +
+                           (args_.w.size(2 + axis) - 1) * shape_.dilation[axis];
+      after[axis] = std::max<int64_t>(last + 1 - shape_.padding[axis] - args_.x.size(2 + axis), 0);
+    }
+    return {machine_, args_.x, shape_.padding, after, depthwise_};
+  }
+
+  // The weights as [tap, other dimension, `dim`], so that packing them is a plain copy.
+  Input weights_with_adjacent(int dim) {
+    Output w = args_.w;
+    if (depthwise_) dim = 0;
+    int64_t stride = 1;
+    for (const int d : {dim, 1 - dim, 4, 3, 2}) {
+      w.layout[d].stride = stride;
+      stride *= w.size(d);
+    }
+    weights_ = allocate(stride);
+    w.data = weights_.get();
+    copy(machine_, w, args_.w);
+    return w;
+  }
+
+  template <class Visit>
+  void for_each_phase(Phase& phase, int axis, const Visit& visit) const {
+    if (axis == kSpatialRank) return visit();
+    const int64_t stride = shape_.stride[axis];
+    const int64_t dilation = shape_.dilation[axis];
+    const int64_t taps = args_.w.size(2 + axis);
+    const int64_t size = args_.x.size(2 + axis);
+    phase.tap_step[axis] = stride / std::gcd(stride, dilation);
+    phase.source_step[axis] = -phase.tap_step[axis] * dilation / stride;
+    for (int64_t first = 0; first < lesser(stride, size); ++first) {
+      const int64_t reach = first + shape_.padding[axis];
+      int64_t tap = 0;
+      while (tap < taps && (reach - tap * dilation) % stride != 0) ++tap;
+      phase.first_position[axis] = first;
+      phase.positions[axis] = ceil_div(size - first, stride);
+      phase.taps[axis] = ceil_div(taps - tap, phase.tap_step[axis]);
+      phase.first_tap[axis] = tap < taps ? tap : 0;
+      phase.first_source[axis] = tap < taps ? (reach - tap * dilation) / stride : 0;
+      for_each_phase(phase, axis + 1, visit);
+    }
+  }
+
+  void input_gradient_phase(const Phase& phase, const Input& y, const Input& w) const {
+    const Output& x = args_.x;
+    const auto at = [](const auto& view, const Point& p) { return &view(0, 0, p[0], p[1], p[2]); };
+    run({.a = {at(y, phase.first_source), groups_of(y, 1, outputs_),
+               joined({y.layout[0]}, grid(y, phase.positions)),
+               joined(grid(y, phase.taps, phase.source_step), {{outputs_, y.stride(1)}})},
+         .b = {at(w, phase.first_tap),
+               groups_of(w, 0, outputs_),
+               {w.layout[1]},
+               joined(grid(w, phase.taps, phase.tap_step), {{outputs_, w.stride(0)}})},
+         .out = {at(x, phase.first_position),
+                 groups_of(x, 1, inputs_),
+                 joined({x.layout[0]}, grid(x, phase.positions, shape_.stride)),
+                 {{inputs_, x.stride(1)}}}});
+  }
+
+  // Takes a contraction whose batches are the groups and whose columns are channels.
+  void run(Contraction problem) const {
+    if (args_.bias != nullptr) {
+      const int64_t channels = problem.out.columns.count();
+      problem.bias = {args_.bias,
+                      {{shape_.groups, channels}},
+                      {{problem.out.rows.count(), 0}},
+                      {{channels, 1}}};
+    }
+    if (depthwise_) {
+      // Each group has one column, so the groups fill the vectors instead.
+      problem.paired = true;
+      problem.b.free = problem.b.batch;
+      problem.out.columns = problem.out.batch;
+      problem.bias.columns = problem.bias.batch;
+      problem.a.batch = problem.b.batch = problem.out.batch = problem.bias.batch = {};
+    }
+    contract(machine_, problem);
+  }
+
+  const Machine& machine_;
+  const ConvolutionArgs& args_;
+  const ConvolutionShape& shape_;
+  int64_t inputs_;  // channels in one group
+  int64_t outputs_;
+  bool depthwise_;
+  Buffer<float> weights_;
+};
+
+}  // namespace
+
+void run(const Machine& machine, const ConvolutionArgs& args) {
+  const Output& written = args.written();
+  const bool empty = args.x.layout.count() == 0 || args.y.layout.count() == 0;
+  if (machine.simd != nullptr && !empty) {
+    Lowering lowering(machine, args);
+    switch (args.pass) {
+      case ConvolutionPass::forward: return lowering.forward();
+      case ConvolutionPass::input_gradient: return lowering.input_gradient();
+      case ConvolutionPass::weight_gradient: return lowering.weight_gradient();
+    }
+  }
+  const int64_t plane = plane_size(written);
+  parallel_each(machine.pool, written.layout.count(), kChainLength, [&](int64_t element) {
+    const int64_t channels = written.size(1);
+    written.data[written.layout.offset(element)] =
+        spec::convolution_element(args, element / plane / channels, element / plane % channels,
+                                  point_in(written, element % plane));
+  });
+}
+
+}  // namespace samebits::cpu

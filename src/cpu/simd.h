@@ -1,0 +1,103 @@
+// The inner loops that exist once for each instruction set (in simd/). The rest of the CPU backend
+// plans blocks and threads around them, and is compiled once.
+#pragma once
+
+#include "spec/cells.h"
+#include "spec/random.h"
+#include "spec/reduce.h"
+#include "spec/softmax.h"
+#include "spec/windows.h"
+
+namespace samebits::cpu {
+
+inline constexpr int kMaxLanes = 16;
+inline constexpr int kTileRows = 6;
+inline constexpr int kMaxTileVectors = 4;
+inline constexpr int kMaxColumnSums = 64;
+
+// Element i of input k is in[k][i & masks[k]]: a zero mask repeats one vector of equal values.
+template <class T>
+using MapLoop = void (*)(T* out, const T* const* in, const int64_t* masks, int64_t count);
+
+// One chain for each element of a tile of a matrix product.
+struct Tile {
+  const float* a;  // element (i, k) is a[a_rows[i] + a_depth[k]]
+  const int64_t* a_rows;
+  const int64_t* a_depth;
+  const float* panel;  // [depth, the tile's width], contiguous
+  int64_t depth;
+  float* totals;
+  int64_t totals_stride;
+  bool accumulate;  // adds to the totals of earlier chains
+};
+using TileLoop = void (*)(const Tile&);
+
+// Rows at the given offsets, each with adjacent elements.
+template <class T>
+struct OffsetRows {
+  T* data;
+  const int64_t* offsets;
+
+  T* operator[](int64_t row) const { return data + offsets[row]; }
+};
+
+// What turns finished sums into results: out = (sum + 0) * scale + bias.
+struct Finish {
+  OffsetRows<float> out;
+  const float* sums;
+  int64_t sums_stride;
+  int64_t rows;
+  int64_t columns;
+  float scale;
+  OffsetRows<const float> bias;  // optional
+  bool bias_varies_by_column;
+};
+
+// One query's scores. Those from `visible` on are excluded. `bias` and `factors` are optional.
+struct ScoreRow {
+  float* scores;
+  const float* bias;
+  const float* factors;  // of dropout
+  int64_t visible;
+  int64_t length;
+  float* statistics;
+};
+
+struct Simd {
+  int lanes;
+  int tile_vectors;
+
+  // Null for a function without a vector form. Counts must be multiples of `lanes`.
+  MapLoop<float> (*map_loop)(Function function);
+
+  // In a paired tile, a's element also moves with the column: each column has its own factors.
+  TileLoop (*tile_loop)(int rows, int vectors, bool paired);
+  void (*finish)(const Finish& finish);
+  // to[r][c] = from[r][columns[c]]
+  void (*gather)(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
+                 const int64_t* columns, int64_t count);
+
+  // The lane sum of one block of adjacent terms.
+  float (*sum_block)(Term term, const float* x, const float* y, float centre, int64_t count);
+  // The same for up to kMaxColumnSums adjacent lines, whose terms are rows.
+  void (*sum_columns)(Term term, OffsetRows<const float> x, OffsetRows<const float> y,
+                      const float* centres, int64_t rows, int64_t columns, float* out);
+  // One chain for each column, over the rows terms[0], terms[1], ... of `source`.
+  void (*chain_rows)(const float* source, int64_t stride, const int64_t* terms, int64_t count,
+                     int64_t columns, float* out);
+
+  void (*softmax_row)(const SoftmaxArgs& args, int64_t row);
+  // Scores become exp(score - maximum) after dropout, and the statistics are written.
+  void (*attention_row)(const ScoreRow& row);
+  // Scores become probabilities after dropout, and `gradients` those of the scores.
+  void (*attention_gradient_row)(const ScoreRow& row, float* gradients, float expected);
+
+  // Windows of at most 256 taps, on planes stored as [position, lanes]. `positions` gets the bits
+  // of int32 values.
+  void (*window_planes)(const WindowArgs& args, const float* x, float* out, float* positions);
+  void (*cell_row)(const CellArgs& args, int64_t row);
+  // Elements [first, first + count) of a uniform or normal fill.
+  void (*random)(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
+};
+
+}  // namespace samebits::cpu

@@ -1,0 +1,55 @@
+// What the files of this directory share: the spec's formulas on vectors, and each other's loops.
+#pragma once
+
+#include "cpu/simd.h"
+#include "cpu/simd/vector.h"
+
+SAMEBITS_SIMD_BEGIN
+namespace samebits::cpu::SAMEBITS_SIMD {
+
+#include "spec/functions.inc"
+#include "spec/pointwise.inc"
+
+// Up to one vector from `count` remaining elements. Missing lanes are zero.
+SAMEBITS_INLINE Floats load(const float* from, int64_t count) {
+  if (count >= kLanes) return load(from);
+  float lanes[kLanes];
+  for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : 0;
+  return load(lanes);
+}
+
+SAMEBITS_INLINE void store(float* to, Floats x, int64_t count) {
+  if (count >= kLanes) return store(to, x);
+  float lanes[kLanes];
+  store(lanes, x);
+  for (int i = 0; i < kLanes; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+}
+
+// Each has the contract of the member of Simd with its name.
+MapLoop<float> map_loop(Function function);
+TileLoop tile_loop(int rows, int vectors, bool paired);
+void finish(const Finish& finish);
+void gather(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
+            const int64_t* columns, int64_t count);
+float sum_block(Term term, const float* x, const float* y, float centre, int64_t count);
+void sum_columns(Term term, OffsetRows<const float> x, OffsetRows<const float> y,
+                 const float* centres, int64_t rows, int64_t columns, float* out);
+void chain_rows(const float* source, int64_t stride, const int64_t* terms, int64_t count,
+                int64_t columns, float* out);
+void softmax_row(const SoftmaxArgs& args, int64_t row);
+void attention_row(const ScoreRow& row);
+void attention_gradient_row(const ScoreRow& row, float* gradients, float expected);
+void window_planes(const WindowArgs& args, const float* x, float* out, float* positions);
+void cell_row(const CellArgs& args, int64_t row);
+void random(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
+
+// The lane sum of any number of adjacent terms. `y` is read only for products.
+float sum_adjacent(Term term, const float* x, const float* y, int64_t count);
+
+// The widest tile whose totals, one row of the panel and one factor fit in the registers.
+inline constexpr int kTileVectors = kRegisters == 16 ? 2 : 4;
+
+}  // namespace samebits::cpu::SAMEBITS_SIMD
+SAMEBITS_SIMD_END

@@ -1,0 +1,54 @@
+// Philox with one counter in each lane.
+#include <algorithm>
+
+#include "cpu/simd/loops.h"
+
+SAMEBITS_SIMD_BEGIN
+namespace samebits::cpu::SAMEBITS_SIMD {
+namespace {
+
+constexpr int64_t kBatch = int64_t{4} * kLanes;
+
+// `counter` is a multiple of kLanes, so its high word is the same in every lane.
+void random_batch(bool normal, uint64_t key, int64_t counter, float* out) {
+  Ints words[4] = {lane_numbers() + static_cast<int32_t>(counter),
+                   static_cast<int32_t>(counter >> 32), 0, 0};
+  auto key0 = static_cast<uint32_t>(key);
+  auto key1 = static_cast<uint32_t>(key >> 32);
+#pragma GCC unroll 10
+  for (int round = 0; round < spec::kPhiloxRounds; ++round) {
+    Ints high0, low0, high1, low1;
+    multiply_wide(words[0], spec::kPhiloxMultiplier0, high0, low0);
+    multiply_wide(words[2], spec::kPhiloxMultiplier1, high1, low1);
+    words[0] = high1 ^ words[1] ^ static_cast<int32_t>(key0);
+    words[2] = high0 ^ words[3] ^ static_cast<int32_t>(key1);
+    words[1] = low1;
+    words[3] = low0;
+    key0 += spec::kPhiloxKeyStep0;
+    key1 += spec::kPhiloxKeyStep1;
+  }
+  Floats values[4];
+  for (int i = 0; i < 4; ++i) {
+    values[i] = normal ? standard_normal(words[i]) : unit_uniform(words[i]);
+  }
+  store_interleaved(out, values);
+}
+
+}  // namespace
+
+void random(bool normal, uint64_t key, int64_t first, int64_t count, float* out) {
+  const int64_t end = first + count;
+  for (int64_t at = first - first % kBatch; at < end; at += kBatch) {
+    if (at >= first && at + kBatch <= end) {
+      random_batch(normal, key, at / 4, out + (at - first));
+      continue;
+    }
+    float batch[kBatch];
+    random_batch(normal, key, at / 4, batch);
+    const int64_t begin = std::max(at, first);
+    std::copy(batch + (begin - at), batch + lesser(kBatch, end - at), out + (begin - first));
+  }
+}
+
+}  // namespace samebits::cpu::SAMEBITS_SIMD
+SAMEBITS_SIMD_END

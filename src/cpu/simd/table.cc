@@ -1,0 +1,24 @@
+// This instruction set's loops as one table. It is data, so any CPU may read it.
+#include "cpu/simd/loops.h"
+
+namespace samebits::cpu::SAMEBITS_SIMD {
+
+extern constexpr Simd kLoops{
+    .lanes = kLanes,
+    .tile_vectors = kTileVectors,
+    .map_loop = map_loop,
+    .tile_loop = tile_loop,
+    .finish = finish,
+    .gather = gather,
+    .sum_block = sum_block,
+    .sum_columns = sum_columns,
+    .chain_rows = chain_rows,
+    .softmax_row = softmax_row,
+    .attention_row = attention_row,
+    .attention_gradient_row = attention_gradient_row,
+    .window_planes = window_planes,
+    .cell_row = cell_row,
+    .random = random,
+};
+
+}  // namespace samebits::cpu::SAMEBITS_SIMD

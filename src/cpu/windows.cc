@@ -1,0 +1,90 @@
+// Window kernels. The tuned form transposes a vector's worth of planes, so that every window is
+// walked once for all of them.
+#include <vector>
+
+#include "cpu/buffer.h"
+#include "cpu/copy.h"
+#include "cpu/cursor.h"
+
+namespace samebits::cpu {
+namespace {
+
+// Bounds each thread's transposed planes, and keeps positions within int32.
+constexpr int64_t kLargestTunedPlane = 1 << 20;
+
+int64_t largest_window(const WindowArgs& args) {
+  int64_t taps = 1;
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    const int64_t* starts = args.taps[axis].starts;
+    int64_t longest = 1;
+    for (int64_t i = 0; i < args.out.size(2 + axis); ++i) {
+      longest = std::max(longest, starts[i + 1] - starts[i]);
+    }
+    taps *= longest;
+  }
+  return taps;
+}
+
+std::vector<int64_t> offsets_of(const Layout& layout) {
+  const Layout merged = layout.merged();
+  std::vector<int64_t> offsets(merged.count());
+  Cursor(merged, 0).take_offsets(merged.count(), offsets.data());
+  return offsets;
+}
+
+void run_tuned(const Machine& machine, const WindowArgs& args, int64_t window) {
+  constexpr uint32_t kPlaneDims = 0b11100;
+  const Simd& simd = *machine.simd;
+  const int64_t lanes = simd.lanes;
+  const int64_t inputs = plane_size(args.x);
+  const int64_t outputs = plane_size(args.out);
+  const auto x_planes = offsets_of(args.x.layout.subset(~kPlaneDims));
+  const auto x_points = offsets_of(args.x.layout.subset(kPlaneDims));
+  const auto out_planes = offsets_of(args.out.layout.subset(~kPlaneDims));
+  const auto out_points = offsets_of(args.out.layout.subset(kPlaneDims));
+  const auto vectors = offsets_of({{inputs, lanes}});
+  const auto planes = static_cast<int64_t>(x_planes.size());
+  const int64_t work = inputs * lanes + outputs * (lanes + window);
+  parallel_ranges(machine.pool, ceil_div(planes, lanes), work, [&](int64_t begin, int64_t end) {
+    const Buffer<float> x = allocate(inputs * lanes);
+    const Buffer<float> out = allocate(outputs * lanes);
+    const Buffer<float> positions = allocate(args.positions == nullptr ? 0 : outputs * lanes);
+    for (int64_t first = begin * lanes; first < lesser(end * lanes, planes); first += lanes) {
+      const int64_t count = lesser(lanes, planes - first);
+      if (count < lanes) std::fill_n(x.get(), inputs * lanes, 0.0F);
+      simd.gather({x.get(), vectors.data()}, {args.x.data, x_points.data()}, inputs,
+                  &x_planes[first], count);
+      simd.window_planes(args, x.get(), out.get(), positions.get());
+      for (int64_t at = 0; at < outputs; at += kMaxSpread) {
+        const int64_t points = lesser(kMaxSpread, outputs - at);
+        spread(simd, args.out.data, {&out_points[at], &out_planes[first]}, &out[at * lanes], lanes,
+               points, count);
+        for (int64_t lane = 0; args.positions != nullptr && lane < count; ++lane) {
+          int64_t* plane = args.positions + out_planes[first + lane];
+          for (int64_t i = at; i < at + points; ++i) {
+            plane[out_points[i]] = spec::to_bits(positions[i * lanes + lane]);
+          }
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void run(const Machine& machine, const WindowArgs& args) {
+  if (args.out.layout.count() == 0) return;
+  const int64_t window = largest_window(args);
+  const int64_t plane = plane_size(args.out);
+  if (machine.simd != nullptr && window <= kChainLength && plane_size(args.x) > 0 &&
+      std::max(plane, plane_size(args.x)) <= kLargestTunedPlane) {
+    return run_tuned(machine, args, window);
+  }
+  const int64_t channels = args.out.size(1);
+  parallel_each(machine.pool, args.out.layout.count(), 4 * window, [&](int64_t element) {
+    spec::window_element(args, element / plane / channels, element / plane % channels,
+                         point_in(args.out, element % plane));
+  });
+}
+
+}  // namespace samebits::cpu

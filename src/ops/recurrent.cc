@@ -1,0 +1,117 @@
+#include "ops/recurrent.h"
+
+#include "ops/reductions.h"
+#include "spec/cells.h"
+#include "spec/matmul.h"
+
+namespace samebits::ops {
+namespace {
+
+template <class T>
+View<T> batch_of_one(const View<T>& matrix) {
+  return {matrix.data, {{1, 0}, matrix.layout[0], matrix.layout[1]}};
+}
+
+void multiply(const Device& device, const Input& a, const Input& b, const Output& out,
+              const Input& bias = {}) {
+  const Output result = batch_of_one(out);
+  device.run(MatmulArgs{batch_of_one(a),
+                        batch_of_one(b),
+                        result,
+                        {bias.data, bias.layout.broadcast_to(result.layout)}});
+}
+
+// Lists a cell's operands: matrices, each one or more blocks of `units` columns.
+class CellCall {
+ public:
+  CellCall(Cell cell, int64_t rows, int64_t units) : args_{cell, rows, units, {}, {}} {}
+
+  CellCall& read(const Input& matrix, int blocks = 1) {
+    return append(args_.in, inputs_, matrix, blocks);
+  }
+  CellCall& write(const Output& matrix, int blocks = 1) {
+    return append(args_.out, outputs_, matrix, blocks);
+  }
+  void run(const Device& device) const { device.run(args_); }
+
+ private:
+  CellCall& append(CellArgs::Rows* list, int& count, const Input& matrix, int blocks) {
+    for (int block = 0; block < blocks; ++block) {
+      list[count++] = {const_cast<float*>(matrix.data) + block * args_.units, matrix.stride(0)};
+    }
+    return *this;
+  }
+
+  CellArgs args_;
+  int inputs_ = 0;
+  int outputs_ = 0;
+};
+
+// Calls step(first row, rows) for each time step.
+template <class Step>
+void for_each_step(std::span<const int64_t> batch_sizes, int64_t rows, bool backwards, Step step) {
+  const int64_t steps = std::ssize(batch_sizes);
+  for (int64_t t = 0, done = 0; t < steps; ++t) {
+    const int64_t count = batch_sizes[backwards ? steps - 1 - t : t];
+    step(backwards ? rows - done - count : done, count);
+    done += count;
+  }
+}
+
+}  // namespace
+
+void recur(const Device& device, const RecurrentLayer& layer, const float* bias,
+           const Input& input_gates, const RecurrentState& state, const Output& out,
+           const Output& saved) {
+  const int64_t units = layer.units();
+  const int64_t width = layer.gates() * units;
+  const int64_t sequences = state.h.size(0);
+  const Scratch<> state_gates(device, Layout::contiguous({sequences, width}));
+  const Scratch<> unsaved(device, Layout::contiguous({sequences, layer.saved_values() * units}));
+  for_each_step(layer.batch_sizes, out.size(0), layer.reverse, [&](int64_t first, int64_t rows) {
+    const Output h = state.h.narrow(0, 0, rows);
+    multiply(device, h, layer.weight.transpose(0, 1), state_gates.narrow(0, 0, rows),
+             flat(bias, width));
+    CellCall cell(layer.lstm ? Cell::lstm : Cell::gru, rows, units);
+    cell.read(input_gates.narrow(0, first, rows), layer.gates()).read(state_gates, layer.gates());
+    cell.read(h).write(h);
+    if (layer.lstm) cell.read(state.c).write(state.c);
+    cell.write(saved.data == nullptr ? Output(unsaved) : saved.narrow(0, first, rows),
+               layer.saved_values());
+    cell.run(device);
+    map(device, Function::identity, out.narrow(0, first, rows), {h});
+  });
+}
+
+void recur_backward(const Device& device, const RecurrentLayer& layer, const Input& saved,
+                    const Input& d_out, const RecurrentGradients& gradients) {
+  const int64_t units = layer.units();
+  const auto& [d_h, d_c] = gradients.state;
+  // An LSTM's gates have one gradient for both of their sources; a GRU's have two.
+  const Scratch<> gru_gates(device, layer.lstm ? Layout() : gradients.input_gates.layout);
+  const Output d_state_gates = layer.lstm ? gradients.input_gates : gru_gates;
+  const Scratch<> direct(device, d_h.layout);
+  // Every step reads the whole weight, fastest along its summed dimension.
+  const Scratch<> transposed(device, layer.weight.transpose(0, 1).layout);
+  map(device, Function::identity, transposed, {layer.weight.transpose(0, 1)});
+
+  for_each_step(layer.batch_sizes, d_out.size(0), !layer.reverse, [&](int64_t first, int64_t rows) {
+    const auto step = [&](const auto& matrix) { return matrix.narrow(0, first, rows); };
+    CellCall cell(layer.lstm ? Cell::lstm_gradient : Cell::gru_gradient, rows, units);
+    cell.read(step(d_out)).read(d_h).write(step(gradients.input_gates), layer.gates());
+    if (layer.lstm) {
+      cell.read(d_c).read(step(saved), 6).write(d_c);
+    } else {
+      cell.read(step(saved), 5).write(step(d_state_gates), 3).write(direct);
+    }
+    cell.run(device);
+    multiply(device, step(d_state_gates), transposed.transpose(0, 1), d_h.narrow(0, 0, rows),
+             layer.lstm ? Output() : direct.narrow(0, 0, rows));
+  });
+
+  const Input old_h = saved.narrow(1, (layer.saved_values() - 1) * units, units);
+  multiply(device, d_state_gates.transpose(0, 1), old_h, gradients.weight);
+  sum<float>(device, Term::value, d_state_gates, 0b01, gradients.bias);
+}
+
+}  // namespace samebits::ops

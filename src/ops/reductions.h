@@ -1,0 +1,47 @@
+// Reductions over the dimensions in a bit mask. T is float or double, and each result has one
+// element for each line, in row-major order.
+#pragma once
+
+#include "ops/pointwise.h"
+#include "spec/reduce.h"
+
+namespace samebits::ops {
+
+template <class T>
+void sum(const Device& device, Term term, const View<const T>& x, uint32_t dims, T* out,
+         const T* centre = nullptr) {
+  const Lines<const T> lines = lines_of(x, dims);
+  device.run(SumArgs<T>{term, lines, lines, centre, out});
+}
+
+// The sum of (x - centre) * y.
+template <class T>
+void sum_products(const Device& device, const View<const T>& x, const View<const T>& y,
+                  uint32_t dims, T* out, const T* centre = nullptr) {
+  device.run(SumArgs<T>{Term::product, lines_of(x, dims), lines_of(y, dims), centre, out});
+}
+
+template <class T>
+void mean(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
+  sum(device, Term::value, x, dims, out);
+  const View<T> sums = flat(out, x.layout.subset(~dims).count());
+  map(device, Function::divide, sums, {sums, static_cast<double>(x.layout.subset(dims).count())});
+}
+
+// The mean, and in a second pass the sum of squared deviations from it.
+template <class T>
+void moments(const Device& device, const View<const T>& x, uint32_t dims, T* means, T* squares) {
+  mean(device, x, dims, means);
+  sum(device, Term::square, x, dims, squares, static_cast<const T*>(means));
+}
+
+// Spreads one value for each line over a tensor of the given shape.
+template <class T>
+View<T> per_line(T* values, Layout shape, uint32_t dims) {
+  for (int d = 0; d < shape.rank; ++d) {
+    if ((dims >> d & 1) != 0) shape[d].size = 1;
+  }
+  return {values, shape.packed()};
+}
+
+}  // namespace samebits::ops

@@ -1,0 +1,56 @@
+// The recurrent cell kernel.
+#pragma once
+
+#include "spec/map.h"
+
+// Rows are X(name in cells.inc, inputs, outputs).
+#define SAMEBITS_CELLS(X) X(lstm, 10, 9) X(lstm_gradient, 9, 5) X(gru, 7, 6) X(gru_gradient, 7, 7)
+
+namespace samebits {
+
+namespace spec {
+#include "spec/cells.inc"
+}  // namespace spec
+
+inline constexpr int kMaxCellOperands = 10;
+
+enum class Cell : std::uint8_t {
+#define X(name, inputs, outputs) name,
+  SAMEBITS_CELLS(X)
+#undef X
+};
+
+// Each operand is [rows, units] with adjacent units. An output may be one of the inputs.
+struct CellArgs {
+  struct Rows {
+    float* data;
+    int64_t stride;
+  };
+
+  Cell cell;
+  int64_t rows;
+  int64_t units;
+  Rows in[kMaxCellOperands];
+  Rows out[kMaxCellOperands];
+};
+
+namespace spec {
+
+SAMEBITS_INLINE void cell_unit(const CellArgs& args, int64_t row, int64_t unit) {
+  float in[kMaxCellOperands];
+  float out[kMaxCellOperands];
+  const auto at = [&](const CellArgs::Rows& rows) { return rows.data + row * rows.stride + unit; };
+  switch (args.cell) {
+#define X(name, inputs, outputs)                                   \
+  case Cell::name:                                                 \
+    for (int i = 0; i < (inputs); ++i) in[i] = *at(args.in[i]);    \
+    name(in, out);                                                 \
+    for (int i = 0; i < (outputs); ++i) *at(args.out[i]) = out[i]; \
+    break;
+    SAMEBITS_CELLS(X)
+#undef X
+  }
+}
+
+}  // namespace spec
+}  // namespace samebits

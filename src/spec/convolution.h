@@ -1,0 +1,149 @@
+// Convolution and its two gradients. One and two dimensions are three with leading sizes of 1.
+#pragma once
+
+#include "spec/layout.h"
+#include "spec/sums.h"
+
+namespace samebits {
+
+inline constexpr int kSpatialRank = 3;
+
+struct Point {
+  int64_t at[kSpatialRank];
+
+  SAMEBITS_INLINE int64_t operator[](int axis) const { return at[axis]; }
+  SAMEBITS_INLINE int64_t& operator[](int axis) { return at[axis]; }
+};
+
+struct ConvolutionShape {
+  int64_t groups;
+  Point stride;
+  Point padding;
+  Point dilation;
+};
+
+enum class ConvolutionPass : std::uint8_t { forward, input_gradient, weight_gradient };
+
+// x is [sample, channel, 3 axes], w is [channel of y, channel of x in the group, 3 axes], and y is
+// like x. The forward pass writes y, and each gradient takes y's gradient and writes x's or w's.
+// `bias` is optional, with one element for each channel written; the weight gradient has none.
+struct ConvolutionArgs {
+  ConvolutionPass pass;
+  ConvolutionShape shape;
+  Output x;
+  Output w;
+  Output y;
+  const float* bias = nullptr;
+
+  SAMEBITS_INLINE const Output& written() const {
+    if (pass == ConvolutionPass::forward) return y;
+    return pass == ConvolutionPass::input_gradient ? x : w;
+  }
+};
+
+// The number of positions in the last three dimensions of a five-dimensional tensor.
+template <class T>
+SAMEBITS_INLINE int64_t plane_size(const View<T>& view) {
+  return view.size(2) * view.size(3) * view.size(4);
+}
+
+template <class T>
+SAMEBITS_INLINE Point point_in(const View<T>& view, int64_t position) {
+  const int64_t row = position / view.size(4);
+  return {{row / view.size(3), row % view.size(3), position % view.size(4)}};
+}
+
+namespace spec {
+
+// The address of channel 0 at a point, or null where the point lies outside.
+SAMEBITS_INLINE const float* channels_at(const Output& view, int64_t outer, const Point& point) {
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    if (point[axis] < 0 || point[axis] >= view.size(2 + axis)) return nullptr;
+  }
+  return &view(outer, 0, point[0], point[1], point[2]);
+}
+
+SAMEBITS_INLINE Point tapped_point(const ConvolutionShape& shape, const Point& out,
+                                   const Point& tap) {
+  Point in{};
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    in[axis] =
+        out[axis] * shape.stride[axis] + tap[axis] * shape.dilation[axis] - shape.padding[axis];
+  }
+  return in;
+}
+
+SAMEBITS_INLINE float convolve_element(const ConvolutionArgs& args, int64_t sample, int64_t channel,
+                                       const Point& point) {
+  const int64_t inputs = args.w.size(1);
+  const int64_t first = channel / (args.w.size(0) / args.shape.groups) * inputs;
+  ChainSum sum;
+  for (int64_t t = 0; t < plane_size(args.w); ++t) {
+    const Point tap = point_in(args.w, t);
+    const float* x = channels_at(args.x, sample, tapped_point(args.shape, point, tap));
+    const float* w = &args.w(channel, 0, tap[0], tap[1], tap[2]);
+    for (int64_t c = 0; c < inputs; ++c) {
+      sum.add_product(x == nullptr ? 0 : x[(first + c) * args.x.stride(1)],
+                      w[c * args.w.stride(1)]);
+    }
+  }
+  return sum.total();
+}
+
+SAMEBITS_INLINE float input_gradient_element(const ConvolutionArgs& args, int64_t sample,
+                                             int64_t channel, const Point& point) {
+  const ConvolutionShape& shape = args.shape;
+  const int64_t outputs = args.w.size(0) / shape.groups;
+  const int64_t first = channel / args.w.size(1) * outputs;
+  ChainSum sum;
+  for (int64_t t = 0; t < plane_size(args.w); ++t) {
+    const Point tap = point_in(args.w, t);
+    Point out{};
+    bool skipped = false;
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      const int64_t reach = point[axis] + shape.padding[axis] - tap[axis] * shape.dilation[axis];
+      skipped = skipped || reach % shape.stride[axis] != 0;
+      out[axis] = reach / shape.stride[axis];
+    }
+    if (skipped) continue;
+    const float* y = channels_at(args.y, sample, out);
+    const float* w = &args.w(0, channel % args.w.size(1), tap[0], tap[1], tap[2]);
+    for (int64_t c = first; c < first + outputs; ++c) {
+      sum.add_product(y == nullptr ? 0 : y[c * args.y.stride(1)], w[c * args.w.stride(0)]);
+    }
+  }
+  return sum.total();
+}
+
+SAMEBITS_INLINE float weight_gradient_element(const ConvolutionArgs& args, int64_t output,
+                                              int64_t input, const Point& tap) {
+  const int64_t channel = output / (args.w.size(0) / args.shape.groups) * args.w.size(1) + input;
+  ChainSum sum;
+  for (int64_t sample = 0; sample < args.y.size(0); ++sample) {
+    for (Point out{}; out[0] < args.y.size(2); ++out[0]) {
+      for (out[1] = 0; out[1] < args.y.size(3); ++out[1]) {
+        for (out[2] = 0; out[2] < args.y.size(4); ++out[2]) {
+          const float* x = channels_at(args.x, sample, tapped_point(args.shape, out, tap));
+          sum.add_product(x == nullptr ? 0 : x[channel * args.x.stride(1)],
+                          args.y(sample, output, out[0], out[1], out[2]));
+        }
+      }
+    }
+  }
+  return sum.total();
+}
+
+// The element [outer, channel, point] of the tensor that the pass writes.
+SAMEBITS_INLINE float convolution_element(const ConvolutionArgs& args, int64_t outer,
+                                          int64_t channel, const Point& point) {
+  if (args.pass == ConvolutionPass::weight_gradient) {
+    return weight_gradient_element(args, outer, channel, point);
+  }
+  const float sum = args.pass == ConvolutionPass::forward
+                        ? convolve_element(args, outer, channel, point)
+                        : input_gradient_element(args, outer, channel, point);
+  return args.bias == nullptr ? sum : sum + args.bias[channel];
+}
+
+}  // namespace spec
+}  // namespace samebits

@@ -1,0 +1,71 @@
+// Kernels in which each output reads a window of its own channel: pooling, interpolation, and the
+// gradients of those and of padding. Tensors are [sample, channel, 3 axes].
+#pragma once
+
+#include "spec/convolution.h"
+#include "spec/reduce.h"
+
+namespace samebits {
+
+// Along one axis, output i reads the taps from starts[i] up to starts[i + 1]. In host memory.
+struct AxisTaps {
+  const int64_t* starts;
+  const int64_t* sources;
+  const float* weights;
+};
+
+// A window is the product of three axes' taps, in row-major order.
+struct WindowArgs {
+  Input x;
+  Output out;
+  AxisTaps taps[kSpatialRank];
+  // Null for a weighted sum. Otherwise the kernel takes each window's maximum, and writes its
+  // row-major position in the plane here, in out's layout. No window may then be empty.
+  int64_t* positions = nullptr;
+};
+
+namespace spec {
+
+// Calls `visit(row-major position, offset, weight)` for each tap of the window.
+template <class Visit>
+SAMEBITS_INLINE void for_each_tap(const WindowArgs& args, const Point& point, Visit visit) {
+  const auto& [depth, height, width] = args.taps;
+  for (int64_t d = depth.starts[point[0]]; d < depth.starts[point[0] + 1]; ++d) {
+    for (int64_t h = height.starts[point[1]]; h < height.starts[point[1] + 1]; ++h) {
+      const int64_t row = depth.sources[d] * args.x.size(3) + height.sources[h];
+      const int64_t offset =
+          depth.sources[d] * args.x.stride(2) + height.sources[h] * args.x.stride(3);
+      for (int64_t w = width.starts[point[2]]; w < width.starts[point[2] + 1]; ++w) {
+        visit(row * args.x.size(4) + width.sources[w], offset + width.sources[w] * args.x.stride(4),
+              depth.weights[d] * height.weights[h] * width.weights[w]);
+      }
+    }
+  }
+}
+
+SAMEBITS_INLINE void window_element(const WindowArgs& args, int64_t sample, int64_t channel,
+                                    const Point& point) {
+  const float* x = &args.x(sample, channel);
+  float& out = args.out(sample, channel, point[0], point[1], point[2]);
+  if (args.positions == nullptr) {
+    ChainSum sum;
+    for_each_tap(args, point, [&](int64_t, int64_t offset, float weight) {
+      sum.add_product(weight, x[offset]);
+    });
+    out = sum.total();
+    return;
+  }
+  float best = 0;
+  int64_t where = -1;
+  for_each_tap(args, point, [&](int64_t position, int64_t offset, float) {
+    if (where < 0 || displaces(x[offset], best)) {
+      best = x[offset];
+      where = position;
+    }
+  });
+  out = best;
+  args.positions[&out - args.out.data] = where;
+}
+
+}  // namespace spec
+}  // namespace samebits

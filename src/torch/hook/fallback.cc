@@ -1,0 +1,132 @@
+#include "torch/hook/fallback.h"
+
+#include <ATen/Context.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <mutex>
+
+#include "torch/verdict.h"
+
+namespace samebits::bridge {
+namespace {
+
+// PyTorch's switches are global, so the first thread in sets them and the last one out resets them.
+class DeterministicMode {
+ public:
+  DeterministicMode() {
+    const std::lock_guard lock(mutex_);
+    if (users_++ == 0) {
+      at::Context& context = at::globalContext();
+      callers_ = {context.deterministicAlgorithms(), context.deterministicAlgorithmsWarnOnly(),
+                  context.deterministicFillUninitializedMemory(), context.benchmarkCuDNN()};
+      apply(callers_.deterministic ? Switches{true, callers_.warn_only, callers_.fill, false}
+                                   : Switches{true, true, false, false});
+    }
+    asked_by_caller_ = callers_.deterministic;
+  }
+  DeterministicMode(const DeterministicMode&) = delete;
+  DeterministicMode& operator=(const DeterministicMode&) = delete;
+  ~DeterministicMode() {
+    const std::lock_guard lock(mutex_);
+    if (--users_ == 0) apply(callers_);
+  }
+
+  bool asked_by_caller() const { return asked_by_caller_; }
+
+ private:
+  struct Switches {
+    bool deterministic, warn_only, fill, benchmark;
+  };
+
+  static void apply(const Switches& switches) {
+    at::Context& context = at::globalContext();
+    context.setDeterministicAlgorithms(switches.deterministic, switches.warn_only);
+    context.setDeterministicFillUninitializedMemory(switches.fill);
+    context.setBenchmarkCuDNN(switches.benchmark);
+  }
+
+  static inline std::mutex mutex_;
+  static inline int users_ = 0;
+  static inline Switches callers_{};
+  bool asked_by_caller_;
+};
+
+[[noreturn]] void refuse(const Finding& finding) {
+  TORCH_CHECK(false, "samebits: ", finding.op, " ", finding.reason,
+              ", which strict mode refuses: the verdict would fall to ", to_string(finding.level));
+}
+
+// The outermost fallback of this thread. It learns from PyTorch's warnings which kernels race.
+class Running final : public c10::WarningHandler {
+ public:
+  explicit Running(Finding& finding) : finding_(finding) { current_ = this; }
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running() override { current_ = nullptr; }
+
+  static Running* current() { return current_; }
+
+  void lower(Level level, std::string reason) {
+    if (level <= finding_.level) return;
+    finding_.level = level;
+    finding_.reason = std::move(reason);
+    if (verdict().refuses(level)) refuse(finding_);
+  }
+
+  void process(const c10::Warning& warning) override {
+    const std::string& text = warning.msg();
+    const bool races = text.find("does not have a deterministic") != std::string::npos ||
+                       text.find("non-deterministic") != std::string::npos;
+    if (races) lower(Level::unverified, "has no deterministic kernel");
+    if (!races || mode_.asked_by_caller()) outer_->process(warning);
+  }
+
+ private:
+  static inline thread_local Running* current_ = nullptr;
+  Finding& finding_;
+  DeterministicMode mode_;
+  c10::WarningHandler* outer_ = c10::WarningUtils::get_warning_handler();
+  c10::WarningUtils::WarningHandlerGuard handler_{this};
+};
+
+// The call's arguments, with copies of those that it would change.
+torch::jit::Stack scratch_arguments(const c10::FunctionSchema& schema,
+                                    const torch::jit::Stack& stack) {
+  torch::jit::Stack copy(stack.end() - std::ssize(schema.arguments()), stack.end());
+  for (std::size_t i = 0; i < copy.size(); ++i) {
+    const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
+    if (alias == nullptr || !alias->isWrite()) continue;
+    if (copy[i].isTensor() && copy[i].toTensor().defined()) copy[i] = copy[i].toTensor().clone();
+    if (!copy[i].isTensorList()) continue;
+    std::vector<at::Tensor> tensors = copy[i].toTensorVector();
+    for (at::Tensor& tensor : tensors) tensor = tensor.clone();
+    copy[i] = tensors;
+  }
+  return copy;
+}
+
+}  // namespace
+
+void fall_back(const c10::OperatorHandle& op, Finding finding, StockKernel stock,
+               torch::jit::Stack& stack) {
+  if (Running* outer = Running::current()) {
+    outer->lower(finding.level, "calls " + finding.op + ", which " + finding.reason);
+    return stock(stack);
+  }
+  if (verdict().refuses(finding.level)) {
+    // A call that is simply wrong should raise PyTorch's own error, so try it on copies first.
+    if (finding.level == Level::machine) {
+      torch::jit::Stack copy = scratch_arguments(op.schema(), stack);
+      const Running trial(finding);
+      stock(copy);
+    }
+    refuse(finding);
+  }
+  {
+    const Running running(finding);
+    stock(stack);
+  }
+  verdict().lower(std::move(finding));
+}
+
+}  // namespace samebits::bridge

@@ -1,0 +1,19 @@
+// The kernel that stands before each of PyTorch's. It runs ours, lets an exact op pass, or reports.
+#pragma once
+
+#include <ATen/core/boxing/KernelFunction.h>
+
+#include "torch/hook/treatment.h"
+
+namespace samebits::bridge {
+
+// For BackendSelect, in place of any kernel that the op has there now.
+c10::KernelFunction make_guard(const c10::OperatorHandle& op, const Treatment& treatment);
+
+// For an autograd key, where a composite op would otherwise run and never reach BackendSelect.
+c10::KernelFunction make_composite_guard(const Treatment& treatment);
+
+// For an op of our own.
+c10::KernelFunction make_own_op(const c10::OperatorHandle& op, const Kernel& kernel);
+
+}  // namespace samebits::bridge

@@ -1,0 +1,72 @@
+#include "torch/hook/treatment.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+namespace samebits::bridge {
+namespace {
+
+bool is_in_place_name(std::string_view name) {
+  return name.ends_with('_') && !name.ends_with("__");
+}
+
+std::string base_name(const c10::FunctionSchema& schema) {
+  const std::string& name = schema.name();
+  return is_in_place_name(name) ? name.substr(0, name.size() - 1) : name;
+}
+
+// The same for an overload's functional, in-place and out= forms.
+std::string signature(const c10::FunctionSchema& schema) {
+  std::string text = base_name(schema);
+  for (const c10::Argument& argument : schema.arguments()) {
+    if (!argument.is_out()) text += ' ' + argument.type()->str();
+  }
+  return text;
+}
+
+// Leaves out overloads that this version of PyTorch lacks.
+template <class Entry>
+auto by_signature(const std::unordered_map<std::string, Entry>& entries,
+                  bool named_overloads_only) {
+  auto* index = new std::unordered_map<std::string, const Entry*>;
+  for (const auto& [name, entry] : entries) {
+    const std::size_t dot = name.find('.');
+    if (dot == std::string::npos && named_overloads_only) continue;
+    const auto op = c10::Dispatcher::singleton().findSchema(
+        {name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1)});
+    if (op.has_value()) index->emplace(signature(op->schema()), &entry);
+  }
+  return index;
+}
+
+}  // namespace
+
+Treatment::Treatment(const c10::OperatorHandle& op) {
+  static const auto* const definitions = by_signature(table().definitions, false);
+  static const auto* const exact_overloads = by_signature(table().exact, true);
+  const c10::FunctionSchema& schema = op.schema();
+  is_aten = schema.name().starts_with("aten::");
+  for (const c10::Argument& argument : schema.arguments()) {
+    outs += argument.is_out() ? 1 : 0;
+    c10::TypePtr type = argument.real_type();
+    if (type->kind() == c10::TypeKind::OptionalType) type = type->containedType(0);
+    if (type->kind() == c10::TypeKind::ScalarTypeType && arguments < 64) {
+      dtype_arguments |= std::uint64_t{1} << arguments;
+    }
+    ++arguments;
+  }
+  if (is_in_place_name(schema.name())) form = Form::in_place;
+  if (outs > 0) form = Form::out;
+
+  const std::string key = signature(schema);
+  if (const auto found = definitions->find(key); found != definitions->end()) {
+    definition = found->second;
+  }
+  if (const auto found = table().exact.find(base_name(schema)); found != table().exact.end()) {
+    exact = found->second;
+  }
+  if (const auto found = exact_overloads->find(key); found != exact_overloads->end()) {
+    exact = *found->second;
+  }
+}
+
+}  // namespace samebits::bridge

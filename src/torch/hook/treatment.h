@@ -1,0 +1,26 @@
+// What the table says about one overload of one op.
+#pragma once
+
+#include "torch/table.h"
+
+namespace c10 {
+class OperatorHandle;
+}
+
+namespace samebits::bridge {
+
+struct Treatment {
+  explicit Treatment(const c10::OperatorHandle& op);
+
+  bool rewrites() const { return definition != nullptr && definition->rewrites; }
+
+  Form form = Form::functional;
+  int arguments = 0;
+  int outs = 0;
+  std::uint64_t dtype_arguments = 0;  // one bit for each, since a stack holds them as integers
+  const Definition* definition = nullptr;
+  Exact exact = Exact::never;
+  bool is_aten = false;
+};
+
+}  // namespace samebits::bridge

@@ -1,0 +1,43 @@
+#include "torch/journal.h"
+
+#include <unistd.h>
+
+#include <sstream>
+#include <system_error>
+
+namespace samebits::bridge {
+
+Journal::~Journal() { close(descriptor_); }
+
+void Journal::append(const Finding& finding) const {
+  // One write, so that the lines of different processes do not mix.
+  const std::string line = std::string(to_string(finding.level)) + '\t' + finding.op + '\t' +
+                           finding.reason + '\t' + finding.location + '\n';
+  if (write(descriptor_, line.data(), line.size()) != std::ssize(line)) {
+    throw std::system_error(errno, std::generic_category(),
+                            "samebits: cannot tell the run's other processes of a lower verdict");
+  }
+}
+
+std::vector<Finding> Journal::read_new() {
+  std::string text;
+  char block[4096];
+  for (ssize_t count = 0;
+       (count = pread(descriptor_, block, sizeof(block), read_ + std::ssize(text))) > 0;) {
+    text.append(block, count);
+  }
+  text.resize(text.rfind('\n') + 1);
+  read_ += std::ssize(text);
+  std::vector<Finding> findings;
+  std::istringstream fields(text);
+  for (std::string level; std::getline(fields, level, '\t');) {
+    Finding& finding = findings.emplace_back();
+    finding.level = level == to_string(Level::machine) ? Level::machine : Level::unverified;
+    std::getline(fields, finding.op, '\t');
+    std::getline(fields, finding.reason, '\t');
+    std::getline(fields, finding.location);
+  }
+  return findings;
+}
+
+}  // namespace samebits::bridge

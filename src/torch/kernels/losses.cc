@@ -1,0 +1,155 @@
+// Loss functions: a pointwise function or a gather, then a lane sum.
+#include <ATen/core/Reduction.h>
+
+#include "torch/pointwise.h"
+#include "torch/table.h"
+#include "torch/tensors.h"
+
+namespace samebits::bridge {
+namespace {
+
+int64_t reduction_of(const Call& call, int i) {
+  need(call.integer(i) >= at::Reduction::None && call.integer(i) <= at::Reduction::Sum);
+  return call.integer(i);
+}
+
+Tensor reduced(const Tensor& losses, int64_t reduction) {
+  if (reduction == at::Reduction::None) return losses;
+  return reduction == at::Reduction::Mean ? losses.mean() : losses.sum();
+}
+
+// The gradient that reaches each element's loss.
+Tensor share(const Tensor& gradient, const Tensor& x, int64_t reduction) {
+  return reduction == at::Reduction::Mean ? gradient.div(x.numel()) : gradient;
+}
+
+// The forward schema is (x, target, reduction, parameter?), and the backward one starts with the
+// gradient.
+void add_distance(Table& table, const std::string& name, Function loss, Function gradient,
+                  bool (*valid)(double parameter) = nullptr) {
+  table.define(
+      name,
+      [=](const Call& call) -> Results {
+        c10::SmallVector<Argument, 3> arguments{call.tensor(0), call.tensor(1)};
+        if (valid != nullptr) {
+          need(valid(call.real(3)));
+          arguments.push_back(call.real(3));
+        }
+        return {reduced(compute(loss, arguments), reduction_of(call, 2))};
+      },
+      Takes::any);
+  table.define(
+      name + "_backward",
+      [=](const Call& call) -> Results {
+        c10::SmallVector<Argument, 4> arguments{
+            share(call.tensor(0), call.tensor(1), reduction_of(call, 3)), call.tensor(1),
+            call.tensor(2)};
+        if (valid != nullptr) arguments.push_back(call.real(4));
+        return {compute(gradient, arguments)};
+      },
+      Takes::any);
+}
+
+Argument weight_or_one(const Call& call, int i, const Tensor& x) {
+  if (call.is_none(i)) return 1.0;
+  need(is_expandable(call.floats(i), x.sizes()));
+  return call.floats(i);
+}
+
+Results binary_cross_entropy(const Call& call) {
+  const Tensor& x = call.floats(0);
+  const Tensor& target = call.floats(1);
+  const auto is_probability = [](const Tensor& t) { return t.clamp(0, 1).equal(t); };
+  need(x.sizes() == target.sizes() && is_probability(x) && is_probability(target));
+  const Tensor losses =
+      compute(Function::binary_cross_entropy, {x, target, weight_or_one(call, 2, x)});
+  return {reduced(losses, reduction_of(call, 3))};
+}
+
+Results binary_cross_entropy_backward(const Call& call) {
+  const Tensor& x = call.floats(1);
+  need(x.sizes() == call.floats(2).sizes() && is_expandable(call.floats(0), x.sizes()));
+  return {compute(Function::binary_cross_entropy_gradient,
+                  {share(call.floats(0), x, reduction_of(call, 4)), x, call.floats(2),
+                   weight_or_one(call, 3, x)})};
+}
+
+// The classes that a negative log likelihood picks. Tensors have x's rank, with one class.
+struct Targets {
+  // The call's arguments from `first` on are x, target, weight, reduction and ignore_index.
+  Targets(const Call& call, int first, bool spatial)
+      : x(call.floats(first)), dim(x.dim() == 1 ? 0 : 1), reduction(reduction_of(call, first + 3)) {
+    const Tensor& target = call.tensor(first + 1);
+    const Tensor class_weights = call.optional_floats(first + 2);
+    need(spatial ? x.dim() == 4 : x.dim() == 1 || x.dim() == 2);
+    need(target.scalar_type() == at::kLong || (target.scalar_type() == at::kByte && !spatial));
+    loss_sizes.assign(x.sizes().begin(), x.sizes().end());
+    loss_sizes.erase(loss_sizes.begin() + dim);
+    need(target.sizes() == at::IntArrayRef(loss_sizes) ||
+         (x.dim() == 1 && target.dim() == 1 && target.numel() == 1));
+    const Tensor column = target.to(at::kLong).reshape(loss_sizes).unsqueeze(dim);
+    ignored = column.eq(call.integer(first + 4));
+    classes = column.masked_fill(ignored, 0);
+    need(all_within(classes, 0, x.size(dim)));
+    need(!class_weights.defined() || class_weights.sizes() == at::IntArrayRef{x.size(dim)});
+    weights = class_weights.defined() ? class_weights.take(classes).masked_fill_(ignored, 0)
+                                      : ignored.logical_not().to(at::kFloat);
+  }
+
+  // -weight * values, and zero where the target is ignored, whatever the value.
+  Tensor weigh(const Tensor& values) const {
+    return compute(Function::multiply_twice, {weights, values, -1.0}).masked_fill_(ignored, 0);
+  }
+
+  const Tensor& x;
+  int dim;
+  int64_t reduction;
+  Sizes loss_sizes;
+  Tensor ignored;
+  Tensor classes;
+  Tensor weights;
+};
+
+void add_likelihood(Table& table, const std::string& name, bool spatial) {
+  table.define(name + "_forward", [=](const Call& call) -> Results {
+    const Targets targets(call, 0, spatial);
+    const Tensor losses = targets.weigh(targets.x.gather(targets.dim, targets.classes));
+    if (targets.reduction == at::Reduction::None && targets.x.dim() > 1) {
+      return {losses.squeeze(targets.dim), losses.new_zeros({})};
+    }
+    const Tensor weight = targets.weights.sum();
+    return {targets.reduction == at::Reduction::Mean ? losses.sum().div(weight) : losses.sum(),
+            weight};
+  });
+  table.define(name + "_backward", [=](const Call& call) -> Results {
+    const Targets targets(call, 1, spatial);
+    Tensor gradient = call.floats(0);
+    if (targets.reduction == at::Reduction::None && targets.x.dim() > 1) {
+      need(gradient.sizes() == at::IntArrayRef(targets.loss_sizes));
+      gradient = gradient.unsqueeze(targets.dim);
+    } else {
+      need(gradient.dim() <= 1 && gradient.numel() == 1 && call.floats(6).numel() == 1);
+      if (targets.reduction == at::Reduction::Mean)
+        gradient = gradient.div(call.floats(6).squeeze());
+    }
+    return {allocate(targets.x, targets.x.sizes())
+                .zero_()
+                .scatter_(targets.dim, targets.classes, targets.weigh(gradient))};
+  });
+}
+
+}  // namespace
+
+void add_losses(Table& table) {
+  add_distance(table, "mse_loss", Function::squared_error, Function::squared_error_gradient);
+  add_distance(table, "smooth_l1_loss", Function::smooth_l1, Function::smooth_l1_gradient,
+               [](double beta) { return beta >= 0; });
+  add_distance(table, "huber_loss", Function::huber, Function::huber_gradient,
+               [](double delta) { return delta > 0; });
+  table.define("binary_cross_entropy", binary_cross_entropy);
+  table.define("binary_cross_entropy_backward", binary_cross_entropy_backward);
+  add_likelihood(table, "nll_loss", false);
+  add_likelihood(table, "nll_loss2d", true);
+}
+
+}  // namespace samebits::bridge

@@ -1,0 +1,134 @@
+// Max, average and adaptive pooling.
+#include <ATen/ops/max_pool1d_with_indices.h>
+
+#include "torch/planes.h"
+#include "torch/table.h"
+
+namespace samebits::bridge {
+namespace {
+
+// The call's arguments from `first` on are kernel, stride, padding, maybe dilation, and ceil_mode.
+ops::PoolAxis pool_axis(const Call& call, int first, bool dilated, const Planes& planes, int axis) {
+  const auto value = [&](int i) { return for_each_axis(call.integers(i), planes.axes())[axis]; };
+  const ops::PoolAxis pool{
+      value(first), value(call.integers(first + 1).empty() ? first : first + 1), value(first + 2),
+      dilated ? value(first + 3) : 1, call.flag(first + (dilated ? 4 : 3))};
+  need(pool.kernel > 0 && pool.stride > 0 && pool.dilation > 0);
+  need(pool.padding >= 0 && pool.padding <= pool.kernel / 2 && pool.outputs(planes.size(axis)) > 0);
+  return pool;
+}
+
+ops::Taps adaptive_axis(const Planes& planes, const Sizes& outputs, int axis) {
+  need(std::ssize(outputs) == planes.axes() && outputs[axis] >= 0 && outputs[axis] <= INT32_MAX);
+  return ops::adaptive_taps(planes.size(axis), outputs[axis]);
+}
+
+Sizes last_sizes(const Tensor& tensor, int axes) {
+  need(tensor.dim() >= axes);
+  return Sizes(tensor.sizes().slice(tensor.dim() - axes));
+}
+
+// Each takes the position of the argument after the input. Adaptive gradients lack the sizes.
+ops::Windows max_windows(const Call& call, int first, const Planes& planes, bool adaptive) {
+  ops::Windows windows;
+  for (int axis = 0; axis < planes.axes(); ++axis) {
+    ops::Taps& taps = windows[planes.slot(axis)];
+    if (adaptive) {
+      taps = adaptive_axis(
+          planes, first == 1 ? call.integers(1) : last_sizes(call.tensor(0), planes.axes()), axis);
+    } else {
+      taps = ops::pool_taps(planes.size(axis), pool_axis(call, first, true, planes, axis));
+    }
+    need(!taps.has_empty_window());
+  }
+  return windows;
+}
+
+ops::Averages averages(const Call& call, int first, const Planes& planes, bool adaptive) {
+  ops::Averages result;
+  for (int axis = 0; axis < planes.axes(); ++axis) {
+    if (adaptive) {
+      const Sizes outputs =
+          first == 1 ? call.integers(1) : last_sizes(call.tensor(0), planes.axes());
+      result.set_axis(planes.slot(axis), adaptive_axis(planes, outputs, axis));
+    } else {
+      const ops::PoolAxis pool = pool_axis(call, first, false, planes, axis);
+      need(planes.axes() < 3 || pool.kernel <= planes.size(axis));
+      result.set_axis(planes.slot(axis), planes.size(axis), pool, call.flag(first + 4));
+    }
+  }
+  if (!adaptive && !call.is_none(first + 5)) {
+    need(call.integer(first + 5) != 0);
+    result.override_divisor(call.integer(first + 5));
+  }
+  return result;
+}
+
+void add_max_pool(Table& table, const std::string& name, int axes, bool adaptive) {
+  table.define(name, [=](const Call& call) {
+    const Tensor& x = call.floats(0);
+    const Planes planes(x.sizes(), axes);
+    const ops::Windows windows = max_windows(call, 1, planes, adaptive);
+    Results results{planes.new_output(x, windows), planes.new_output(x, windows, at::kLong)};
+    ops::window_maxima(device(), windows, planes.read(x), planes.write(results[0]),
+                       out<int64_t>(results[1]).data);
+    return results;
+  });
+  table.define(name + "_backward", [=](const Call& call) -> Results {
+    const Tensor& gradient = call.floats(0);
+    const Tensor& x = call.floats(1);
+    const Tensor& positions = call.tensor(call.size() - 1);
+    const Planes planes(x.sizes(), axes);
+    planes.read_gradient(gradient, max_windows(call, 2, planes, adaptive));
+    need(positions.scalar_type() == at::kLong && positions.sizes() == gradient.sizes());
+    const auto flat = [&](const Tensor& tensor) {
+      return (tensor.dim() == axes + 1 ? tensor.unsqueeze(0) : tensor).flatten(2);
+    };
+    const Tensor d_x = planes.new_input(x);
+    need(all_within(positions, 0, flat(d_x).size(2)));
+    ops::window_maxima_gradient(device(), in(flat(gradient)), in<int64_t>(flat(positions)),
+                                out(flat(d_x)));
+    return {d_x};
+  });
+}
+
+void add_average_pool(Table& table, const std::string& name, int axes, bool adaptive) {
+  table.define(name, [=](const Call& call) -> Results {
+    const Tensor& x = call.floats(0);
+    const Planes planes(x.sizes(), axes);
+    const ops::Averages pool = averages(call, 1, planes, adaptive);
+    const Tensor result = planes.new_output(x, pool.windows);
+    ops::window_averages(device(), pool, planes.read(x), planes.write(result));
+    return {result};
+  });
+  table.define(name + "_backward", [=](const Call& call) -> Results {
+    const Planes planes(call.floats(1).sizes(), axes);
+    const ops::Averages pool = averages(call, 2, planes, adaptive);
+    const Tensor d_x = planes.new_input(call.floats(1));
+    ops::window_averages_gradient(
+        device(), pool, planes.read_gradient(call.floats(0), pool.windows), planes.write(d_x));
+    return {d_x};
+  });
+}
+
+// Without gradients, PyTorch's max_pool1d would compute by itself, out of the hook's sight.
+Results max_pool1d(const Call& call) {
+  return {
+      std::get<0>(at::max_pool1d_with_indices(call.tensor(0), call.integers(1), call.integers(2),
+                                              call.integers(3), call.integers(4), call.flag(5)))};
+}
+
+}  // namespace
+
+void add_pooling(Table& table) {
+  for (const int axes : {2, 3}) {
+    const std::string suffix = std::to_string(axes) + "d";
+    add_max_pool(table, "max_pool" + suffix + "_with_indices", axes, false);
+    add_max_pool(table, "adaptive_max_pool" + suffix, axes, true);
+    add_average_pool(table, "avg_pool" + suffix, axes, false);
+    add_average_pool(table, "_adaptive_avg_pool" + suffix, axes, true);
+  }
+  table.rewrite("max_pool1d", max_pool1d);
+}
+
+}  // namespace samebits::bridge

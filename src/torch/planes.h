@@ -1,0 +1,58 @@
+// The shape of a tensor whose last dimensions are the axes that a window op works along.
+#pragma once
+
+#include "ops/windows.h"
+#include "torch/tensors.h"
+
+namespace samebits::bridge {
+
+class Planes {
+ public:
+  // Declines unless `sizes` is [sample, channel, axes...] or [channel, axes...], with only the
+  // samples possibly empty.
+  Planes(at::IntArrayRef sizes, int axes) : sizes_(sizes), axes_(axes) {
+    const int64_t outer = std::ssize(sizes) - axes;
+    need(outer == 1 || outer == 2);
+    for (const int64_t size : sizes.slice(outer - 1)) need(size > 0);
+    need(sizes[0] >= 0);
+  }
+
+  int axes() const { return axes_; }
+  int64_t size(int axis) const { return sizes_[sizes_.size() - axes_ + axis]; }
+  // Where an axis lies among the three that kernels have.
+  int slot(int axis) const { return kSpatialRank - axes_ + axis; }
+
+  Sizes output_sizes(const ops::Windows& windows) const {
+    Sizes sizes = sizes_;
+    for (int axis = 0; axis < axes_; ++axis) {
+      sizes[sizes.size() - axes_ + axis] = windows[slot(axis)].outputs();
+    }
+    return sizes;
+  }
+
+  // New tensors keep the memory format of `like`.
+  Tensor new_input(const Tensor& like) const { return allocate(like, sizes_, format(like)); }
+  Tensor new_output(const Tensor& like, const ops::Windows& windows,
+                    at::ScalarType type = at::kFloat) const {
+    return allocate(like, output_sizes(windows), format(like), type);
+  }
+
+  Input read(const Tensor& tensor) const { return as_volume(in(tensor), axes_); }
+  Output write(const Tensor& tensor) const { return as_volume(out(tensor), axes_); }
+
+  // Declines a gradient that is not the output's size.
+  Input read_gradient(const Tensor& gradient, const ops::Windows& windows) const {
+    need(gradient.sizes() == at::IntArrayRef(output_sizes(windows)));
+    return read(gradient);
+  }
+
+ private:
+  at::MemoryFormat format(const Tensor& like) const {
+    return like.dim() == axes_ + 2 ? like.suggest_memory_format() : at::MemoryFormat::Contiguous;
+  }
+
+  Sizes sizes_;
+  int axes_;
+};
+
+}  // namespace samebits::bridge

@@ -1,0 +1,111 @@
+#include "torch/pointwise.h"
+
+#include <ATen/TensorIterator.h>
+#include <ATen/native/TypeProperties.h>
+
+#include "torch/tensors.h"
+
+namespace samebits::bridge {
+namespace {
+
+at::ScalarType common_type(c10::ArrayRef<Argument> arguments, Promotion promotion) {
+  at::native::ResultTypeState state;
+  for (const Argument& argument : arguments) {
+    if (argument.tensor.defined()) {
+      type_of(argument.tensor.scalar_type());  // declines before promotion could raise
+      state = at::native::update_result_type_state(argument.tensor, state);
+    } else if (argument.promotes) {
+      state = at::native::update_result_type_state(argument.number, state);
+    }
+  }
+  const at::ScalarType common = at::native::result_type(state);
+  if (promotion == Promotion::floating && at::isIntegralType(common, true)) {
+    return c10::get_default_dtype_as_scalartype();
+  }
+  need(at::isFloatingType(common));
+  return common;
+}
+
+Operand operand_of(const at::TensorIterator& iterator, int index) {
+  Operand operand;
+  operand.data = iterator.data_ptr(index);
+  operand.type = type_of(iterator.dtype(index));
+  const at::IntArrayRef byte_strides = iterator.strides(index);
+  const int64_t bytes = iterator.element_size(index);
+  for (int d = iterator.ndim() - 1; d >= 0; --d) {
+    operand.layout.push({iterator.shape()[d], byte_strides[d] / bytes});
+  }
+  return operand;
+}
+
+Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
+           c10::ArrayRef<Argument> arguments, const Tensor& destination, bool may_resize) {
+  at::TensorIteratorConfig config;
+  config.check_all_same_dtype(false).resize_outputs(may_resize).add_output(destination);
+  if (!destination.defined()) config.declare_static_dtype(result);
+  for (const Argument& argument : arguments) {
+    if (argument.tensor.defined()) config.add_const_input(argument.tensor);
+  }
+  const at::TensorIterator iterator = config.build();
+  if (iterator.numel() == 0) return iterator.output();
+  need(iterator.ndim() <= kMaxRank);
+  MapArgs args{function,
+               compute == at::kDouble ? Type::float64 : Type::float32,
+               operand_of(iterator, 0),
+               {}};
+  Operand* next = args.in;
+  int tensors = 0;
+  for (const Argument& argument : arguments) {
+    *next++ = argument.tensor.defined() ? operand_of(iterator, ++tensors)
+                                        : Operand(argument.number.toDouble());
+  }
+  device().run(args);
+  return iterator.output();
+}
+
+// A 16-bit tensor must equal the number that it was filled with.
+Argument rounded_to(const Argument& argument, at::ScalarType type) {
+  if (argument.tensor.defined()) return argument.tensor.to(type);
+  const float value = static_cast<float>(argument.number.toDouble());
+  return type == at::kHalf ? spec::widen<double>(spec::to_float16(value))
+                           : spec::widen<double>(spec::to_bfloat16(value));
+}
+
+}  // namespace
+
+Argument operand(const Call& call, int i) {
+  if (call.is_tensor(i)) return call.tensor(i);
+  return call.scalar(i);
+}
+
+Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument> arguments,
+                 const Tensor& destination) {
+  TORCH_INTERNAL_ASSERT(std::ssize(arguments) == arity(function));
+  const at::ScalarType common = common_type(arguments, promotion);
+  const at::ScalarType result = promotion == Promotion::predicate ? at::kBool : common;
+  need(common != at::kDouble || has_float64(function));
+  if (destination.defined()) {
+    type_of(destination.scalar_type());
+    need(promotion == Promotion::none ? destination.scalar_type() == result
+                                      : at::canCast(result, destination.scalar_type()));
+  }
+  for (const Argument& argument : arguments) {
+    need(promotion != Promotion::none || !argument.tensor.defined() ||
+         argument.tensor.scalar_type() == common);
+  }
+  if (promotion == Promotion::predicate && at::isReducedFloatingType(common)) {
+    c10::SmallVector<Argument, 2> rounded;
+    for (const Argument& argument : arguments) rounded.push_back(rounded_to(argument, common));
+    return run(function, common, result, rounded, destination, true);
+  }
+  return run(function, common, result, arguments, destination, true);
+}
+
+void convert(const Tensor& to, const Tensor& from) {
+  const bool wide = to.scalar_type() == at::kDouble || from.scalar_type() == at::kDouble;
+  type_of(to.scalar_type());
+  type_of(from.scalar_type());
+  run(Function::identity, wide ? at::kDouble : at::kFloat, to.scalar_type(), {from}, to, false);
+}
+
+}  // namespace samebits::bridge

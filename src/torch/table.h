@@ -1,0 +1,78 @@
+// What samebits knows about each PyTorch op. An op that is not here lowers the verdict.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "torch/call.h"
+
+namespace samebits::bridge {
+
+// When PyTorch's own kernel is known to be portable.
+enum class Exact : std::uint8_t {
+  never,
+  for_integers,  // on the CPU, when no argument is floating-point
+  if_composed,   // on the CPU, while PyTorch has no CPU kernel and so only calls other ops
+  on_cpu,
+  always,  // it only moves data
+};
+
+// The first argument's types that a kernel takes. It saves the cost of a Declined, and lets the
+// verdict name the type.
+enum class Takes : std::uint8_t { float32, any };
+
+struct Definition {
+  Kernel kernel;
+  Takes takes = Takes::float32;
+  // The kernel replaces a composite op above autograd, and only calls other ops.
+  bool rewrites = false;
+  // For calls that PyTorch's kernel gets exactly right, and so keeps.
+  bool (*is_exact)(const Call&) = nullptr;
+};
+
+// Lists of names are separated by spaces, and the namespace defaults to aten.
+class Table {
+ public:
+  // Each name is one overload. The definition also serves its in-place and out= forms.
+  void define(std::string_view overloads, const Definition& definition);
+  void define(std::string_view overloads, Kernel kernel, Takes takes = Takes::float32) {
+    define(overloads, {std::move(kernel), takes});
+  }
+  void rewrite(std::string_view overloads, Kernel kernel) {
+    define(overloads, {std::move(kernel), Takes::any, true});
+  }
+
+  // A name without an overload covers them all, in every form.
+  void allow(std::string_view names, Exact exact);
+
+  // An op of our own, whose kernel serves both CPU and meta tensors.
+  void add_op(std::string schema, Kernel kernel) {
+    own_ops.emplace_back(std::move(schema), std::move(kernel));
+  }
+
+  std::unordered_map<std::string, Definition> definitions;
+  std::unordered_map<std::string, Exact> exact;
+  std::vector<std::pair<std::string, Kernel>> own_ops;
+};
+
+const Table& table();
+
+// Composite ops that compute without the dispatcher, and so need a guard of their own.
+bool computes_directly(std::string_view name);
+
+// One for each file in kernels/.
+void add_attention(Table& table);
+void add_convolution(Table& table);
+void add_exact_ops(Table& table);
+void add_indexing(Table& table);
+void add_losses(Table& table);
+void add_matmul(Table& table);
+void add_normalization(Table& table);
+void add_pointwise(Table& table);
+void add_pooling(Table& table);
+void add_random(Table& table);
+void add_recurrent(Table& table);
+void add_reductions(Table& table);
+void add_resizing(Table& table);
+
+}  // namespace samebits::bridge
