@@ -27,8 +27,9 @@ endif()
 # These follow the user's own flags, so that nothing in CXXFLAGS can change a bit.
 add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
-# Buffers and unused dimensions are left unwritten on purpose, and GCC cannot follow that.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# Buffers are left unwritten on purpose, which GCC cannot follow. GCC 12 also misreads std::string.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 include(cmake/Highway.cmake)
 add_subdirectory(src)

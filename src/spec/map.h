@@ -23,7 +23,7 @@
   X(tanh_gradient, 2) X(squared_error, 2) X(squared_error_gradient, 3) X(smooth_l1, 3)            \
   X(smooth_l1_gradient, 4) X(huber, 3) X(huber_gradient, 4) X(inverse_deviation, 3)               \
   X(standardize, 3) X(normalize, 5) X(norm_slope, 3) X(norm_gradient, 6) X(running_average, 4)    \
-  X(uniform_between, 3)
+  X(logit_gradient, 5) X(uniform_between, 3)
 
 // Vectorised, in float32 only.
 #define SAMEBITS_FLOAT32_FUNCTIONS(X)                                                             \
@@ -32,7 +32,7 @@
   X(gelu_tanh, 1) X(gelu_tanh_gradient, 2) X(silu, 1) X(silu_gradient, 2) X(softplus, 3)          \
   X(softplus_gradient, 4) X(mish, 1) X(mish_gradient, 2) X(log_sigmoid, 1)                        \
   X(log_sigmoid_gradient, 2) X(xlogy, 2) X(binary_cross_entropy, 3)                               \
-  X(binary_cross_entropy_gradient, 4)
+  X(binary_cross_entropy_gradient, 4) X(logit, 3)
 
 // From wide_functions.h, one element at a time: in both types, and in float32 only.
 #define SAMEBITS_DIVISION_FUNCTIONS(X) X(fmod, 2) X(remainder, 2) X(floor_divide, 2)

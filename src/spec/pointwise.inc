@@ -129,6 +129,14 @@ SAMEBITS_POINTWISE mish_gradient(V g, V x) {
 SAMEBITS_POINTWISE log_sigmoid(V x) { return minimum(x, V(0)) - log1p(exp(-abs(x))); }
 SAMEBITS_POINTWISE log_sigmoid_gradient(V g, V x) { return g * sigmoid(-x); }
 
+SAMEBITS_POINTWISE logit(V x, V low, V high) {
+  const V p = select(x < low, low, select(x > high, high, x));
+  return log(p / (V(1) - p));
+}
+SAMEBITS_POINTWISE logit_gradient(V g, V x, V low, V high, V outside) {
+  return select(x < low || x > high, outside, g / (x * (V(1) - x)));
+}
+
 // Losses, of a prediction `x` and a target `t`
 
 SAMEBITS_POINTWISE xlogy(V x, V y) { return select(x == V(0) && !is_nan(y), V(0), x * log(y)); }

@@ -1,5 +1,6 @@
 """Finds the line to blame."""
 
+import contextlib
 import os
 import sys
 import sysconfig
@@ -23,10 +24,8 @@ def user_line() -> str:
     if not lines:
         return ""
     file, line = (own or lines)[0]
-    try:
+    with contextlib.suppress(OSError):  # the working directory may have been deleted
         file = file.removeprefix(os.getcwd() + os.sep)
-    except OSError:  # the working directory was deleted
-        pass
     return f"{os.fsencode(file).decode(errors='replace')}:{line}"
 
 

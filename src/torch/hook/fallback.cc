@@ -1,6 +1,7 @@
 #include "torch/hook/fallback.h"
 
 #include <ATen/Context.h>
+#include <ATen/MemoryOverlap.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <mutex>
@@ -89,6 +90,16 @@ class Running final : public c10::WarningHandler {
   c10::WarningUtils::WarningHandlerGuard handler_{this};
 };
 
+// Writing to an expanded tensor is an error, which a plain copy would hide.
+at::Tensor stand_in(const at::Tensor& tensor) {
+  if (!tensor.defined()) return tensor;
+  if (tensor.layout() == at::kStrided && !tensor.is_nested() &&
+      at::has_internal_overlap(tensor) == at::MemOverlap::Yes) {
+    return tensor.new_empty_strided(tensor.sizes(), tensor.strides());
+  }
+  return tensor.clone();
+}
+
 // The call's arguments, with copies of those that it would change.
 torch::jit::Stack scratch_arguments(const c10::FunctionSchema& schema,
                                     const torch::jit::Stack& stack) {
@@ -96,10 +107,10 @@ torch::jit::Stack scratch_arguments(const c10::FunctionSchema& schema,
   for (std::size_t i = 0; i < copy.size(); ++i) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
     if (alias == nullptr || !alias->isWrite()) continue;
-    if (copy[i].isTensor() && copy[i].toTensor().defined()) copy[i] = copy[i].toTensor().clone();
+    if (copy[i].isTensor()) copy[i] = stand_in(copy[i].toTensor());
     if (!copy[i].isTensorList()) continue;
     std::vector<at::Tensor> tensors = copy[i].toTensorVector();
-    for (at::Tensor& tensor : tensors) tensor = tensor.clone();
+    for (at::Tensor& tensor : tensors) tensor = stand_in(tensor);
     copy[i] = tensors;
   }
   return copy;

@@ -8,9 +8,11 @@ void add_exact_ops(Table& table) {
   // Views need no entry: their schemas identify them.
   table.allow(R"(
     _assert_async _assert_scalar _assert_tensor_metadata _chunk_cat _efficientzerotensor
-    _has_same_storage_numel _lazy_clone _local_scalar_dense _new_zeros_with_same_feature_meta
+    _has_same_storage_numel _lazy_clone _linalg_check_errors
+    _local_scalar_dense _new_zeros_with_same_feature_meta
     _pack_padded_sequence _pin_memory _print _reshape_copy _resize_output _to_copy _unsafe_index
-    _unsafe_view alias_copy as_strided as_strided_copy block_diag cat channel_shuffle clone
+    _unsafe_view alias_copy as_strided as_strided_copy
+    block_diag cat channel_shuffle clone
     constant_pad_nd dense_dim detach detach_copy diag_embed diagonal_backward diagonal_copy
     diagonal_scatter embedding empty empty_like empty_permuted empty_strided expand_copy eye fill
     flip from_file full full_like gather im2col index index_fill index_select is_pinned
@@ -59,7 +61,7 @@ void add_exact_ops(Table& table) {
     affine_grid_generator allclose arange bartlett_window binary_cross_entropy_with_logits
     _native_batch_norm_legit_no_training blackman_window celu deg2rad dist fft_fftfreq fft_rfftfreq hamming_window hann_window isinf
     linspace logspace logsumexp mv normal normal_functional rad2deg rand rand_like randn randn_like
-    range soft_margin_loss soft_margin_loss_backward
+    linear log_softmax range softmax soft_margin_loss soft_margin_loss_backward
 
     _foreach_abs _foreach_add _foreach_addcdiv _foreach_addcmul _foreach_ceil _foreach_clamp_max
     _foreach_clamp_min _foreach_clone _foreach_copy _foreach_cos _foreach_div _foreach_erf

@@ -222,6 +222,16 @@ void add_activations(Table& table) {
     need(!call.flag(3) || call.real(2) >= 0);
     return apply_row(call, {"", leaky_relu_gradient, common, 2});
   });
+  define("logit", [](const Call& call) {
+    const double low = call.is_none(1) || call.real(1) < 0 ? -kInfinity : call.real(1);
+    return apply(call, logit, floating, {call.tensor(0), low, 1 - low});
+  });
+  define("logit_backward", [](const Call& call) {
+    const bool clamped = !call.is_none(2) && call.real(2) >= 0;
+    const double low = clamped ? call.real(2) : 0;
+    return apply(call, logit_gradient, common,
+                 {call.tensor(0), call.tensor(1), low, 1 - low, clamped ? 0.0 : double{kNan}});
+  });
   define("softshrink", [](const Call& call) {
     need(call.real(1) >= 0);
     return apply_row(call, {"", softshrink, none, 1});

@@ -1,0 +1,75 @@
+# Everything lands in .venv and build/, but for missing system packages, which come from apt.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= torch
+BUILD ?= build/python
+OLDEST_TORCH := torch==2.11.0
+
+NEED := tools/install_system_packages.sh
+JOBS := $(shell nproc)
+CXX_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cc' -o -name '*.inc')
+run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
+	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure
+
+.PHONY: demo install test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
+	bench lint format build-tools test-tools
+.NOTPARALLEL:
+
+demo: install
+	$(VENV)/bin/python examples/demo.py
+
+install: build-tools $(VENV)/ready
+	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
+		--config-settings build-dir=$(BUILD) .
+
+test: test-cpp test-python
+
+test-cpp: test-tools
+	$(call run_cpp_tests,core)
+
+test-python: install
+	$(VENV)/bin/python -m pytest --quiet $(TESTS)
+
+test-sanitize: test-tools
+	export SAMEBITS_TEST_PERCENT=30; $(call run_cpp_tests,sanitize)
+
+test-aarch64: test-tools
+	@$(NEED) aarch64-linux-gnu-g++=g++-aarch64-linux-gnu qemu-aarch64=qemu-user
+	export SAMEBITS_TEST_PERCENT=5; $(call run_cpp_tests,aarch64)
+
+test-oldest:
+	$(MAKE) test-python VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
+
+test-slow: test-cpp install
+	$(VENV)/bin/python -m pytest --quiet -m slow
+	SAMEBITS_TEST_PERCENT=1000 build/core/tests/cpp/core_tests --gtest_brief=1
+	SAMEBITS_TEST_ALL_INPUTS=1 build/core/tests/cpp/ulp_tests --gtest_brief=1
+
+bench: install
+	$(VENV)/bin/python bench/steps.py
+
+lint: install test-tools
+	@$(NEED) clang-format=clang-format clang-tidy=clang-tidy
+	clang-format --dry-run -Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/ruff check --quiet
+	$(VENV)/bin/mypy
+	cmake --preset core >/dev/null
+	tools/tidy.sh $(BUILD)
+
+format: $(VENV)/ready
+	clang-format -i $(CXX_FILES)
+	$(VENV)/bin/ruff format --quiet
+
+build-tools:
+	@$(NEED) c++=g++ cmake=cmake ninja=ninja-build hwy/highway.h=libhwy-dev
+
+test-tools: build-tools
+	@$(NEED) ccache=ccache gtest/gtest.h=libgtest-dev mpfr.h=libmpfr-dev
+
+$(VENV)/ready: requirements-dev.txt
+	$(PYTHON) -m venv $(VENV) || { $(NEED) python3-venv=python3-venv && $(PYTHON) -m venv $(VENV); }
+	@test -e "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" || \
+		$(NEED) python3-dev=python3-dev
+	$(VENV)/bin/pip install --disable-pip-version-check '$(TORCH)' -r requirements-dev.txt
+	touch $@

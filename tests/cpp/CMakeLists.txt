@@ -1,0 +1,25 @@
+# Built from source where Debian's is at hand, so that cross and sanitizer builds have it too.
+if(EXISTS /usr/src/googletest)
+  enable_language(C)
+  set(BUILD_GMOCK OFF)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+add_executable(core_tests arena.cc cases.cc kernels_test.cc order_test.cc random_test.cc)
+target_link_libraries(core_tests PRIVATE samebits_core GTest::gtest_main)
+
+# Two shards, for two cores.
+foreach(shard 0 1)
+  add_test(NAME core_${shard} COMMAND core_tests --gtest_brief=1)
+  set_tests_properties(core_${shard} PROPERTIES
+                       ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+endforeach()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_executable(ulp_tests ulp_test.cc)
+  target_link_libraries(ulp_tests PRIVATE samebits_core GTest::gtest_main mpfr)
+  add_test(NAME ulp COMMAND ulp_tests --gtest_brief=1)
+endif()

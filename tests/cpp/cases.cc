@@ -1,0 +1,296 @@
+#include "cases.h"
+
+#include <algorithm>
+
+#include "ops/normalization.h"
+#include "ops/recurrent.h"
+#include "ops/reductions.h"
+#include "ops/windows.h"
+#include "spec/attention.h"
+#include "spec/matmul.h"
+#include "spec/scatter.h"
+#include "spec/softmax.h"
+
+namespace samebits::test {
+namespace {
+
+using enum Arena::Strides;
+using Sizes = std::vector<int64_t>;
+
+void map(Arena& arena, const Device& device) {
+  MapArgs args{static_cast<Function>(arena.between(0, std::ssize(kArities) - 1))};
+  args.compute = has_float64(args.function) && arena.one_in(6) ? Type::float64 : Type::float32;
+  const auto rank = static_cast<int>(arena.between(0, 4));
+  const Sizes sizes = arena.sizes(rank, arena.one_in(8) ? 150000 : 3000);
+  const auto operand = [&](Arena::Strides strides) {
+    Operand result;
+    result.type = arena.one_in(8) ? static_cast<Type>(arena.between(0, 9)) : args.compute;
+    result.layout = arena.layout(sizes, strides);
+    result.data = arena.memory(result.type, result.layout);
+    return result;
+  };
+  args.out = operand(distinct);
+  for (int k = 0; k < arity(args.function); ++k) {
+    args.in[k] = arena.one_in(5) ? Operand(arena.value()) : operand(any);
+  }
+  if (args.function != Function::identity && arena.one_in(5)) args.in[0] = args.out;
+  device.run(args);
+}
+
+void copy(Arena& arena, const Device& device) {
+  const auto rank = static_cast<int>(arena.between(1, 5));
+  const Sizes sizes = arena.sizes(rank, 150000);
+  const Input from = arena.tensor(sizes, any);
+  ops::map(device, Function::identity, arena.tensor(sizes), {from});
+}
+
+template <class T>
+void reduce(Arena& arena, const Device& device) {
+  const auto rank = static_cast<int>(arena.between(1, 4));
+  const Sizes sizes = arena.sizes(rank, 200000);
+  const auto dims = static_cast<uint32_t>(arena.between(1, (1 << rank) - 1));
+  const Lines<const T> x = lines_of<const T>(arena.tensor<T>(sizes, any), dims);
+  const Lines<const T> y = lines_of<const T>(arena.tensor<T>(sizes, any), dims);
+  const int64_t lines = x.lines.count();
+  device.run(SumArgs<T>{static_cast<Term>(arena.between(0, 4)), x, y,
+                        arena.one_in(2) ? arena.array<T>(lines) : nullptr, arena.array<T>(lines)});
+  device.run(ExtremeArgs<T>{arena.one_in(2), x, arena.array<T>(lines),
+                            arena.one_in(2) ? arena.array<int64_t>(lines) : nullptr});
+  device.run(ScanArgs<T>{arena.one_in(4), x, lines_of(arena.tensor<T>(sizes), dims)});
+}
+
+// More blocks than one block of totals holds.
+void long_sum(Arena& arena, const Device& device) {
+  const Input x = arena.tensor({arena.between(2050, 2100), arena.between(2047, 2049)}, any);
+  ops::sum(device, Term::value, x, 0b11, arena.array(1));
+}
+
+void multiply(Arena& arena, const Device& device, int64_t batch, int64_t m, int64_t n, int64_t k) {
+  MatmulArgs args{arena.tensor({batch, m, k}, any), arena.tensor({batch, k, n}, any),
+                  arena.tensor({batch, m, n})};
+  if (arena.one_in(2)) args.bias = arena.tensor({batch, m, n}, any);
+  if (arena.one_in(3)) args.scale = arena.value();
+  device.run(args);
+}
+
+void matmul(Arena& arena, const Device& device) {
+  const int64_t batch = arena.one_in(3) ? arena.size(6) : 1;
+  const Sizes s = arena.sizes(3, 400000 / batch);
+  multiply(arena, device, batch, s[0], s[1], arena.one_in(40) ? 0 : s[2]);
+}
+
+// Several blocks, panels and chains at once, or more than one level of chain totals.
+void large_matmul(Arena& arena, const Device& device) {
+  const bool deep = arena.one_in(3);
+  const Sizes s{deep ? arena.size(8) : arena.between(30, 260),
+                deep ? arena.size(20) : arena.between(60, 300),
+                deep ? arena.between(4000, 70000) : arena.size(520)};
+  multiply(arena, device, 1, s[0], s[1], s[2]);
+}
+
+void convolution(Arena& arena, const Device& device) {
+  const bool depthwise = arena.one_in(5);
+  const int64_t groups = depthwise ? arena.size(40) : arena.one_in(3) ? arena.size(3) : 1;
+  const Sizes channels = depthwise ? Sizes{1, 1} : arena.sizes(2, 1000 / groups);
+  const int64_t samples = arena.size(3);
+  const auto axes = static_cast<int>(arena.between(1, 3));
+  const Sizes taps = arena.sizes(axes, 12);
+  const int64_t products = groups * channels[0] * channels[1] * samples * 12;
+  const Sizes outputs = arena.sizes(axes, std::clamp<int64_t>(600000 / products, 4, 3000));
+  ConvolutionShape shape{groups, {{1, 1, 1}}, {}, {{1, 1, 1}}};
+  Sizes x{samples, groups * channels[0], 1, 1, 1};
+  Sizes w{groups * channels[1], channels[0], 1, 1, 1};
+  Sizes y{samples, groups * channels[1], 1, 1, 1};
+  for (int i = 0, axis = kSpatialRank - axes; i < axes; ++i, ++axis) {
+    shape.stride[axis] = arena.one_in(2) ? 1 : arena.size(3);
+    shape.dilation[axis] = arena.one_in(2) ? 1 : arena.size(3);
+    const int64_t reach = (outputs[i] - 1) * shape.stride[axis] +
+                          (taps[i] - 1) * shape.dilation[axis] +
+                          arena.between(1, shape.stride[axis]);
+    shape.padding[axis] = arena.between(0, lesser(3, (reach - 1) / 2));
+    x[2 + axis] = reach - 2 * shape.padding[axis];
+    w[2 + axis] = taps[i];
+    y[2 + axis] = outputs[i];
+  }
+  ConvolutionArgs args{static_cast<ConvolutionPass>(arena.between(0, 2)), shape, arena.tensor(x),
+                       arena.tensor(w), arena.tensor(y)};
+  if (args.pass != ConvolutionPass::weight_gradient && arena.one_in(2)) {
+    args.bias = arena.array(args.written().size(1));
+  }
+  device.run(args);
+}
+
+ops::Taps any_taps(Arena& arena, int64_t inputs) {
+  const int64_t outputs = arena.size(2 * inputs);
+  const int64_t kernel = arena.size(lesser(inputs, 5));
+  switch (arena.between(0, 4)) {
+    case 0: return ops::adaptive_taps(inputs, outputs);
+    case 1: return ops::linear_taps({inputs, outputs, {}}, arena.one_in(2));
+    case 2: return ops::nearest_taps({inputs, outputs, {}}, arena.one_in(2));
+    case 3: return ops::padding_taps(inputs, kernel - 1, kernel / 2, arena.one_in(2));
+    default:
+      return ops::pool_taps(
+          inputs, {kernel, arena.size(3), arena.between(0, kernel / 2), 1, arena.one_in(2)});
+  }
+}
+
+void windows(Arena& arena, const Device& device) {
+  const Sizes inputs = arena.sizes(5, 60000);
+  Sizes outputs = inputs;
+  ops::Averages pool;
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    pool.set_axis(axis, any_taps(arena, inputs[2 + axis]));
+    outputs[2 + axis] = pool.windows[axis].outputs();
+  }
+  const Output x = arena.tensor(inputs);
+  const Output out = arena.tensor(outputs);
+  switch (arena.between(0, 4)) {
+    case 0: return ops::window_sums(device, pool.windows, x, out);
+    case 1: return ops::window_sums_gradient(device, pool.windows, out, x);
+    case 2: return ops::window_averages(device, pool, x, out);
+    case 3: return ops::window_averages_gradient(device, pool, out, x);
+    default:
+      ops::window_maxima(device, pool.windows, x, out,
+                         static_cast<int64_t*>(arena.memory(Type::int64, out.layout)));
+  }
+}
+
+void scatter(Arena& arena, const Device& device) {
+  const Sizes s = arena.sizes(3, 200000);
+  const int64_t width = arena.one_in(3) ? 1 : s[2];
+  const int64_t destinations = arena.size(lesser(2 * s[1], 500));
+  const auto index = arena.tensor<int64_t>({s[0], s[1]}, any);
+  for (int64_t i = 0; i < index.layout.count(); ++i) {
+    index.data[index.layout.offset(i)] = arena.between(-1, destinations - 1);
+  }
+  const auto lines = []<class T>(const View<T>& view) {
+    return Lines<T>{view.data, {view.layout[0]}, {view.layout[1]}};
+  };
+  device.run(ScatterArgs{lines(arena.tensor({s[0], destinations, width}, adjacent_rows)),
+                         lines(Input(arena.tensor({s[0], s[1], width}, adjacent_rows))),
+                         lines(View<const int64_t>(index)), width,
+                         arena.one_in(3) ? arena.value() : 1});
+}
+
+void softmax(Arena& arena, const Device& device) {
+  const Sizes s = arena.sizes(2, 60000);
+  const int64_t count = s[0] * s[1];
+  device.run(SoftmaxArgs{arena.one_in(2), s[0], s[1], arena.array(count),
+                         arena.one_in(2) ? arena.array(count) : nullptr, arena.array(count)});
+}
+
+void attention(Arena& arena, const Device& device) {
+  const int64_t samples = arena.size(2);
+  const int64_t groups = arena.size(3);
+  const int64_t heads = groups * arena.size(3);
+  const int64_t features = arena.size(40);
+  const int64_t values = arena.size(40);
+  const Sizes lengths = arena.sizes(2, 500000 / (samples * heads * (features + values + 16)));
+  const auto per_query = [&](int64_t width) {
+    return arena.tensor({samples, heads, lengths[0], width}, adjacent_rows);
+  };
+  const auto per_key = [&](int64_t width) {
+    return arena.tensor({samples, groups, lengths[1], width}, adjacent_rows);
+  };
+  const float keep = arena.one_in(3) ? 0.75F : 1;
+  AttentionArgs args{per_query(features),
+                     per_key(features),
+                     per_key(values),
+                     {},
+                     arena.one_in(2),
+                     0.25F,
+                     keep,
+                     1 / keep,
+                     arena.word(),
+                     per_query(values),
+                     per_query(2)};
+  if (arena.one_in(2)) {
+    const Output bias = arena.tensor({samples, heads, lengths[0], lengths[1]}, any);
+    for (int64_t i = 0; i < bias.layout.count(); ++i) {
+      if (arena.one_in(5)) bias.data[bias.layout.offset(i)] = -kInfinity;
+    }
+    args.bias = bias;
+  }
+  device.run(args);
+  device.run(AttentionGradientArgs{args, per_query(values), per_query(features), per_key(features),
+                                   per_key(values),
+                                   arena.one_in(3) ? per_query(lengths[1]) : Output()});
+}
+
+void recurrent(Arena& arena, const Device& device) {
+  const int64_t units = arena.size(70);
+  Sizes batch_sizes{arena.size(std::min<int64_t>(20, 400 / units))};
+  int64_t rows = batch_sizes[0];
+  for (int64_t steps = arena.size(5); steps > 1; --steps) {
+    batch_sizes.push_back(arena.one_in(2) ? batch_sizes.back() : arena.size(batch_sizes.back()));
+    rows += batch_sizes.back();
+  }
+  const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor({m, n}, contiguous); };
+  const auto state = [&] {
+    return ops::RecurrentState{matrix(batch_sizes[0], units), matrix(batch_sizes[0], units)};
+  };
+  ops::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
+  const int64_t width = layer.gates() * units;
+  layer.weight = matrix(width, units);
+  const float* bias = arena.one_in(3) ? nullptr : arena.array(width);
+  const Input gates = matrix(rows, width);
+  const Output out = matrix(rows, units);
+  const Output saved = matrix(rows, layer.saved_values() * units);
+  ops::recur(device, layer, bias, gates, state(), out, saved);
+  const Input d_out = matrix(rows, units);
+  ops::recur_backward(device, layer, saved, d_out,
+                      {state(), matrix(rows, width), matrix(width, units), arena.array(width)});
+}
+
+void normalization(Arena& arena, const Device& device) {
+  constexpr uint32_t kDims[][2] = {{0b1101, 0b1101}, {0b1100, 0b0011}, {0b1100, 0b1001}};
+  const uint32_t* dims = kDims[arena.between(0, 2)];
+  const Sizes sizes = arena.sizes(4, 100000);
+  const Input x = arena.tensor(sizes);
+  const int64_t statistics = x.layout.subset(~dims[0]).count();
+  const int64_t parameters = x.layout.subset(~dims[1]).count();
+  const auto optional = [&](int64_t count) {
+    return arena.one_in(4) ? nullptr : arena.array(count);
+  };
+  const ops::Norm norm{
+      x, dims[0], dims[1], optional(parameters), arena.array(statistics), arena.array(statistics)};
+  ops::measure(device, norm, 1e-5, {optional(statistics), optional(statistics), 0.1});
+  const float* bias = optional(parameters);
+  ops::normalize(device, norm, bias, arena.tensor(sizes));
+  const Input d_out = arena.tensor(sizes, any);
+  const bool measured = dims[0] != dims[1] || !arena.one_in(4);
+  ops::norm_gradients(device, norm, measured, d_out,
+                      {arena.one_in(5) ? Output() : arena.tensor(sizes), optional(parameters),
+                       optional(parameters)});
+}
+
+void random(Arena& arena, const Device& device) {
+  const auto distribution = static_cast<Distribution>(arena.between(0, 2));
+  const int64_t count = arena.size(40000);
+  const Type type = distribution == Distribution::bernoulli ? Type::uint8 : Type::float32;
+  device.run(RandomArgs{distribution, arena.word(), count, arena.memory(type, {{count, 1}}), 0.3F});
+}
+
+constexpr Family kFamilies[] = {
+    {"map", map, 1500},
+    {"copy", copy, 100},
+    {"reduce", reduce<float>, 150},
+    {"reduce_float64", reduce<double>, 20},
+    {"long_sum", long_sum, 2},
+    {"matmul", matmul, 200},
+    {"large_matmul", large_matmul, 20},
+    {"convolution", convolution, 400},
+    {"windows", windows, 150},
+    {"scatter", scatter, 100},
+    {"softmax", softmax, 100},
+    {"attention", attention, 150},
+    {"recurrent", recurrent, 60},
+    {"normalization", normalization, 100},
+    {"random", random, 40},
+};
+
+}  // namespace
+
+std::span<const Family> families() { return kFamilies; }
+
+}  // namespace samebits::test

@@ -1,0 +1,63 @@
+// Every tuned kernel gives the specification's bits, and the specification gives the golden ones.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <map>
+
+#include "cases.h"
+#include "test_device.h"
+#include "trace/digest.h"
+
+namespace samebits::test {
+namespace {
+
+// Numerics version 1. Each covers the cases of one family.
+const std::map<std::string_view, std::string_view> kGolden = {
+#include "golden_digests.inc"
+};
+
+std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {
+  Arena arena(seed);
+  family.run(arena, device);
+  return arena.digests();
+}
+
+// SAMEBITS_TEST_PERCENT=1000 runs ten times the cases.
+int scaled(int cases) {
+  const char* percent = std::getenv("SAMEBITS_TEST_PERCENT");
+  return percent == nullptr ? cases : static_cast<int>(ceil_div(cases * std::stoll(percent), 100));
+}
+
+class Kernel : public testing::TestWithParam<Family> {};
+
+TEST_P(Kernel, EqualsSpecOnAnyThreads) {
+  const TestDevice spec("scalar");
+  for (int seed = 0; seed < scaled(GetParam().cases); ++seed) {
+    const std::vector<uint64_t> expected = run_case(GetParam(), seed, *spec);
+    for (const cpu::Isa& isa : cpu::available_isas()) {
+      for (const int threads : {1, 2, 3, 7}) {
+        if (isa.simd == nullptr && threads != 3) continue;
+        const TestDevice device(isa.name, threads, /*flush_to_zero=*/seed % 3 != 0);
+        ASSERT_EQ(run_case(GetParam(), seed, *device), expected)
+            << "seed " << seed << " on " << isa.name << " with " << threads << " threads";
+      }
+    }
+  }
+}
+
+TEST_P(Kernel, GivesGoldenDigest) {
+  const TestDevice device("");
+  uint64_t digest = 0;
+  for (int seed = 0; seed < GetParam().cases; ++seed) {
+    for (const uint64_t part : run_case(GetParam(), seed, *device)) {
+      digest = trace::combine(digest, part);
+    }
+  }
+  EXPECT_EQ(trace::to_hex(digest), kGolden.at(GetParam().name));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Kernel, testing::ValuesIn(families().begin(), families().end()),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace samebits::test

@@ -1,0 +1,65 @@
+import pytest
+from golden import check_golden
+from op_cases import CASES, inputs_of, results_of
+
+import samebits
+import torch
+
+each_case = pytest.mark.parametrize("name", CASES)
+
+
+@each_case
+def test_agrees_with_stock_float64(name):
+    inputs = inputs_of(name)
+    expected = results_of(name, [x.double() for x in inputs])
+    samebits.enable(strict=True)
+    actual = results_of(name, inputs)
+    samebits.disable()
+    for ours, exact in zip(actual, expected, strict=True):
+        assert ours.dtype == (torch.float32 if exact.is_floating_point() else exact.dtype)
+        scale = exact.double().abs().max().item()
+        torch.testing.assert_close(ours.double(), exact.double(), rtol=0, atol=4e-6 * scale)
+
+
+@each_case
+@pytest.mark.usefixtures("strict")
+def test_gives_golden_bits(name):
+    check_golden(name, samebits.fingerprint(results_of(name, inputs_of(name))))
+
+
+def reversed_strides(x):
+    order = list(reversed(range(x.dim())))
+    return x.permute(order).contiguous().permute(order)
+
+
+def with_gaps(x):
+    return torch.stack([x, x], -1)[..., 0]
+
+
+@each_case
+def test_bits_ignore_layout_threads_instruction_set_and_modes(name, monkeypatch):
+    def bits(arrange=torch.clone):
+        return samebits.fingerprint(results_of(name, [arrange(x) for x in inputs_of(name)]))
+
+    samebits.enable(strict=True)
+    expected = bits()
+    assert bits(reversed_strides) == expected
+    assert bits(with_gaps) == expected
+    torch.set_num_threads(7)
+    torch.set_flush_denormal(True)
+    torch.use_deterministic_algorithms(True)
+    assert bits() == expected
+    monkeypatch.setenv("SAMEBITS_ISA", "scalar")
+    samebits.enable(strict=True)
+    assert samebits.status().isa == "scalar"
+    assert bits() == expected
+
+
+@each_case
+@pytest.mark.usefixtures("strict")
+def test_inference_gives_the_bits_of_training(name):
+    function, _ = CASES[name]
+    expected = samebits.fingerprint(function(*[x.requires_grad_() for x in inputs_of(name)]))
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode():
+            assert samebits.fingerprint(function(*inputs_of(name))) == expected
