@@ -50,12 +50,12 @@ bench: install
 
 lint: install test-tools
 	@$(NEED) clang-format=clang-format clang-tidy=clang-tidy
-	clang-format --dry-run -Werror $(CXX_FILES)
+	@echo clang-format; clang-format --dry-run -Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check --quiet
 	$(VENV)/bin/ruff check --quiet
 	$(VENV)/bin/mypy
 	cmake --preset core >/dev/null
-	tools/tidy.sh $(BUILD)
+	$(VENV)/bin/python tools/tidy.py build/core $(BUILD)
 
 format: $(VENV)/ready
 	clang-format -i $(CXX_FILES)

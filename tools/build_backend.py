@@ -7,7 +7,7 @@ from scikit_build_core import build
 from scikit_build_core.build import *  # noqa: F403
 
 
-def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
+def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:  # type: ignore[no-redef]
     torch = [] if locate_torch() else ["torch>=2.11"]
     return [*build.get_requires_for_build_wheel(config_settings), *torch]
 

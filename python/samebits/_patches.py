@@ -17,7 +17,7 @@ class Patches:
         self._undo: list[Callable[[], object]] = []
         watcher = ImportWatcher()
         sys.meta_path.insert(0, watcher)
-        self.on_undo(lambda: watcher in sys.meta_path and sys.meta_path.remove(watcher))
+        self.on_undo(lambda: sys.meta_path.remove(watcher) if watcher in sys.meta_path else None)
         self.when_imported = watcher.when_imported
 
     def on_undo(self, action: Callable[[], object]) -> None:

@@ -90,7 +90,7 @@ ContractionPlan plan_contraction(const Contraction& problem, const Simd& simd, i
 
   // Splitting a long depth repeats no packing, so it comes first.
   if (!shared() && plan.depth >= 2 * kGroupDepth) split_depth(kGroupDepth);
-  while (!shared() && (plan.block_rows > 4 * kTileRows || plan.block_columns > panel)) {
+  while (!shared() && (plan.block_rows > int64_t{4} * kTileRows || plan.block_columns > panel)) {
     const bool by_columns = plan.block_columns > panel && 2 * plan.block_columns >= plan.block_rows;
     ++(by_columns ? column_parts : row_parts);
     cut();

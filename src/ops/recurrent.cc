@@ -86,7 +86,8 @@ void recur(const Device& device, const RecurrentLayer& layer, const float* bias,
 void recur_backward(const Device& device, const RecurrentLayer& layer, const Input& saved,
                     const Input& d_out, const RecurrentGradients& gradients) {
   const int64_t units = layer.units();
-  const auto& [d_h, d_c] = gradients.state;
+  const Output& d_h = gradients.state.h;
+  const Output& d_c = gradients.state.c;
   // An LSTM's gates have one gradient for both of their sources; a GRU's have two.
   const Scratch<> gru_gates(device, layer.lstm ? Layout() : gradients.input_gates.layout);
   const Output d_state_gates = layer.lstm ? gradients.input_gates : gru_gates;

@@ -13,6 +13,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc hook/*.cc kernels/*.cc)
 add_library(samebits SHARED ${sources})
 target_include_directories(samebits PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:include>)
+target_compile_features(samebits PUBLIC cxx_std_20)
 target_compile_definitions(samebits PRIVATE AT_PER_OPERATOR_HEADERS)
 # The time is spent in the core. Here -O1 costs little, and saves a third of the build.
 target_compile_options(samebits PRIVATE -O1 -fopenmp)
@@ -30,6 +31,10 @@ install(FILES "${CMAKE_CURRENT_BINARY_DIR}/samebitsConfig.cmake"
               "${CMAKE_CURRENT_BINARY_DIR}/samebitsConfigVersion.cmake"
               "${PROJECT_SOURCE_DIR}/cmake/samebitsTorch.cmake"
         DESTINATION lib/cmake/samebits)
+
+# Not built here, but listed so that clang-tidy knows how to compile it.
+add_executable(libtorch_example EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/examples/libtorch/fit.cc")
+target_link_libraries(libtorch_example PRIVATE samebits)
 
 if(SAMEBITS_PYTHON)
   Python_add_library(_native MODULE WITH_SOABI python/module.cc)

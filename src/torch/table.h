@@ -43,7 +43,7 @@ class Table {
   }
 
   // A name without an overload covers them all, in every form.
-  void allow(std::string_view names, Exact exact);
+  void allow(std::string_view names, Exact when);
 
   // An op of our own, whose kernel serves both CPU and meta tensors.
   void add_op(std::string schema, Kernel kernel) {

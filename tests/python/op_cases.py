@@ -61,11 +61,14 @@ case(
 )
 case("transposed3d", lambda *x: F.conv_transpose3d(*x, None, 2), (1, 2, 3, 4, 3), (2, 3, 2, 2, 3))
 
-for name in ["neg", "abs", "sign", "floor", "ceil", "round", "trunc", "frac", "exp", "exp2", "expm1", "sin", "cos", "tanh", "erf"]:
+for name in "neg abs sign floor ceil round trunc frac exp exp2 expm1 sin cos tanh erf".split():
     case(name, getattr(torch, name), (7, 41))
 for name in ["sqrt", "rsqrt", "reciprocal", "log", "log2", "log10", "log1p"]:
     case(name, lambda x, name=name: getattr(torch, name)(x.abs() + 0.1), (7, 41))
-for name in ["relu", "relu6", "leaky_relu", "elu", "celu", "selu", "gelu", "silu", "mish", "softplus", "sigmoid", "logsigmoid", "hardsigmoid", "hardswish", "hardtanh", "hardshrink", "softshrink", "softsign", "tanhshrink", "glu", "normalize"]:
+for name in (
+    "relu relu6 leaky_relu elu celu selu gelu silu mish softplus sigmoid logsigmoid hardsigmoid "
+    "hardswish hardtanh hardshrink softshrink softsign tanhshrink glu normalize"
+).split():
     case(name, lambda x, name=name: getattr(F, name)(3 * x), (7, 42))
 case("tan and erfinv", lambda x: ((x / 2).tan(), (x / 2.1).erfinv()), (99,))
 case("logit", lambda x: (x.sigmoid().logit(), x.logit(0.1)), (99,))

@@ -76,6 +76,22 @@ def disagreement(ours, stock, dtype, random):
     return ""
 
 
+def is_as_accurate(ours, stock, function, sample):
+    """Where a sample cancels badly, PyTorch's own result is far from the float64 one too."""
+    exact = outcome(function, sample.transform(as_float64))
+
+    def error(results):
+        return sum((a - b).abs().sum() for a, b in zip(results, exact, strict=True))
+
+    return not isinstance(exact, Exception) and error(ours) <= 4 * error(stock)
+
+
+def as_float64(value):
+    if isinstance(value, torch.Tensor) and value.is_floating_point():
+        return value.detach().double().requires_grad_(value.requires_grad)
+    return value
+
+
 def judge(function, sample, dtype):
     _native.enable(1, "portable", True)
     ours = outcome(function, sample)
@@ -83,7 +99,10 @@ def judge(function, sample, dtype):
         return {"portable": False, "why": str(ours).split(",")[0]}
     random = not any(torch.equal(torch.get_rng_state(), state) for state in FRESH_STATES)
     with samebits.disabled():
-        problem = disagreement(ours, outcome(function, sample), dtype, random)
+        stock = outcome(function, sample)
+        problem = disagreement(ours, stock, dtype, random)
+        if "not close" in problem and is_as_accurate(ours, stock, function, sample):
+            problem = ""
     line = {"portable": True, "problem": problem}
     inputs = tensors_in((sample.input, sample.args, sample.kwargs))
     if not isinstance(ours, Exception) and not any(t.is_meta for t in inputs + ours):
@@ -108,7 +127,8 @@ def calls_of(op, dtype):
 
 def with_out(op, args, kwargs):
     result = op(*args, **kwargs)
-    out = [tensor.new_zeros(0) for tensor in tensors_in(result)]
+    # Ops resize an empty output, but PyTorch's `normal` fails to.
+    out = [t.new_zeros(t.shape if op.name == "normal" else 0) for t in tensors_in(result)]
     op(*args, **kwargs, out=out[0] if isinstance(result, torch.Tensor) else tuple(out))
     return out
 

@@ -71,7 +71,7 @@ WRONG = [
     "sdpa(ones(1, 2, 4), ones(1, 3, 4), ones(1, 3, 4), ones(5, 5))",
     "sdpa(ones(1, 3, 2, 4), ones(1, 2, 2, 4), ones(1, 2, 2, 4), enable_gqa=True)",
     "nn.LSTM(3, 4)(ones(0, 2, 3))",
-    "torch.gru(ones(2, 1, 3), ones(1, 1, 4), [ones(12, 3), ones(12, 5)], False, 1, 0, *[False] * 3)",
+    "torch.gru(ones(2, 1, 3), ones(1, 1, 4), [ones(12, 3), ones(12, 5)], False, 1, 0, *[False]*3)",
 ]
 
 UNUSUAL = [

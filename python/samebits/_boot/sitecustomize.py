@@ -10,11 +10,20 @@ class _RefuseTorch:
     def __init__(self, cause: BaseException) -> None:
         self._cause = cause
 
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "torch":
-            sys.stderr.write(f"samebits: cannot start in {sys.executable}: {self._cause}\n")
-            sys.stderr.flush()
-            os._exit(2)
+    def find_spec(self, name: str, *_: object) -> object:
+        from importlib.machinery import PathFinder
+
+        spec = PathFinder.find_spec(name) if name == "torch" else None
+        if spec is not None:
+            spec.loader = self  # type: ignore[assignment]
+        return spec
+
+    def create_module(self, _: object) -> None:
+        sys.stderr.write(f"samebits: cannot start in {sys.executable}: {self._cause}\n")
+        sys.stderr.flush()
+        os._exit(2)
+
+    exec_module = create_module
 
 
 def _start() -> None:

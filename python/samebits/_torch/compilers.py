@@ -30,9 +30,10 @@ def switch_off_fusion(patches: Patches) -> None:
 
 def forget_fused_scripts() -> None:
     """Drops the plans of TorchScript code that has already run, which may hold fused kernels."""
-    compiled = list(torch.jit._state._python_cu.get_functions())
+    jit: Any = torch.jit
+    compiled = list(jit._state._python_cu.get_functions())
     for candidate in gc.get_objects():
-        if issubclass(type(candidate), torch.jit.RecursiveScriptModule):
+        if issubclass(type(candidate), jit.RecursiveScriptModule):
             compiled += map(candidate._c._get_method, candidate._c._method_names())
     for code in compiled:
         with contextlib.suppress(RuntimeError):  # its executor never fuses

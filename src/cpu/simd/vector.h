@@ -21,7 +21,7 @@ using FloatTag = hn::ScalableTag<float>;
 using IntTag = hn::ScalableTag<int32_t>;
 using WordTag = hn::ScalableTag<uint32_t>;
 
-inline constexpr int kLanes = HWY_MAX_BYTES / sizeof(float);
+inline constexpr int64_t kLanes = HWY_MAX_BYTES / sizeof(float);
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
 
 // NOLINTBEGIN(google-explicit-constructor): formulas mix vectors and constants

@@ -127,9 +127,9 @@ class Guard final : public c10::OperatorKernel {
  public:
   Guard(const OperatorHandle& op, const Treatment& treatment)
       : treatment_(treatment),
-        is_plain_composite_(treatment.is_aten &&
-                            op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
-                            !computes_directly(op.operator_name().name)) {
+        is_plain_composite_(treatment.exact == Exact::if_composed ||
+                            (treatment.is_aten && !computes_directly(op.operator_name().name) &&
+                             op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))) {
     if (op.hasKernelForDispatchKey(DispatchKey::BackendSelect)) {
       replaced_.emplace(op.getComputedKernelForDispatchKey(DispatchKey::BackendSelect));
     }
@@ -167,7 +167,9 @@ class CompositeGuard final : public c10::OperatorKernel {
 
   void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
     const auto stock = [&](Stack& arguments) {
-      op.callBoxedForDispatchKey(DispatchKey::CompositeImplicitAutograd, arguments);
+      const bool has_formula = op.hasKernelForDispatchKey(DispatchKey::Autograd);
+      op.callBoxedForDispatchKey(
+          has_formula ? DispatchKey::Autograd : DispatchKey::CompositeImplicitAutograd, arguments);
     };
     if (thread_mode() == ThreadMode::unobserved) return stock(*stack);
     if (!treatment_.rewrites()) {

@@ -10,7 +10,7 @@ namespace samebits::bridge {
 // For BackendSelect, in place of any kernel that the op has there now.
 c10::KernelFunction make_guard(const c10::OperatorHandle& op, const Treatment& treatment);
 
-// For an autograd key, where a composite op would otherwise run and never reach BackendSelect.
+// For an autograd key: rewrites run there, and a composite op would never reach BackendSelect.
 c10::KernelFunction make_composite_guard(const Treatment& treatment);
 
 // For an op of our own.

@@ -73,10 +73,11 @@ Registrations guards_for(const OperatorHandle& op) {
   const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
   registrations.push_back(
       register_kernel(op, DispatchKey::BackendSelect, make_guard(op, treatment)));
-  if (!composite || treatment.exact == Exact::always) return registrations;
+  const bool unseen = composite && treatment.exact != Exact::always &&
+                      !op.hasKernelForDispatchKey(DispatchKey::Autograd);
+  if (!unseen && !(treatment.rewrites() && treatment.form != Form::out)) return registrations;
   for (const DispatchKey key : {DispatchKey::AutogradCPU, DispatchKey::AutogradCUDA}) {
-    if (op.hasKernelForDispatchKey(key) || op.hasKernelForDispatchKey(DispatchKey::Autograd))
-      continue;
+    if (op.hasKernelForDispatchKey(key)) continue;
     registrations.push_back(register_kernel(op, key, make_composite_guard(treatment)));
   }
   return registrations;

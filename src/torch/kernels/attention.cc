@@ -69,7 +69,7 @@ Tensor allocate_heads(const Tensor& like, int64_t features) {
   const bool heads_inside = like.stride(1) < like.stride(2);
   const Sizes sizes{like.size(0), like.size(1), like.size(2), features};
   const int64_t plane = sizes[1] * sizes[2] * features;
-  const Tensor memory = allocate(like, sizes);
+  Tensor memory = allocate(like, sizes);
   // Not a view of `memory`, which autograd would forbid changing in place.
   if (heads_inside) memory.as_strided_(sizes, {plane, features, sizes[1] * features, 1});
   return memory;

@@ -1,5 +1,6 @@
 // Loss functions: a pointwise function or a gather, then a lane sum.
 #include <ATen/core/Reduction.h>
+#include <ATen/ops/log_sigmoid.h>
 
 #include "torch/pointwise.h"
 #include "torch/table.h"
@@ -72,6 +73,22 @@ Results binary_cross_entropy_backward(const Call& call) {
   return {compute(Function::binary_cross_entropy_gradient,
                   {share(call.floats(0), x, reduction_of(call, 4)), x, call.floats(2),
                    weight_or_one(call, 3, x)})};
+}
+
+// PyTorch's own gradient formula for this op changed between its versions.
+Results binary_cross_entropy_with_logits(const Call& call) {
+  const Tensor& x = call.floats(0);
+  const Tensor& target = call.floats(1);
+  const Tensor weight = call.optional_floats(2);
+  const Tensor positive_weight = call.optional_floats(3);
+  need(x.sizes() == target.sizes());
+  for (const Tensor& factor : {weight, positive_weight}) {
+    need(!factor.defined() || is_expandable(factor, x.sizes()));
+  }
+  const Tensor positive = positive_weight.defined() ? target.mul(positive_weight) : target;
+  const Tensor losses =
+      target.sub(1).mul(at::log_sigmoid(x.neg())).sub(positive.mul(at::log_sigmoid(x)));
+  return {reduced(weight.defined() ? losses.mul(weight) : losses, reduction_of(call, 4))};
 }
 
 // The classes that a negative log likelihood picks. Tensors have x's rank, with one class.
@@ -148,6 +165,8 @@ void add_losses(Table& table) {
                [](double delta) { return delta > 0; });
   table.define("binary_cross_entropy", binary_cross_entropy);
   table.define("binary_cross_entropy_backward", binary_cross_entropy_backward);
+  table.define("binary_cross_entropy_with_logits",
+               {.kernel = binary_cross_entropy_with_logits, .rewrites = true});
   add_likelihood(table, "nll_loss", false);
   add_likelihood(table, "nll_loss2d", true);
 }

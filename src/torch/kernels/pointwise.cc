@@ -156,7 +156,7 @@ Results clamp_between(const Call& call) {
   const auto bound = [&](int i, double absent) {
     return call.is_none(i) ? Argument(absent) : operand(call, i);
   };
-  return apply(call, clamp, common, {call.tensor(0), bound(1, -kInfinity), bound(2, kInfinity)});
+  return apply(call, clamp, common, {call.tensor(0), bound(1, -HUGE_VAL), bound(2, HUGE_VAL)});
 }
 
 Results replace_special_values(const Call& call) {
@@ -223,7 +223,7 @@ void add_activations(Table& table) {
     return apply_row(call, {"", leaky_relu_gradient, common, 2});
   });
   define("logit", [](const Call& call) {
-    const double low = call.is_none(1) || call.real(1) < 0 ? -kInfinity : call.real(1);
+    const double low = call.is_none(1) || call.real(1) < 0 ? -HUGE_VAL : call.real(1);
     return apply(call, logit, floating, {call.tensor(0), low, 1 - low});
   });
   define("logit_backward", [](const Call& call) {
@@ -291,10 +291,10 @@ void add_truth_tests(Table& table) {
   define("isnan", [](const Call& call) { return call.tensor(0).ne(call.tensor(0)); });
   define("signbit", [](const Call& c) { return pointwise(sign_bit, predicate, {c.tensor(0)}); });
   define("isposinf", [](const Call& c) {
-    return pointwise(equal, predicate, {c.tensor(0), kInfinity});
+    return pointwise(equal, predicate, {c.tensor(0), HUGE_VAL});
   });
   define("isneginf", [](const Call& c) {
-    return pointwise(equal, predicate, {c.tensor(0), -kInfinity});
+    return pointwise(equal, predicate, {c.tensor(0), -HUGE_VAL});
   });
 }
 

@@ -132,7 +132,9 @@ Kernel spread(bool root, bool with_mean) {
     const Reduction reduction(call, {1, 3});
     const double freedom =
         static_cast<double>(reduction.terms()) - (call.is_none(2) ? 1 : call.real(2));
-    if (freedom <= 0) TORCH_WARN(root ? "std" : "var", "(): degrees of freedom is <= 0.");
+    if (freedom <= 0) {
+      TORCH_WARN(root ? "std" : "var", "(): degrees of freedom is <= 0.");
+    }
     Results results = reduction.moments();
     results[0].div_(std::max(freedom, 0.0));
     if (root) results[0].sqrt_();

@@ -1,0 +1,82 @@
+"""pip install, into environments outside the checkout."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from conftest import Project
+
+import samebits
+import torch
+
+ROOT = Path(__file__).parents[2]
+SCRIPT = """
+    import torch, samebits
+    print(torch.__file__, samebits.fingerprint(torch.randn(99).exp()))
+"""
+
+
+def check(project, *command, **variables):
+    done = project.call(*command, **variables)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def make_environment(project, with_torch=True):
+    """Borrows this environment's PyTorch, and nothing of its samebits or its build tools."""
+    check(project, sys.executable, "-m", "venv", "env")
+    (packages,) = project.folder.glob("env/lib/*/site-packages")
+    for entry in Path(torch.__file__).parents[1].iterdir() if with_torch else ():
+        link = packages / entry.name
+        if not link.exists() and not entry.name.startswith(("samebits", "scikit_build")):
+            link.symlink_to(entry)
+    return packages
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A git repository with the working tree's files."""
+    project = Project(tmp_path_factory.mktemp("source"))
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).splitlines():
+        (project.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (project.folder / name).write_bytes((ROOT / name).read_bytes())
+    check(project, "git", "init")
+    check(project, "git", "add", ".")
+    check(project, "git", "-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Copy")
+    return project.folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["folder", "wheel", "git"])
+def test_pip_installs_a_working_command_and_keeps_pytorch(project, source, route):
+    packages = make_environment(project)
+    requirement = {"folder": source, "git": f"git+file://{source}"}.get(route)
+    if route == "wheel":
+        check(project, "env/bin/pip", "wheel", "--no-deps", source)
+        (requirement,) = project.folder.glob("*.whl")
+        assert b"libhwy" not in zipfile.ZipFile(requirement).read("samebits/lib/libsamebits.so")
+    log = check(project, "env/bin/pip", "install", "--verbose", requirement)
+    assert "Collecting torch" not in log
+    project.write("train.py", SCRIPT)
+    output = check(project, "env/bin/samebits", "run", "--strict", "train.py")
+    samebits.enable(strict=True)
+    expected = samebits.fingerprint(torch.randn(99).exp())
+    assert output == f"{packages}/torch/__init__.py {expected}\n"
+
+
+@pytest.mark.parametrize("with_torch", [False, True])
+def test_the_build_asks_for_pytorch_only_where_there_is_none(project, with_torch):
+    make_environment(project, with_torch)
+    # As under pip's isolation: the build tools come through PYTHONPATH, and the rest is hidden.
+    (project.folder / "tools").mkdir()
+    for name in ("scikit_build_core", "packaging", "pathspec"):
+        (project.folder / "tools" / name).symlink_to(Path(torch.__file__).parents[1] / name)
+    project.write("tools/sitecustomize.py", "import sys; sys.path.pop()")
+    query = f"import os, build_backend as b; os.chdir({str(ROOT)!r}); "
+    query += "print(b.get_requires_for_build_wheel())"
+    paths = f"{project.folder}/tools:{ROOT}/tools"
+    answer = check(project, project.folder / "env/bin/python", "-c", query, PYTHONPATH=paths)
+    assert ("torch" in answer) == (not with_torch)
