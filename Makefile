@@ -19,6 +19,7 @@ demo: install
 	$(VENV)/bin/python examples/demo.py
 
 install: build-tools $(VENV)/ready
+	@echo "Building samebits. The first time, this takes about three minutes on two cores."
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
@@ -47,6 +48,7 @@ test-slow: test-cpp install
 
 bench: install
 	$(VENV)/bin/python bench/steps.py
+	$(VENV)/bin/python bench/samples.py
 
 lint: install test-tools
 	@$(NEED) clang-format=clang-format clang-tidy=clang-tidy

@@ -7,13 +7,26 @@ from __future__ import annotations
 
 TYPE_CHECKING = False  # importing typing would slow every child process down
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
     from contextlib import AbstractContextManager
+    from typing import Any, TypeVar
 
     from samebits._torch.status import Status
+
+    _Item = TypeVar("_Item")
+    _Result = TypeVar("_Result")
     from torch import Tensor, nn
 
-__all__ = ["disable", "disabled", "enable", "fingerprint", "status"]
+__all__ = [
+    "disable",
+    "disabled",
+    "enable",
+    "fingerprint",
+    "load_state_dict",
+    "prefetch",
+    "state_dict",
+    "status",
+]
 __version__ = "0.1.0"
 
 
@@ -64,6 +77,42 @@ def fingerprint(source: nn.Module | Tensor | Mapping[str, object] | Iterable[obj
     from samebits._torch.fingerprint import fingerprint_of
 
     return fingerprint_of(source)
+
+
+def prefetch(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], *, threads: int = 4
+) -> Iterator[_Result]:
+    """`map(function, items)` on threads, at most `2 * threads + 1` items ahead of the caller.
+
+    Each item has a random stream of its own, so no result depends on `threads` or on timing.
+    An exception is raised where its result would have come.
+    """
+    from samebits._random import prefetch
+
+    return prefetch.prefetch(function, items, threads)
+
+
+def state_dict() -> dict[str, Any]:
+    """Every random stream and each DataLoader's position, as plain data for a checkpoint."""
+    from samebits._session import loader_positions
+
+    positions = loader_positions("state_dict")
+    from samebits._torch.saved_state import save_state
+
+    return save_state(positions)
+
+
+def load_state_dict(state: Mapping[str, Any]) -> None:
+    """Restores a `state_dict`. The next loop over each loader continues where it was.
+
+    Raises ValueError for a damaged or newer state, and then changes nothing.
+    """
+    from samebits._session import loader_positions
+
+    positions = loader_positions("load_state_dict")
+    from samebits._torch.saved_state import load_state
+
+    load_state(state, positions)
 
 
 def _import_torch() -> None:

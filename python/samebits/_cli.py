@@ -2,12 +2,21 @@
 
 import argparse
 import os
+import shutil
 import signal
 import sys
 from typing import NoReturn
 
 import samebits
-from samebits._settings import JOURNAL_VARIABLE, LEVELS, Settings
+from samebits._settings import (
+    JOURNAL_VARIABLE,
+    LEVELS,
+    SETTINGS_VARIABLE,
+    STREAM_VARIABLE,
+    Settings,
+    starting_variables,
+)
+from samebits._witness import WITNESS_VARIABLE, start_witness
 
 _RUN_HELP = """\
 Runs an unchanged script so that it gives the same bits on every run and machine.
@@ -73,9 +82,13 @@ def _command_for(target: list[str], run: argparse.ArgumentParser) -> list[str]:
     return [sys.executable, *(options[:-1] if options[-1:] == ["-m"] else options), *target]
 
 
-def _become(command: list[str], settings: Settings) -> NoReturn:
-    environment = {"PYTHONHASHSEED": "0", **os.environ, **settings.environment()}
-    environment.pop(JOURNAL_VARIABLE, None)  # a run inside a run has its own verdict
+def _become(command: list[str], settings: Settings, watched: bool) -> NoReturn:
+    environment = dict(os.environ) | starting_variables(os.environ)
+    environment[SETTINGS_VARIABLE] = settings.encoded()
+    for name in (JOURNAL_VARIABLE, STREAM_VARIABLE):  # a run inside a run stands alone
+        environment.pop(name, None)
+    if watched and shutil.which(command[0]):
+        environment[WITNESS_VARIABLE] = start_witness()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # this Python chose to ignore them
         signal.signal(number, signal.SIG_DFL)
     try:
@@ -94,4 +107,4 @@ def main() -> NoReturn:
         settings = Settings(options.seed or 0, options.level, options.strict, origin)
     except ValueError as error:
         run.error(str(error))
-    _become(_command_for(target, run), settings)
+    _become(_command_for(target, run), settings, watched=target[0] == "--")

@@ -6,12 +6,26 @@ import atexit
 import os
 import sys
 
+from samebits._hashing import warn_if_hashing_is_random
+from samebits._listings import sort_listings
 from samebits._patches import Patches
-from samebits._settings import JOURNAL_VARIABLE, Settings
+from samebits._random.generators import patch_generators
+from samebits._random.processes import patch_processes
+from samebits._random.streams import current, root
+from samebits._random.tasks import patch_tasks
+from samebits._settings import (
+    JOURNAL_VARIABLE,
+    SETTINGS_VARIABLE,
+    STREAM_VARIABLE,
+    Settings,
+    starting_variables,
+)
+from samebits._witness import WITNESS_VARIABLE, tell_witness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from samebits._torch.report import Report
+    from samebits._torch.activation import Activation
+    from samebits._torch.positions import Positions
 
 
 class _Session:
@@ -22,23 +36,25 @@ class _Session:
         self.launched = launched
         self.keeps_strict = launched and settings.strict
         self.patches: Patches | None = None  # while enabled
+        self.torch: Activation | None = None
         self._lasting = Patches()
-        self._report: Report | None = None
         self._reporting_process = 0
 
     def switch_on(self) -> None:
         first = self.patches is None
         patches = self.patches = self.patches or Patches()
-        for name, value in self.settings.environment().items():
+        patches.export(SETTINGS_VARIABLE, self.settings.encoded())
+        for name, value in starting_variables(os.environ).items():
             patches.export(name, value)
-        for library in ("random", "numpy.random"):
-            patches.when_imported(library, lambda name=library: self._seed(name))  # type: ignore[misc]
+        if first:
+            for patch in (patch_generators, patch_tasks, patch_processes, sort_listings):
+                patch(patches)
         patches.when_imported("torch", lambda: self._switch_torch_on(patches, first))
 
     def switch_off(self) -> None:
         if self.patches is None:
             return
-        if self.launched and self._report is not None:
+        if self.launched and self.torch is not None:
             from samebits._torch import _native
 
             _native.lower_verdict("samebits.disable", "gave PyTorch its own kernels back")
@@ -50,34 +66,30 @@ class _Session:
         self._lasting.undo()
         atexit.unregister(self._print_report)
 
-    def _seed(self, library: str) -> None:
-        sys.modules[library].seed(self.settings.seed)
-
     def _switch_torch_on(self, patches: Patches, first: bool) -> None:
         try:
-            from samebits._torch.activation import apply_settings, hook
-            from samebits._torch.report import Report
+            from samebits._torch.activation import Activation
 
-            report = self._report or Report()
-            apply_settings(self.settings, report)
+            activation = self.torch or Activation(self._lasting)
+            activation.apply(self.settings)
+            if self.torch is None:
+                self.torch = activation
+                self._reporting_process = 0 if JOURNAL_VARIABLE in os.environ else os.getpid()
+                atexit.register(self._print_report)
+            if first:
+                activation.hook(patches)
         except Exception as cause:
             if not self.launched:
                 raise
             # This is inside the script's `import torch`, whose errors it may catch.
             print(f"samebits: cannot start: {cause}", file=sys.stderr, flush=True)
             os._exit(2)
-        if self._report is None:
-            self._report = report
-            self._reporting_process = 0 if JOURNAL_VARIABLE in os.environ else os.getpid()
-            atexit.register(self._print_report)
-        if first:
-            hook(patches, report, self._lasting)
 
     def _print_report(self) -> None:
         """The first process to use PyTorch speaks for the run, and others only if they trained."""
-        assert self._report is not None
-        if self._reporting_process == os.getpid() or self._report.trained_here():
-            print(self._report.line(), file=sys.stderr)
+        assert self.torch is not None
+        if self._reporting_process == os.getpid() or self.torch.report.trained_here():
+            print(self.torch.report.line(), file=sys.stderr)
 
 
 _session: _Session | None = None
@@ -86,14 +98,21 @@ _session: _Session | None = None
 def start_inherited() -> None:
     global _session
     settings = Settings.inherited()
-    if settings is not None:
-        _session = _Session(settings, launched=True)
-        _session.switch_on()
+    if settings is None:
+        return
+    if WITNESS_VARIABLE in os.environ:
+        tell_witness(os.environ.pop(WITNESS_VARIABLE))
+    if STREAM_VARIABLE in os.environ:
+        root.restart(key=int(os.environ[STREAM_VARIABLE]))
+    else:
+        root.restart(seed=settings.seed)
+    _session = _Session(settings, launched=True)
+    _session.switch_on()
 
 
 def enable(settings: Settings) -> None:
     global _session
-    import torch  # noqa: F401
+    import torch
     from samebits._torch.compilers import forget_fused_scripts
 
     was_on = _session is not None and _session.patches is not None
@@ -101,14 +120,21 @@ def enable(settings: Settings) -> None:
     settings.strict |= session.keeps_strict
     session.settings = settings
     try:
+        root.restart(seed=settings.seed)
         session.switch_on()
     except BaseException:
         if _session is None:
             session.end()
         raise
     _session = session
+    if current() is not root:
+        for library in ("random", "numpy.random"):
+            if library in sys.modules:
+                sys.modules[library].seed(settings.seed)
+        torch.manual_seed(settings.seed)
     if not was_on:
         forget_fused_scripts()
+        warn_if_hashing_is_random()
 
 
 def disable() -> None:
@@ -122,3 +148,11 @@ def disable() -> None:
     else:
         _session.end()
         _session = None
+
+
+def loader_positions(caller: str) -> Positions:
+    import torch  # noqa: F401
+
+    if _session is None or _session.patches is None or _session.torch is None:
+        raise RuntimeError(f"{caller}: samebits is off. Use `samebits run`, or samebits.enable().")
+    return _session.torch.positions

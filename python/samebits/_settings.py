@@ -5,9 +5,15 @@ from __future__ import annotations
 import operator
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
 LEVELS = ("portable", "machine")
 SETTINGS_VARIABLE = "SAMEBITS_SETTINGS"
 JOURNAL_VARIABLE = "SAMEBITS_JOURNAL"
+STREAM_VARIABLE = "SAMEBITS_STREAM"
+HASH_VARIABLE = "PYTHONHASHSEED"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_boot")
 
 
@@ -34,12 +40,22 @@ class Settings:
         seed, level, strict, origin = os.environ[SETTINGS_VARIABLE].split(",", 3)
         return cls(int(seed), level, strict == "strict", origin)
 
-    def environment(self) -> dict[str, str]:
-        """The variables that make a new Python process start with these settings."""
-        strict = "strict" if self.strict else "lenient"
-        paths = os.environ.get("PYTHONPATH", "")
-        others = [path for path in paths.split(os.pathsep) if path != BOOT_FOLDER] if paths else []
-        return {
-            SETTINGS_VARIABLE: f"{self.seed},{self.level},{strict},{self.origin}",
-            "PYTHONPATH": os.pathsep.join([BOOT_FOLDER, *others]),
-        }
+    def encoded(self) -> str:
+        return f"{self.seed},{self.level},{'strict' if self.strict else 'lenient'},{self.origin}"
+
+
+def starting_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """What a Python with this environment also needs, to start samebits and hash repeatably."""
+    paths = environment.get("PYTHONPATH", "")
+    others = [path for path in paths.split(os.pathsep) if path != BOOT_FOLDER] if paths else []
+    hash_seed = environment.get(HASH_VARIABLE, "")
+    return {
+        "PYTHONPATH": os.pathsep.join([BOOT_FOLDER, *others]),
+        HASH_VARIABLE: hash_seed if hash_seed.isdigit() else "0",
+    }
+
+
+def covered_environment(environment: dict[str, str]) -> dict[str, str]:
+    """A child's environment, with what it needs to be a part of this run."""
+    ours = {n: os.environ[n] for n in (SETTINGS_VARIABLE, JOURNAL_VARIABLE) if n in os.environ}
+    return ours | environment | starting_variables(environment)

@@ -1,5 +1,7 @@
 #include "torch/verdict.h"
 
+#include <c10/util/Exception.h>
+
 #include <algorithm>
 #include <cstdio>
 
@@ -63,6 +65,11 @@ Verdict& verdict() {
   // Never destroyed: ops may run while the process exits.
   static auto* const instance = new Verdict;
   return *instance;
+}
+
+void refuse(const Finding& finding) {
+  TORCH_CHECK(false, "samebits: ", finding.op, " ", finding.reason,
+              ", which strict mode refuses: the verdict would fall to ", to_string(finding.level));
 }
 
 std::string printable(std::string text) {

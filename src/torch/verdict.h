@@ -46,6 +46,9 @@ class SAMEBITS_API Verdict {
 
 SAMEBITS_API Verdict& verdict();
 
+// Throws the error of strict mode.
+[[noreturn]] SAMEBITS_API void refuse(const Finding& finding);
+
 // With control characters replaced, so that a user's text cannot drive the terminal.
 std::string printable(std::string text);
 

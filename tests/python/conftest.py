@@ -29,6 +29,18 @@ def lenient():
     samebits.enable()
 
 
+@pytest.fixture
+def only_with_samebits():
+    """Checks that a property fails on stock PyTorch, and then that it holds on samebits."""
+
+    def check(holds):
+        assert not holds()
+        samebits.enable(strict=True)
+        assert holds()
+
+    return check
+
+
 class Project:
     """A user's folder, and their shell."""
 

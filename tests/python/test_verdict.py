@@ -85,6 +85,7 @@ def test_strict_raises_and_changes_nothing():
 
 def test_strict_at_the_machine_level_refuses_only_races(capfd):
     samebits.enable(level="machine", strict=True)
+    capfd.readouterr()
     torch.ones(2).lgamma()
     with pytest.raises(RuntimeError, match="max_unpool2d has no deterministic kernel"):
         unpool()
@@ -145,7 +146,7 @@ def noise():
 
 
 def test_disable_gives_pytorch_back_and_enable_starts_afresh():
-    stock, manual_seed = noise(), torch.manual_seed
+    stock = noise()
     samebits.enable()
     samebits.enable()
     assert noise() != stock
@@ -153,7 +154,6 @@ def test_disable_gives_pytorch_back_and_enable_starts_afresh():
     samebits.disable()
     samebits.disable()
     assert noise() == stock
-    assert torch.manual_seed is manual_seed
     assert (samebits.status().enabled, samebits.status().verdict) == (False, "unverified")
     samebits.enable()
     assert samebits.status().verdict == "portable"
@@ -173,12 +173,6 @@ def test_a_disabled_block_covers_its_own_thread_and_lowers_the_verdict():
         thread.join()
     assert noise() == elsewhere != stock
     assert reported() == {"samebits.disabled": "unverified"}
-
-
-@pytest.mark.usefixtures("lenient")
-def test_a_seed_from_the_operating_system_is_unverified():
-    torch.seed()
-    assert reported() == {"torch.seed": "unverified"}
 
 
 @pytest.mark.parametrize(

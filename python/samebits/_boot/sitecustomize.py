@@ -11,9 +11,11 @@ class _RefuseTorch:
         self._cause = cause
 
     def find_spec(self, name: str, *_: object) -> object:
+        if name != "torch":
+            return None
         from importlib.machinery import PathFinder
 
-        spec = PathFinder.find_spec(name) if name == "torch" else None
+        spec = PathFinder.find_spec(name)
         if spec is not None:
             spec.loader = self  # type: ignore[assignment]
         return spec

@@ -1,25 +1,39 @@
-"""Switches PyTorch over to samebits, and back."""
+"""Switches PyTorch over to samebits."""
 
 from samebits._patches import Patches
+from samebits._random.streams import root
 from samebits._settings import Settings
 from samebits._torch import _native
 from samebits._torch.compilers import switch_off_fusion
+from samebits._torch.generators import patch_generator, seed_root
 from samebits._torch.journal import open_journal
+from samebits._torch.loaders import patch_loaders
 from samebits._torch.location import user_line
 from samebits._torch.new_ops import watch_new_ops
+from samebits._torch.positions import Positions
 from samebits._torch.report import Report
 
 
-def apply_settings(settings: Settings, report: Report) -> None:
-    _native.enable(settings.seed, settings.level, settings.strict)
-    report.note_seed(settings.origin)
+class Activation:
+    """What lasts for as long as one verdict."""
 
+    def __init__(self, lasting: Patches) -> None:
+        self._lasting = lasting
+        self.report = Report()
+        self.positions = Positions()
 
-def hook(patches: Patches, report: Report, run_patches: Patches) -> None:
-    """Follows the first `apply_settings`. The journal lasts as long as `run_patches`."""
-    patches.on_undo(_native.disable)
-    _native.set_locator(user_line)
-    _native.share_verdict(open_journal(run_patches))
-    switch_off_fusion(patches)
-    watch_new_ops(patches)
-    report.follow(patches)
+    def apply(self, settings: Settings) -> None:
+        _native.enable(settings.seed, settings.level, settings.strict)
+        seed_root()
+        self.report.note_seed("from the parent process" if root.seed is None else settings.origin)
+
+    def hook(self, patches: Patches) -> None:
+        """Follows the first `apply`."""
+        patches.on_undo(_native.disable)
+        _native.set_locator(user_line)
+        _native.share_verdict(open_journal(self._lasting))
+        switch_off_fusion(patches)
+        watch_new_ops(patches)
+        self.report.follow(patches)
+        patch_generator(patches, self.report.note_seed)
+        patch_loaders(patches, self.positions)

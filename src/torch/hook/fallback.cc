@@ -52,11 +52,6 @@ class DeterministicMode {
   bool asked_by_caller_;
 };
 
-[[noreturn]] void refuse(const Finding& finding) {
-  TORCH_CHECK(false, "samebits: ", finding.op, " ", finding.reason,
-              ", which strict mode refuses: the verdict would fall to ", to_string(finding.level));
-}
-
 // The outermost fallback of this thread. It learns from PyTorch's warnings which kernels race.
 class Running final : public c10::WarningHandler {
  public:

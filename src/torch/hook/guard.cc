@@ -4,8 +4,10 @@
 
 #include "cpu/ieee_scope.h"
 #include "torch/hook/fallback.h"
+#include "torch/hook/fresh_memory.h"
 #include "torch/hook/own_kernel.h"
 #include "torch/hook/registry.h"
+#include "torch/random_stream.h"
 #include "torch/thread_mode.h"
 #include "torch/verdict.h"
 
@@ -123,6 +125,19 @@ void run_unvouched(const OperatorHandle& op, const Visit& visit, StockKernel sto
   verdict().lower({Level::unverified, "samebits.disabled", "let PyTorch's own kernels compute"});
 }
 
+class OpScope {
+ public:
+  OpScope() { ++depth_; }
+  OpScope(const OpScope&) = delete;
+  OpScope& operator=(const OpScope&) = delete;
+  ~OpScope() { --depth_; }
+
+  bool is_outermost() const { return depth_ == 1; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
 class Guard final : public c10::OperatorKernel {
  public:
   Guard(const OperatorHandle& op, const Treatment& treatment)
@@ -142,9 +157,15 @@ class Guard final : public c10::OperatorKernel {
       op.redispatchBoxed(keys & kBelowGuard, &arguments);
     };
     if (thread_mode() == ThreadMode::unobserved) return stock(*stack);
+    const OpScope op_scope;
+    if (treatment_.leaves_memory_unwritten) {
+      // PyTorch's kernels, and ours, fill what they allocate.
+      return op_scope.is_outermost() ? allocate_zeroed(stock, *stack) : stock(*stack);
+    }
     // Even an exact op may convert a number that it is given.
     const cpu::IeeeScope scope;
     const Visit visit(op, treatment_, keys, *stack);
+    if (treatment_.generator_argument >= 0 && visit.is_dense_cpu()) use_callers_stream(*stack);
     if (visit.is_exact()) return stock(*stack);
     const bool ours = thread_mode() == ThreadMode::normal && treatment_.definition != nullptr;
     if (ours && visit.is_dense_cpu() &&
@@ -156,6 +177,19 @@ class Guard final : public c10::OperatorKernel {
   }
 
  private:
+  void use_callers_stream(Stack& stack) const {
+    c10::IValue& generator =
+        torch::jit::peek(stack, treatment_.generator_argument, treatment_.arguments);
+    if (!generator.isNone() && !is_default(generator.toGenerator())) return;
+    if (auto callers = callers_generator()) generator = std::move(*callers);
+  }
+
+  void allocate_zeroed(StockKernel stock, Stack& stack) const {
+    const std::size_t written = stored_bytes(call_on(treatment_, stack).destination());
+    stock(stack);
+    zero_storage_from(stack.back().toTensor(), written);
+  }
+
   Treatment treatment_;
   bool is_plain_composite_;
   std::optional<c10::SafeKernelFunction> replaced_;

@@ -62,8 +62,7 @@ Registrations guards_for(const OperatorHandle& op) {
       op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) && !has_backend_kernel(op);
   const bool guard_composite =
       treatment.rewrites() || !treatment.is_aten || computes_directly(name);
-  const bool harmless =
-      treatment.is_aten && (is_view(op.schema()) || name.starts_with("aten::empty"));
+  const bool harmless = treatment.is_aten && is_view(op.schema());
   Registrations registrations;
   if (harmless || name.starts_with("samebits::") || (composite && !guard_composite)) {
     return registrations;

@@ -2,6 +2,8 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "torch/hook/fresh_memory.h"
+
 namespace samebits::bridge {
 namespace {
 
@@ -45,6 +47,7 @@ Treatment::Treatment(const c10::OperatorHandle& op) {
   static const auto* const exact_overloads = by_signature(table().exact, true);
   const c10::FunctionSchema& schema = op.schema();
   is_aten = schema.name().starts_with("aten::");
+  leaves_memory_unwritten = bridge::leaves_memory_unwritten(schema.name());
   for (const c10::Argument& argument : schema.arguments()) {
     outs += argument.is_out() ? 1 : 0;
     c10::TypePtr type = argument.real_type();
@@ -52,6 +55,7 @@ Treatment::Treatment(const c10::OperatorHandle& op) {
     if (type->kind() == c10::TypeKind::ScalarTypeType && arguments < 64) {
       dtype_arguments |= std::uint64_t{1} << arguments;
     }
+    if (type->kind() == c10::TypeKind::GeneratorType) generator_argument = arguments;
     ++arguments;
   }
   if (is_in_place_name(schema.name())) form = Form::in_place;

@@ -18,9 +18,11 @@ struct Treatment {
   int arguments = 0;
   int outs = 0;
   std::uint64_t dtype_arguments = 0;  // one bit for each, since a stack holds them as integers
+  int generator_argument = -1;
   const Definition* definition = nullptr;
   Exact exact = Exact::never;
   bool is_aten = false;
+  bool leaves_memory_unwritten = false;
 };
 
 }  // namespace samebits::bridge

@@ -6,7 +6,7 @@
 #include <ATen/ops/dropout.h>
 
 #include "torch/fused.h"
-#include "torch/random_key.h"
+#include "torch/random_stream.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 

@@ -5,26 +5,23 @@
 namespace samebits::bridge {
 
 void add_exact_ops(Table& table) {
-  // Views need no entry: their schemas identify them.
+  // Views need no entry, since their schemas identify them, and nor do `empty` and its kin.
   table.allow(R"(
     _assert_async _assert_scalar _assert_tensor_metadata _chunk_cat _efficientzerotensor
-    _has_same_storage_numel _lazy_clone _linalg_check_errors
-    _local_scalar_dense _new_zeros_with_same_feature_meta
-    _pack_padded_sequence _pin_memory _print _reshape_copy _resize_output _to_copy _unsafe_index
-    _unsafe_view alias_copy as_strided as_strided_copy
-    block_diag cat channel_shuffle clone
-    constant_pad_nd dense_dim detach detach_copy diag_embed diagonal_backward diagonal_copy
-    diagonal_scatter embedding empty empty_like empty_permuted empty_strided expand_copy eye fill
-    flip from_file full full_like gather im2col index index_fill index_select is_pinned
-    is_same_size is_set_to lift lift_fresh_copy masked_fill masked_scatter masked_scatter_backward
-    masked_select narrow_copy native_channel_shuffle new_empty new_empty_strided new_full new_ones
-    new_zeros ones ones_like permute_copy pixel_shuffle pixel_unshuffle record_stream
-    reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d
-    replication_pad2d replication_pad3d resize resize_as roll rot90 scalar_tensor select_backward
-    select_copy select_scatter set slice_backward slice_copy slice_scatter sparse_dim split_copy
-    split_with_sizes_copy squeeze squeeze_copy stack t t_copy take transpose transpose_copy tril
-    tril_indices triu triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes
-    unsqueeze unsqueeze_copy view_copy where zero zeros zeros_like
+    _has_same_storage_numel _lazy_clone _linalg_check_errors _local_scalar_dense
+    _new_zeros_with_same_feature_meta _pack_padded_sequence _pin_memory _print _reshape_copy
+    _resize_output _to_copy _unsafe_index _unsafe_view alias_copy as_strided as_strided_copy
+    block_diag cat channel_shuffle clone constant_pad_nd dense_dim detach detach_copy diag_embed
+    diagonal_backward diagonal_copy diagonal_scatter embedding expand_copy eye fill flip from_file
+    full full_like gather im2col index index_fill index_select is_pinned is_same_size is_set_to lift
+    lift_fresh_copy masked_fill masked_scatter masked_scatter_backward masked_select narrow_copy
+    native_channel_shuffle new_full new_ones new_zeros ones ones_like permute_copy pixel_shuffle
+    pixel_unshuffle record_stream reflection_pad1d reflection_pad2d reflection_pad3d repeat
+    repeat_interleave replication_pad1d replication_pad2d replication_pad3d roll rot90 scalar_tensor
+    select_backward select_copy select_scatter set slice_backward slice_copy slice_scatter
+    sparse_dim split_copy split_with_sizes_copy squeeze squeeze_copy stack t t_copy take transpose
+    transpose_copy tril tril_indices triu triu_indices unbind_copy unfold_copy unsafe_split
+    unsafe_split_with_sizes unsqueeze unsqueeze_copy view_copy where zero zeros zeros_like
 
     profiler::_record_function_enter profiler::_record_function_enter_new
     profiler::_record_function_exit
@@ -57,11 +54,12 @@ void add_exact_ops(Table& table) {
               Exact::for_integers);
 
   table.allow(R"(
-    _euclidean_dist _is_all_true _is_any_true _safe_softmax _trilinear _unsafe_masked_index
-    affine_grid_generator allclose arange bartlett_window binary_cross_entropy_with_logits
-    _native_batch_norm_legit_no_training blackman_window celu deg2rad dist fft_fftfreq fft_rfftfreq hamming_window hann_window isinf
-    linspace logspace logsumexp mv normal normal_functional rad2deg rand rand_like randn randn_like
-    linear log_softmax range softmax soft_margin_loss soft_margin_loss_backward
+    _euclidean_dist _is_all_true _is_any_true _native_batch_norm_legit_no_training _safe_softmax
+    _trilinear _unsafe_masked_index affine_grid_generator allclose arange bartlett_window
+    binary_cross_entropy_with_logits blackman_window celu deg2rad dist fft_fftfreq fft_rfftfreq
+    hamming_window hann_window isinf linear linspace log_softmax logspace logsumexp mv normal
+    normal_functional rad2deg rand rand_like randn randn_like range soft_margin_loss
+    soft_margin_loss_backward softmax
 
     _foreach_abs _foreach_add _foreach_addcdiv _foreach_addcmul _foreach_ceil _foreach_clamp_max
     _foreach_clamp_min _foreach_clone _foreach_copy _foreach_cos _foreach_div _foreach_erf

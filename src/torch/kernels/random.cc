@@ -1,29 +1,19 @@
 // Random fills and dropout. Each call draws one key, once its arguments are known to be good.
 #include "spec/random.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/native_dropout.h>
 
 #include <cfloat>
-#include <mutex>
 #include <numbers>
 
 #include "torch/pointwise.h"
-#include "torch/random_key.h"
+#include "torch/random_stream.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 
 namespace samebits::bridge {
-
-std::uint64_t draw_key(const std::optional<at::Generator>& generator) {
-  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
-      generator, at::detail::getDefaultCPUGenerator());
-  const std::lock_guard lock(source->mutex_);
-  return source->random64();
-}
-
 namespace {
 
 using enum Distribution;

@@ -3,6 +3,7 @@
 
 #include "samebits/samebits.h"
 #include "torch/hook/registry.h"
+#include "torch/random_stream.h"
 #include "torch/summary.h"
 #include "torch/verdict.h"
 #include "torch/weights.h"
@@ -12,11 +13,23 @@ namespace {
 
 namespace py = pybind11;
 
-PyObject* python_locator = nullptr;  // never released: ops may run while Python shuts down
+// Never released: ops may run while Python shuts down.
+PyObject* python_locator = nullptr;
+PyObject* python_stream_finder = nullptr;
+
+// On a thread that Python does not know, waiting for its lock could deadlock.
+bool can_call_python() {
+  return Py_IsInitialized() != 0 && PyGILState_GetThisThreadState() != nullptr;
+}
+
+std::optional<at::Generator> find_stream_in_python() {
+  if (!can_call_python()) return std::nullopt;
+  const py::gil_scoped_acquire lock;
+  return py::handle(python_stream_finder)().cast<at::Generator>();
+}
 
 std::string locate_in_python() {
-  // A thread that Python does not know has no line, and waiting for the lock there could deadlock.
-  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) return "";
+  if (!can_call_python()) return "";
   const py::gil_scoped_acquire lock;
   return py::handle(python_locator)().cast<std::string>();
 }
@@ -46,7 +59,34 @@ struct DisabledScope {
   std::optional<Disabled> scope;
 };
 
+void define_streams(py::module_& module) {
+  py::class_<RandomStream, std::shared_ptr<RandomStream>>(module, "RandomStream")
+      .def(py::init<std::uint64_t>())
+      .def("generator", &RandomStream::generator)
+      .def("enter", [](RandomStream& self, py::handle owner) { self.enter(owner.ptr()); })
+      .def("exit", &RandomStream::exit);
+  module.def("travelling_stream", []() -> py::object {
+    auto* owner = static_cast<PyObject*>(RandomStream::current_owner());
+    return py::reinterpret_borrow<py::object>(owner == nullptr ? Py_None : owner);
+  });
+  module.def("restart_default_stream", restart_default_stream);
+  module.def("set_stream_finder", [](py::object finder) {
+    python_stream_finder = finder.release().ptr();
+    set_stream_finder(find_stream_in_python);
+  });
+  module.def("bytes_of", [](const at::Tensor& contiguous) {
+    return py::bytes(static_cast<const char*>(contiguous.const_data_ptr()), contiguous.nbytes());
+  });
+  // Python refuses to change a class that is written in C.
+  module.def("set_method", [](const py::type& type, const py::str& name, const py::object& method) {
+    auto* raw = reinterpret_cast<PyTypeObject*>(type.ptr());
+    py::handle(raw->tp_dict)[name] = method;
+    PyType_Modified(raw);
+  });
+}
+
 void define(py::module_& module) {
+  define_streams(module);
   module.def("enable", [](std::uint64_t seed, std::string_view level, bool strict) {
     enable({seed, level_named(level), strict});
   });
@@ -61,6 +101,15 @@ void define(py::module_& module) {
   });
   module.def("lower_verdict", [](std::string what, std::string reason) {
     verdict().lower({Level::unverified, std::move(what), std::move(reason)});
+  });
+  module.def("report", [](std::string_view level, std::string what, std::string reason) {
+    Finding finding{level_named(level), std::move(what), std::move(reason)};
+    try {
+      if (verdict().refuses(finding.level)) refuse(finding);
+    } catch (const c10::Error& error) {
+      throw std::runtime_error(error.what_without_backtrace());
+    }
+    verdict().lower(std::move(finding));
   });
   module.def("summary", [](const std::string& seed_origin, const std::string& weights) {
     return summary(status(), seed_origin, weights);

@@ -1,0 +1,72 @@
+"""Sorts directory listings. `os.walk`, `glob` and `pathlib` get theirs from these two functions."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from samebits._patches import Patches
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+class _SortedEntries:
+    """Stands in for the iterator that os.scandir returns."""
+
+    def __init__(self, entries: Any) -> None:
+        with entries:
+            self._rest = iter(sorted(entries, key=lambda entry: os.fsencode(entry.name)))
+
+    def __iter__(self) -> _SortedEntries:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._rest)
+
+    def __enter__(self) -> _SortedEntries:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._rest = iter(())
+
+
+class _Sorted:
+    """Not a function, which would become a method where a class holds it, unlike a built-in."""
+
+    def __init__(self, listing: Callable[..., Any], order: Callable[[Any], Any]) -> None:
+        self._parts = listing, order
+        self.__name__ = self.__qualname__ = listing.__name__
+        self.__doc__ = listing.__doc__
+        self.__module__ = "os"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        listing, order = self._parts
+        return order(listing(*args, **kwargs))
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def sort_listings(patches: Patches) -> None:
+    pairs = [
+        (os.listdir, _Sorted(os.listdir, lambda names: sorted(names, key=os.fsencode))),
+        (os.scandir, _Sorted(os.scandir, _SortedEntries)),
+    ]
+    for stock, ours in pairs:
+        # shutil.rmtree guards against symlink attacks only if this set has the function.
+        if stock in os.supports_fd:
+            os.supports_fd.add(ours)
+            patches.on_undo(lambda ours=ours: os.supports_fd.discard(ours))  # type: ignore[misc]
+    patches.rebind(pairs, [os], spare=sys.modules["posix"])
+    # Python 3.10 and 3.13 keep the functions in classes of their own.
+    for module, name in (("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber")):
+        holder = getattr(sys.modules.get(module), name, object)
+        for stock, ours in pairs:
+            if getattr(holder, stock.__name__, None) is stock:
+                patches.replace(holder, stock.__name__, ours)

@@ -1,0 +1,1 @@
+"""Gives each thread, task, sample and process random numbers of its own. Needs no PyTorch."""

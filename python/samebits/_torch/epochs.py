@@ -1,0 +1,106 @@
+"""One pass over a loader: its keys, its indices, and how to replay its start."""
+
+import contextlib
+import itertools
+import json
+import os
+from collections.abc import Callable, Iterator, Sized
+from typing import Any
+
+import torch.distributed as dist
+from torch.utils.data import BatchSampler, IterableDataset, RandomSampler
+
+import torch
+from samebits._random.streams import Stream, current, key_of
+from samebits._torch.fetching import Request
+from samebits._torch.stream_states import (
+    State,
+    restore_generators,
+    save_generators,
+    save_stream,
+    stream_from,
+)
+
+
+def generators_of(loader: Any) -> list[torch.Generator]:
+    """Those that the script gave to the loader or its sampler."""
+    owners = (loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None))
+    found = (getattr(owner, "generator", None) for owner in owners)
+    own = {id(g): g for g in found if isinstance(g, torch.Generator)}
+    own.pop(id(torch.default_generator), None)
+    return list(own.values())
+
+
+class Epoch:
+    def __init__(self, loader: Any, draw_seed: Callable[[], int], saved: State | None) -> None:
+        """Starts on the caller's stream as PyTorch does, or else replays the saved start aside."""
+        self._batched = loader._auto_collation
+        self._position = 0
+        self.finished = False
+        self.batches = 0  # that the script has received
+        self.to_reread = 0  # an iterable dataset cannot skip
+        generators = generators_of(loader)
+        with contextlib.ExitStack() as replaying:
+            if saved is None:
+                self._start = {"stream": save_stream(current()), "own": save_generators(generators)}
+            else:
+                self._start = saved["start"]
+                replaying.callback(restore_generators, generators, save_generators(generators))
+                restore_generators(generators, self._start["own"])
+                replaying.enter_context(stream_from(self._start["stream"]))
+            seed = draw_seed()
+            self._rest = iter(loader._index_sampler)
+            # Workers would read ahead now and a single process later, so always do it now.
+            head = list(itertools.islice(self._rest, None if _must_shuffle_at_once(loader) else 1))
+        self._rest = itertools.chain(head, self._rest)
+        self._order = key_of(json.dumps(head[:1], default=_as_plain_data, skipkeys=True))
+        self._sample_key = key_of("epoch", seed, _rank())
+        # Ranks may rely on shuffling alike, and then sharding.
+        self._sampler_stream = Stream(key_of("sampler", seed))
+        if saved is not None:
+            self._skip(loader, saved)
+
+    def __iter__(self) -> Iterator[Request]:
+        return self
+
+    def __next__(self) -> Request:
+        with self._sampler_stream:
+            indices = next(self._rest)
+            if self._batched and not isinstance(indices, Sized):
+                indices = list(indices)
+        request = Request(indices, self._sample_key, self._position)
+        self._position += len(indices) if self._batched else 1
+        return request
+
+    def save(self) -> State:
+        return {"start": self._start, "order": self._order, "batches": self.batches}
+
+    def _skip(self, loader: Any, saved: State) -> None:
+        if saved["order"] != self._order:
+            raise RuntimeError(
+                "samebits: cannot resume this loader, since its sampler gives another order than "
+                "before. Restore the sampler first: call set_epoch, or load its own generator."
+            )
+        if isinstance(loader.dataset, IterableDataset):
+            self.to_reread = saved["batches"]
+        else:
+            self.batches = sum(1 for _ in itertools.islice(self, saved["batches"]))
+
+
+def _must_shuffle_at_once(loader: Any) -> bool:
+    """RandomSampler draws again as it ends. Workers get there early, even if the script breaks."""
+    sampler = loader._index_sampler
+    sampler = sampler.sampler if type(sampler) is BatchSampler else sampler
+    if type(sampler) is not RandomSampler or sampler.generator is None:
+        return False
+    return len(sampler) <= max(len(sampler.data_source), 2**20)
+
+
+def _as_plain_data(value: Any) -> object:
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
+
+
+def _rank() -> str:
+    if dist.is_available() and dist.is_initialized():
+        return str(dist.get_rank())
+    return os.environ.get("RANK", "0")

@@ -1,0 +1,79 @@
+"""Points PyTorch's default generator at the caller's stream."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from samebits._patches import Patches
+from samebits._random.generators import new_generator_key
+from samebits._random.streams import Stream, current, root
+from samebits._torch import _native
+from samebits._torch.location import user_line
+
+_STOCK: dict[str, Any] = dict(vars(torch.Generator))
+_ACCESSORS = ("get_state", "set_state", "initial_seed", "clone_state", "__reduce__")
+
+
+def generator_of(stream: Stream) -> torch.Generator:
+    if stream is root:
+        return torch.default_generator
+    generator: torch.Generator = (stream.torch or stream.make_torch()).generator()
+    return generator
+
+
+def read_state(generator: torch.Generator) -> bytes:
+    """Of this very generator, even the default one."""
+    return _native.bytes_of(_STOCK["get_state"](generator))
+
+
+def write_state(generator: torch.Generator, state: bytes) -> None:
+    _STOCK["set_state"](generator, torch.frombuffer(bytearray(state), dtype=torch.uint8))
+
+
+def seed_root() -> None:
+    if root.seed is None:
+        _native.restart_default_stream(root.birth)
+    else:
+        _STOCK["manual_seed"](torch.default_generator, root.seed)
+
+
+def patch_generator(patches: Patches, note_seed: Callable[[str], None]) -> None:
+    """`torch.manual_seed`, `get_rng_state`, `fork_rng` and the like all end in these methods."""
+    Stream.torch_state = _native.RandomStream
+    Stream.travelling = _native.travelling_stream
+    if Stream.entered_without_torch:
+        _native.set_stream_finder(lambda: generator_of(current()))
+
+    def seed_and_note() -> None:
+        seed_root()
+        note_seed("from the parent process")
+
+    patches.replace(root, "seed_torch", seed_and_note)
+
+    def callers(generator: torch.Generator) -> torch.Generator:
+        return generator_of(current()) if generator is torch.default_generator else generator
+
+    def redirected(name: str) -> Callable[..., Any]:
+        return lambda generator, *args: _STOCK[name](callers(generator), *args)
+
+    def manual_seed(generator: torch.Generator, seed: int) -> torch.Generator:
+        _STOCK["manual_seed"](callers(generator), seed)
+        if generator is torch.default_generator:
+            current().follow_seed(int(seed))
+            if current() is root:
+                note_seed(f"torch.manual_seed at {user_line()}")
+        return generator
+
+    def seed(generator: torch.Generator) -> int:
+        key = new_generator_key()
+        _STOCK["manual_seed"](callers(generator), key)
+        if generator is torch.default_generator and current() is root:
+            note_seed(f"derived for torch.seed at {user_line()}")
+        return key
+
+    methods = {name: redirected(name) for name in _ACCESSORS}
+    methods.update(manual_seed=manual_seed, seed=seed)
+    for name, method in methods.items():
+        _native.set_method(torch.Generator, name, functools.wraps(_STOCK[name])(method))
+        patches.on_undo(functools.partial(_native.set_method, torch.Generator, name, _STOCK[name]))

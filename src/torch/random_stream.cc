@@ -1,0 +1,90 @@
+#include "torch/random_stream.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include "trace/digest.h"
+
+namespace samebits::bridge {
+namespace {
+
+// PyTorch has a fixed list of slots, and leaves this one unused outside its own tests.
+c10::DebugInfoKind slot() { return c10::DebugInfoKind::TEST_INFO_2; }
+
+std::atomic<int> current_generation = 0;
+std::atomic<StreamFinder> stream_finder = nullptr;
+
+// PyTorch's own seeding keeps only 32 bits, too few to tell millions of streams apart.
+void seed_with_key(const at::Generator& generator, std::uint64_t key) {
+  at::mt19937_data_pod data{.seed_ = key, .left_ = 1, .seeded_ = true, .next_ = 0};
+  for (std::size_t i = 0; i < data.state_.size(); i += 2) {
+    const std::uint64_t words = trace::combine(key, i);
+    data.state_[i] = static_cast<std::uint32_t>(words);
+    data.state_[i + 1] = static_cast<std::uint32_t>(words >> 32);
+  }
+  auto* impl = generator.get<at::CPUGeneratorImpl>();
+  at::mt19937 engine = impl->engine();
+  engine.set_data(data);
+  impl->set_engine(engine);
+  impl->set_next_float_normal_sample({});
+  impl->set_next_double_normal_sample({});
+}
+
+}  // namespace
+
+at::Generator RandomStream::generator() {
+  const std::lock_guard lock(mutex_);
+  if (!generator_.defined()) {
+    generator_ = at::detail::createCPUGenerator();
+    seed_with_key(generator_, key_);
+  }
+  return generator_;
+}
+
+void RandomStream::enter(void* owner) {
+  owner_ = owner;
+  generation_ = current_generation;
+  scope_.emplace(slot(), shared_from_this());
+}
+
+bool RandomStream::exit() {
+  scope_.reset();
+  return owner_.exchange(nullptr) != nullptr;
+}
+
+RandomStream* RandomStream::current() {
+  auto* stream = static_cast<RandomStream*>(c10::ThreadLocalDebugInfo::get(slot()));
+  return stream != nullptr && stream->generation_ == current_generation ? stream : nullptr;
+}
+
+void* RandomStream::current_owner() {
+  const RandomStream* stream = current();
+  return stream == nullptr ? nullptr : stream->owner_.load();
+}
+
+void restart_default_stream(std::uint64_t key) {
+  ++current_generation;
+  seed_with_key(at::detail::getDefaultCPUGenerator(), key);
+}
+
+void set_stream_finder(StreamFinder finder) { stream_finder = finder; }
+
+std::optional<at::Generator> callers_generator() {
+  if (RandomStream* stream = RandomStream::current()) return stream->generator();
+  const StreamFinder find = stream_finder;
+  return find == nullptr ? std::nullopt : find();
+}
+
+bool is_default(const std::optional<at::Generator>& generator) {
+  return !generator.has_value() || !generator->defined() ||
+         *generator == at::detail::getDefaultCPUGenerator();
+}
+
+std::uint64_t draw_key(std::optional<at::Generator> generator) {
+  if (is_default(generator)) generator = callers_generator();
+  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
+      generator, at::detail::getDefaultCPUGenerator());
+  const std::lock_guard lock(source->mutex_);
+  return source->random64();
+}
+
+}  // namespace samebits::bridge
