@@ -29,7 +29,7 @@ test-cpp: test-tools
 	$(call run_cpp_tests,core)
 
 test-python: install
-	$(VENV)/bin/python -m pytest --quiet $(TESTS)
+	$(VENV)/bin/python -m pytest --quiet -n $(JOBS) $(TESTS)
 
 test-sanitize: test-tools
 	export SAMEBITS_TEST_PERCENT=30; $(call run_cpp_tests,sanitize)
@@ -44,6 +44,7 @@ test-oldest:
 test-slow: test-cpp install
 	$(VENV)/bin/python -m pytest --quiet -m slow
 	SAMEBITS_TEST_PERCENT=1000 build/core/tests/cpp/core_tests --gtest_brief=1
+	build/core/tests/cpp/core_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED*'
 	SAMEBITS_TEST_ALL_INPUTS=1 build/core/tests/cpp/ulp_tests --gtest_brief=1
 
 bench: install

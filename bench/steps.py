@@ -8,11 +8,14 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 from workloads import WORKLOADS
 
 import torch
+
+SAMEBITS = ["-m", "samebits", "run", "--strict"]
 
 
 def measure(name: str) -> None:
@@ -29,9 +32,17 @@ def measure(name: str) -> None:
     print(statistics.median(seconds[4:]), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
+def compare(name: str, pairs: int, ours: list[str], base: list[str]) -> str:
+    runs = [(run(name, *ours), run(name, *base)) for _ in range(pairs)]
+    step, memory = ([a[i] / b[i] for a, b in runs] for i in (0, 1))
+    spread = f"({min(step):.2f} to {max(step):.2f})"
+    return f"time {statistics.median(step):.2f} {spread}, memory {statistics.median(memory):.2f}"
+
+
 def run(name: str, *launcher: str) -> list[float]:
     command = [sys.executable, *launcher, __file__, "--measure", name]
-    done = subprocess.run(command, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(done.stderr)
     return [float(word) for word in done.stdout.split()]
@@ -41,6 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--recording", action="store_true", help="recording over plain samebits")
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in WORKLOADS]:
@@ -48,12 +60,14 @@ def main() -> None:
     if options.measure:
         return measure(options.measure)
     for name in options.names or WORKLOADS:
-        pairs = [
-            (run(name, "-m", "samebits", "run", "--strict"), run(name))
-            for _ in range(options.pairs)
-        ]
-        step, memory = (statistics.median(a[i] / b[i] for a, b in pairs) for i in (0, 1))
-        print(f"{name}: time {step:.2f}, memory {memory:.2f}", flush=True)
+        if not options.recording:
+            print(f"{name}: {compare(name, options.pairs, SAMEBITS, [])}", flush=True)
+            continue
+        for form, flags in (("full", []), ("light", ["--light"])):
+            recording = [*SAMEBITS, "--record", "recording", *flags]
+            print(
+                f"{name}, {form}: {compare(name, options.pairs, recording, SAMEBITS)}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Trains a dilated TCN on scikit-learn's digits, each read as a sequence of eight rows.
 
-This is plain PyTorch, seeded as usual. Try `samebits run examples/train_digits.py`.
+This is plain PyTorch, seeded as usual. Try `samebits run examples/train_digits.py [SEED]`.
 """
 
 import hashlib
+import sys
 import time
 
 from sklearn.datasets import load_digits
@@ -30,7 +31,7 @@ def build_model(width: int = 48) -> nn.Module:
 
 
 def main() -> None:
-    torch.manual_seed(0)
+    torch.manual_seed(int(sys.argv[1]) if len(sys.argv) > 1 else 0)
     digits = load_digits()
     images = torch.tensor(digits.images, dtype=torch.float32).transpose(1, 2) / 16
     labels = torch.tensor(digits.target)

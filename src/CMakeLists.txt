@@ -2,6 +2,7 @@
 file(GLOB core_sources CONFIGURE_DEPENDS cpu/*.cc ops/*.cc trace/*.cc)
 add_library(samebits_core STATIC ${core_sources})
 target_include_directories(samebits_core PUBLIC .)
+target_link_libraries(samebits_core PUBLIC pthread)
 
 file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cc)
 function(add_instruction_set name)

@@ -13,20 +13,19 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class _SortedEntries:
+class Entries:
     """Stands in for the iterator that os.scandir returns."""
 
-    def __init__(self, entries: Any) -> None:
-        with entries:
-            self._rest = iter(sorted(entries, key=lambda entry: os.fsencode(entry.name)))
+    def __init__(self, entries: list[Any]) -> None:
+        self._rest = iter(entries)
 
-    def __iter__(self) -> _SortedEntries:
+    def __iter__(self) -> Entries:
         return self
 
     def __next__(self) -> Any:
         return next(self._rest)
 
-    def __enter__(self) -> _SortedEntries:
+    def __enter__(self) -> Entries:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -36,7 +35,7 @@ class _SortedEntries:
         self._rest = iter(())
 
 
-class _Sorted:
+class _Listing:
     """Not a function, which would become a method where a class holds it, unlike a built-in."""
 
     def __init__(self, listing: Callable[..., Any], order: Callable[[Any], Any]) -> None:
@@ -53,11 +52,20 @@ class _Sorted:
         return self.__name__
 
 
+def _sorted_entries(entries: Any) -> Entries:
+    with entries:
+        return Entries(sorted(entries, key=lambda entry: os.fsencode(entry.name)))
+
+
 def sort_listings(patches: Patches) -> None:
-    pairs = [
-        (os.listdir, _Sorted(os.listdir, lambda names: sorted(names, key=os.fsencode))),
-        (os.scandir, _Sorted(os.scandir, _SortedEntries)),
-    ]
+    replace_listings(patches, lambda names: sorted(names, key=os.fsencode), _sorted_entries)
+
+
+def replace_listings(
+    patches: Patches, names: Callable[[Any], Any], entries: Callable[[Any], Any]
+) -> None:
+    """Passes the results of os.listdir and os.scandir through the two functions."""
+    pairs = [(os.listdir, _Listing(os.listdir, names)), (os.scandir, _Listing(os.scandir, entries))]
     for stock, ours in pairs:
         # shutil.rmtree guards against symlink attacks only if this set has the function.
         if stock in os.supports_fd:

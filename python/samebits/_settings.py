@@ -13,6 +13,7 @@ LEVELS = ("portable", "machine")
 SETTINGS_VARIABLE = "SAMEBITS_SETTINGS"
 JOURNAL_VARIABLE = "SAMEBITS_JOURNAL"
 STREAM_VARIABLE = "SAMEBITS_STREAM"
+WATCH_VARIABLE = "SAMEBITS_WATCH"
 HASH_VARIABLE = "PYTHONHASHSEED"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_boot")
 
@@ -57,5 +58,15 @@ def starting_variables(environment: Mapping[str, str]) -> dict[str, str]:
 
 def covered_environment(environment: dict[str, str]) -> dict[str, str]:
     """A child's environment, with what it needs to be a part of this run."""
-    ours = {n: os.environ[n] for n in (SETTINGS_VARIABLE, JOURNAL_VARIABLE) if n in os.environ}
+    shared = (SETTINGS_VARIABLE, JOURNAL_VARIABLE, WATCH_VARIABLE)
+    ours = {name: os.environ[name] for name in shared if name in os.environ}
     return ours | environment | starting_variables(environment)
+
+
+def fresh_environment(settings: Settings | None) -> dict[str, str]:
+    """For a run that stands alone, even inside another. No settings means stock PyTorch."""
+    inherited = (SETTINGS_VARIABLE, JOURNAL_VARIABLE, STREAM_VARIABLE, WATCH_VARIABLE)
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    if settings is not None:
+        environment[SETTINGS_VARIABLE] = settings.encoded()
+    return environment | starting_variables(environment)

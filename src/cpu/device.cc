@@ -39,6 +39,7 @@ class CpuDevice final : public Device {
   void run(const AttentionGradientArgs& args) const override { cpu::run(machine_, args); }
   void run(const CellArgs& args) const override { cpu::run(machine_, args); }
   void run(const RandomArgs& args) const override { cpu::run(machine_, args); }
+  void run(const DigestArgs& args) const override { cpu::run(machine_, args); }
 
  private:
   Machine machine_;

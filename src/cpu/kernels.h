@@ -29,5 +29,6 @@ void run(const Machine& machine, const AttentionArgs& args);
 void run(const Machine& machine, const AttentionGradientArgs& args);
 void run(const Machine& machine, const CellArgs& args);
 void run(const Machine& machine, const RandomArgs& args);
+void run(const Machine& machine, const DigestArgs& args);
 
 }  // namespace samebits::cpu

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "spec/cells.h"
+#include "spec/digest.h"
 #include "spec/random.h"
 #include "spec/reduce.h"
 #include "spec/softmax.h"
@@ -98,6 +99,9 @@ struct Simd {
   void (*cell_row)(const CellArgs& args, int64_t row);
   // Elements [first, first + count) of a uniform or normal fill.
   void (*random)(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
+  // Adjacent 32-bit words, whose phases lie `step` apart.
+  DigestSums (*digest_run)(const void* words, int64_t count, bool floats, uint32_t phase,
+                           uint32_t step);
 };
 
 }  // namespace samebits::cpu

@@ -70,7 +70,8 @@ void measure(const Device& device, const Norm& norm, double epsilon,
   };
   if (running.mean != nullptr) update(running.mean, statistic(norm, norm.mean), 1);
   if (running.variance != nullptr) update(running.variance, squares, terms(norm) - 1);
-  map(device, Function::inverse_deviation, squares, {squares, terms(norm), epsilon});
+  // Its error is shared by a whole line, so it is worth rounding only once.
+  map(device, Function::inverse_deviation, squares, {squares, terms(norm), epsilon}, Type::float64);
 }
 
 void normalize(const Device& device, const Norm& norm, const float* bias, const Output& out) {

@@ -9,11 +9,11 @@
 
 namespace samebits::ops {
 
-// out = function(inputs...), with broadcasting. Computes in float64 only for a float64 output.
+// out = function(inputs...), with broadcasting. A float64 output is always computed in float64.
 inline void map(const Device& device, Function function, const Operand& out,
-                std::initializer_list<Operand> inputs) {
+                std::initializer_list<Operand> inputs, Type compute = Type::float32) {
   assert(static_cast<int>(inputs.size()) == arity(function));
-  MapArgs args{function, out.type == Type::float64 ? Type::float64 : Type::float32, out, {}};
+  MapArgs args{function, out.type == Type::float64 ? Type::float64 : compute, out, {}};
   Operand* next = args.in;
   for (const Operand& input : inputs) {
     *next = input;

@@ -12,6 +12,7 @@ struct AttentionArgs;
 struct AttentionGradientArgs;
 struct CellArgs;
 struct ConvolutionArgs;
+struct DigestArgs;
 struct MapArgs;
 struct MatmulArgs;
 struct RandomArgs;
@@ -49,6 +50,7 @@ class Device {
   virtual void run(const AttentionGradientArgs& args) const = 0;
   virtual void run(const CellArgs& args) const = 0;
   virtual void run(const RandomArgs& args) const = 0;
+  virtual void run(const DigestArgs& args) const = 0;
 };
 
 // A contiguous temporary in a device's memory, uninitialised.

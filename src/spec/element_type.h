@@ -56,6 +56,21 @@ auto visit_type(Type type, Visitor visitor) {
   __builtin_unreachable();
 }
 
+inline int bytes_of(Type type) {
+  return visit_type(type, [](auto stored) { return static_cast<int>(sizeof(stored)); });
+}
+
+// Zero for an integer type.
+inline uint64_t infinity_bits(Type type) {
+  switch (type) {
+    case Type::float16: return 0x7c00;
+    case Type::bfloat16: return 0x7f80;
+    case Type::float32: return 0x7f800000;
+    case Type::float64: return 0x7ff0000000000000;
+    default: return 0;
+  }
+}
+
 namespace spec {
 
 SAMEBITS_INLINE float from_float16(Float16 x) {

@@ -9,7 +9,7 @@ endif()
 include("${PROJECT_SOURCE_DIR}/cmake/samebitsTorch.cmake")
 samebits_import_torch("${SAMEBITS_TORCH_ROOT}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc hook/*.cc kernels/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc hook/*.cc kernels/*.cc watch/*.cc)
 add_library(samebits SHARED ${sources})
 target_include_directories(samebits PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:include>)
@@ -37,13 +37,24 @@ add_executable(libtorch_example EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/examples
 target_link_libraries(libtorch_example PRIVATE samebits)
 
 if(SAMEBITS_PYTHON)
-  Python_add_library(_native MODULE WITH_SOABI python/module.cc)
-  target_include_directories(_native PRIVATE ..)
+  Python_add_library(_native MODULE WITH_SOABI python/module.cc python/watching.cc)
   target_compile_definitions(_native PRIVATE AT_PER_OPERATOR_HEADERS)
   target_compile_options(_native PRIVATE -O1)
-  target_link_libraries(_native PRIVATE samebits "${SAMEBITS_TORCH_ROOT}/lib/libtorch_python.so")
+  target_link_libraries(_native PRIVATE samebits samebits_core
+                        "${SAMEBITS_TORCH_ROOT}/lib/libtorch_python.so")
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/../lib:$ORIGIN/../../torch/lib")
   install(TARGETS _native LIBRARY DESTINATION _torch)
+
+  # It takes only pybind11's headers from PyTorch.
+  Python_add_library(_trace MODULE WITH_SOABI ../trace/python/module.cc)
+  target_include_directories(_trace SYSTEM PRIVATE "${SAMEBITS_TORCH_ROOT}/include")
+  target_compile_options(_trace PRIVATE -O1)
+  target_link_libraries(_trace PRIVATE samebits_core)
+  install(TARGETS _trace LIBRARY DESTINATION _tools)
+
+  Python_add_library(_twister MODULE WITH_SOABI ../trace/python/twister.cc)
+  target_link_libraries(_twister PRIVATE samebits_core)
+  install(TARGETS _twister LIBRARY DESTINATION _random)
 
   # Python compares this with the running PyTorch before it loads any of our code.
   file(STRINGS "${SAMEBITS_TORCH_ROOT}/version.py" torch_version REGEX "^__version__ *[:=]")

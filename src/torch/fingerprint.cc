@@ -3,22 +3,13 @@
 #include <ATen/ops/view_as_real.h>
 
 #include "samebits/samebits.h"
+#include "torch/tensors.h"
 #include "torch/thread_mode.h"
 #include "trace/digest.h"
 
 namespace samebits {
 namespace bridge {
 namespace {
-
-uint64_t infinity_bits(at::ScalarType type) {
-  switch (type) {
-    case at::kHalf: return 0x7c00;
-    case at::kBFloat16: return 0x7f80;
-    case at::kFloat: return 0x7f800000;
-    case at::kDouble: return 0x7ff0000000000000;
-    default: return 0;
-  }
-}
 
 uint64_t digest_values(const at::Tensor& tensor) {
   if (tensor.is_quantized()) return digest_values(tensor.dequantize());

@@ -2,7 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 
-#include "trace/digest.h"
+#include "trace/twister.h"
 
 namespace samebits::bridge {
 namespace {
@@ -16,11 +16,7 @@ std::atomic<StreamFinder> stream_finder = nullptr;
 // PyTorch's own seeding keeps only 32 bits, too few to tell millions of streams apart.
 void seed_with_key(const at::Generator& generator, std::uint64_t key) {
   at::mt19937_data_pod data{.seed_ = key, .left_ = 1, .seeded_ = true, .next_ = 0};
-  for (std::size_t i = 0; i < data.state_.size(); i += 2) {
-    const std::uint64_t words = trace::combine(key, i);
-    data.state_[i] = static_cast<std::uint32_t>(words);
-    data.state_[i + 1] = static_cast<std::uint32_t>(words >> 32);
-  }
+  trace::fill_twister(data.state_.data(), key);
   auto* impl = generator.get<at::CPUGeneratorImpl>();
   at::mt19937 engine = impl->engine();
   engine.set_data(data);
@@ -33,11 +29,15 @@ void seed_with_key(const at::Generator& generator, std::uint64_t key) {
 
 at::Generator RandomStream::generator() {
   const std::lock_guard lock(mutex_);
-  if (!generator_.defined()) {
-    generator_ = at::detail::createCPUGenerator();
-    seed_with_key(generator_, key_);
-  }
+  if (!generator_.defined()) generator_ = at::detail::createCPUGenerator();
+  if (!std::exchange(seeded_, true)) seed_with_key(generator_, key_);
   return generator_;
+}
+
+void RandomStream::become(std::uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  key_ = key;
+  seeded_ = false;
 }
 
 void RandomStream::enter(void* owner) {

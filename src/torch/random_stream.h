@@ -19,6 +19,8 @@ class SAMEBITS_API RandomStream final : public c10::DebugInfoBase,
 
   // Seeded on first use.
   at::Generator generator();
+  // Starts again with another key.
+  void become(std::uint64_t key);
 
   // One thread at a time. `owner` is the caller's handle on this stream, until `exit`.
   void enter(void* owner);
@@ -33,6 +35,7 @@ class SAMEBITS_API RandomStream final : public c10::DebugInfoBase,
   static RandomStream* current();
 
   std::uint64_t key_;
+  bool seeded_ = false;
   std::mutex mutex_;
   at::Generator generator_;
   std::optional<c10::DebugInfoGuard> scope_;

@@ -42,6 +42,12 @@ std::string_view select_isa() {
   return selected = isa.name;
 }
 
+std::vector<std::string_view> isa_names() {
+  std::vector<std::string_view> names;
+  for (const cpu::Isa& isa : cpu::available_isas()) names.push_back(isa.name);
+  return names;
+}
+
 Type type_of(at::ScalarType type) {
   switch (type) {
     case at::kBool: return Type::boolean;
@@ -56,6 +62,12 @@ Type type_of(at::ScalarType type) {
     case at::kDouble: return Type::float64;
     default: throw Declined{};
   }
+}
+
+uint64_t infinity_bits(at::ScalarType type) {
+  return at::isFloatingType(type) && at::elementSize(type) > 1
+             ? samebits::infinity_bits(type_of(type))
+             : 0;
 }
 
 Layout layout_of(const Tensor& tensor) {

@@ -1,6 +1,7 @@
 // Between PyTorch's tensors and the core's views.
 #pragma once
 
+#include "samebits/samebits.h"
 #include "spec/device.h"
 #include "spec/element_type.h"
 #include "torch/call.h"
@@ -13,8 +14,14 @@ const Device& device();
 // Chooses the instruction set by SAMEBITS_ISA, and returns its name.
 std::string_view select_isa();
 
+// Those that this CPU runs, fastest first.
+SAMEBITS_API std::vector<std::string_view> isa_names();
+
 // Declines a type that the core lacks.
 Type type_of(at::ScalarType type);
+
+// Zero for all but the four usual floating-point types.
+uint64_t infinity_bits(at::ScalarType type);
 
 // Declines too many dimensions.
 Layout layout_of(const Tensor& tensor);

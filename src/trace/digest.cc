@@ -1,29 +1,21 @@
 #include "trace/digest.h"
 
+#include <bit>
 #include <cinttypes>
 #include <cstdio>
+
+#include "spec/digest.h"
 
 namespace samebits::trace {
 namespace {
 
-constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-
-// SplitMix64's finaliser, a bijection.
-uint64_t mix(uint64_t x) {
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27) * 0x94d049bb133111eb;
-  return x ^ x >> 31;
-}
-
 template <class Bits>
 uint64_t digest_as(const Elements& elements) {
-  constexpr uint64_t kMagnitude = static_cast<Bits>(-1) >> 1;
-  const uint64_t largest_number = elements.infinity_bits == 0 ? kMagnitude : elements.infinity_bits;
   uint64_t sum = 0;
   for (int64_t i = 0; i < elements.count; ++i) {
     Bits bits = 0;
     std::memcpy(&bits, static_cast<const char*>(elements.data) + i * sizeof(Bits), sizeof(Bits));
-    const uint64_t value = (bits & kMagnitude) > largest_number ? kMagnitude : bits;
+    const uint64_t value = spec::canonical_bits(bits, elements.infinity_bits);
     sum += mix(mix((i + 1) * kGoldenRatio) ^ value);
   }
   return sum;
@@ -40,7 +32,20 @@ uint64_t digest_elements(const Elements& elements) {
   }
 }
 
-uint64_t combine(uint64_t digest, uint64_t next) { return mix(mix(digest + kGoldenRatio) ^ next); }
+uint64_t digest_bytes(std::string_view bytes) {
+  uint64_t digest = bytes.size();
+  for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), sizeof(uint64_t)))) {
+    uint64_t word = 0;
+    if (bytes.size() >= sizeof(word)) {
+      std::memcpy(&word, bytes.data(), sizeof(word));
+    } else {
+      for (std::size_t i = 0; i < bytes.size(); ++i)
+        word |= uint64_t{static_cast<std::uint8_t>(bytes[i])} << 8 * i;
+    }
+    digest = std::rotl((digest ^ word) * kGoldenRatio, 29);
+  }
+  return mix(digest);
+}
 
 std::string to_hex(uint64_t digest) {
   char text[17];

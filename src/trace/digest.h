@@ -2,10 +2,20 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "spec/scalar.h"
 
 namespace samebits::trace {
+
+inline constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+// SplitMix64's finaliser, a bijection.
+inline uint64_t mix(uint64_t x) {
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27) * 0x94d049bb133111eb;
+  return x ^ x >> 31;
+}
 
 // Contiguous elements in host memory.
 struct Elements {
@@ -20,7 +30,11 @@ struct Elements {
 uint64_t digest_elements(const Elements& elements);
 
 // Folds `next` into a digest of a sequence.
-uint64_t combine(uint64_t digest, uint64_t next);
+inline uint64_t combine(uint64_t digest, uint64_t next) {
+  return mix(mix(digest + kGoldenRatio) ^ next);
+}
+
+uint64_t digest_bytes(std::string_view bytes);
 
 std::string to_hex(uint64_t digest);
 

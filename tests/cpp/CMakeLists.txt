@@ -8,7 +8,8 @@ else()
   find_package(GTest REQUIRED)
 endif()
 
-add_executable(core_tests arena.cc cases.cc kernels_test.cc order_test.cc random_test.cc)
+add_executable(core_tests arena.cc cases.cc kernels_test.cc order_test.cc random_test.cc
+                          recording_test.cc)
 target_link_libraries(core_tests PRIVATE samebits_core GTest::gtest_main)
 
 # Two shards, for two cores.

@@ -21,20 +21,6 @@ constexpr float kSpecialValues[] = {kNan,       kInfinity, -kInfinity, 0.0F,   -
                                     -0x1p-130F, 0x1p-126F, 3e38F,      -3e38F, 1.0F,  -1.0F,
                                     0.5F,       -2.5F,     89.0F,      -104.0F};
 
-int bytes_of(Type type) {
-  return visit_type(type, [](auto stored) { return static_cast<int>(sizeof(stored)); });
-}
-
-uint64_t infinity_bits(Type type) {
-  switch (type) {
-    case Type::float16: return 0x7c00;
-    case Type::bfloat16: return 0x7f80;
-    case Type::float32: return 0x7f800000;
-    case Type::float64: return 0x7ff0000000000000;
-    default: return 0;
-  }
-}
-
 }  // namespace
 
 Arena::Arena(uint64_t seed) : engine_(seed) {

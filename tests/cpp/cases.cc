@@ -7,6 +7,7 @@
 #include "ops/reductions.h"
 #include "ops/windows.h"
 #include "spec/attention.h"
+#include "spec/digest.h"
 #include "spec/matmul.h"
 #include "spec/scatter.h"
 #include "spec/softmax.h"
@@ -271,6 +272,15 @@ void random(Arena& arena, const Device& device) {
   device.run(RandomArgs{distribution, arena.word(), count, arena.memory(type, {{count, 1}}), 0.3F});
 }
 
+void digest(Arena& arena, const Device& device) {
+  const Type type = arena.one_in(2) ? Type::float32 : static_cast<Type>(arena.between(0, 9));
+  const auto rank = static_cast<int>(arena.between(0, 4));
+  const Sizes sizes = arena.sizes(rank, 100000);
+  const Layout layout = arena.layout(sizes, any);
+  device.run(DigestArgs{arena.memory(type, layout), layout, bytes_of(type), infinity_bits(type),
+                        reinterpret_cast<uint64_t*>(arena.array<int64_t>(1))});
+}
+
 constexpr Family kFamilies[] = {
     {"map", map, 1500},
     {"copy", copy, 100},
@@ -287,6 +297,7 @@ constexpr Family kFamilies[] = {
     {"recurrent", recurrent, 60},
     {"normalization", normalization, 100},
     {"random", random, 40},
+    {"digest", digest, 150},
 };
 
 }  // namespace

@@ -4,4 +4,5 @@
     {"convolution", "d2bc1a73413a88e9"}, {"windows", "84ccead6871e68ef"},
     {"scatter", "499d7cd1a9462c64"}, {"softmax", "dbdb764e7c0454e9"},
     {"attention", "78903701aa3e329d"}, {"recurrent", "1d9c0729667a9957"},
-    {"normalization", "03120f820123b21f"}, {"random", "5d80dad124abbda2"},
+    {"normalization", "1cc450d1466d74aa"}, {"random", "5d80dad124abbda2"},
+    {"digest", "7f680c9b6fe0acd5"},

@@ -27,6 +27,7 @@ from torch.utils.checkpoint import checkpoint
 
 import samebits
 import torch
+from samebits._random import twisters
 
 
 def in_thread(function):
@@ -282,6 +283,24 @@ def test_derived_streams_give_golden_numbers():
     check_golden(
         "derived streams", samebits.fingerprint(torch.tensor(numbers, dtype=torch.float64))
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "plain"),
+    [
+        (twisters.PythonTwister, twisters.seed_python, random.Random),
+        (twisters.NumpyTwister, twisters.seed_numpy, np.random.RandomState),
+    ],
+)
+def test_seeding_in_place_gives_the_numbers_of_the_public_interface(kind, seed, plain):
+    def numbers(generator):
+        normal = getattr(generator, "gauss", None) or generator.normal
+        return [normal(0, 1), *(generator.random() for _ in range(999))]
+
+    twister, slow = kind(), plain(0)
+    numbers(twister.seeded(1))
+    seed(slow, 2**62 + 5)
+    assert numbers(twister.seeded(2**62 + 5)) == numbers(slow)
 
 
 def test_disable_puts_back_everything():

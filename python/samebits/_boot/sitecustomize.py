@@ -33,6 +33,10 @@ def _start() -> None:
         from samebits._session import start_inherited
 
         start_inherited()
+        if "SAMEBITS_WATCH" in os.environ:
+            from samebits._watch.process import start_watching
+
+            start_watching()
     except Exception as cause:  # Python would only print it, and carry on without us
         sys.meta_path.insert(0, _RefuseTorch(cause))  # type: ignore[arg-type]
 

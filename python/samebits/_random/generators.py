@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 _followers: dict[str, Any] = {}
 
 
-def callers_python() -> Any:
+def callers_python(_method: str) -> Any:
     stream = current()
     return stream.python or stream.make_python()
 
 
-def callers_numpy() -> Any:
+def callers_numpy(_method: str) -> Any:
     stream = current()
     return stream.numpy or stream.make_numpy()
 
@@ -51,7 +51,7 @@ def _patch_random(patches: Patches) -> None:
 
     patches.replace(random.Random, "seed", seed_from_stream)
     root.adopt_python(random._inst)
-    _redirect(patches, "random", random._inst, callers_python, [random])
+    redirect(patches, "random", random._inst, callers_python, [random])
 
 
 def _patch_numpy(patches: Patches) -> None:
@@ -61,10 +61,10 @@ def _patch_numpy(patches: Patches) -> None:
     patches.replace(library.bit_generator, "randbits", lambda _: new_generator_key())
     root.adopt_numpy(library.mtrand._rand)
     modules = [library, library.mtrand]
-    _redirect(patches, "numpy", library.mtrand._rand, callers_numpy, modules)
+    redirect(patches, "numpy.random", library.mtrand._rand, callers_numpy, modules)
 
     def set_bit_generator(bit_generator: Any) -> None:
-        callers_numpy().__init__(bit_generator)
+        callers_numpy("__init__").__init__(bit_generator)
 
     for module in modules:
         if hasattr(module, "set_bit_generator"):
@@ -75,10 +75,10 @@ def _keep_file_names_unpredictable(patches: Patches) -> None:
     patches.replace(sys.modules["tempfile"], "_Random", sys.modules["random"].SystemRandom)
 
 
-def _redirect(
-    patches: Patches, name: str, stock: Any, pick: Callable[[], Any], modules: list[Any]
+def redirect(
+    patches: Patches, name: str, stock: Any, pick: Callable[[str], Any], modules: list[Any]
 ) -> None:
-    """Replaces a global generator, and its bound methods, with one that follows the caller."""
+    """Replaces a global generator and its bound methods. `pick` gives one for each method call."""
     if name not in _followers:
         _followers[name] = _make_follower(type(stock), pick)
         _send_followers_by_name()
@@ -91,10 +91,10 @@ def _redirect(
     patches.rebind(pairs, modules)
 
 
-def _make_follower(kind: Any, pick: Callable[[], Any]) -> Any:
+def _make_follower(kind: Any, pick: Callable[[str], Any]) -> Any:
     def forwarder(name: str) -> Callable[..., Any]:
         def forward(_: object, /, *args: Any, **kwargs: Any) -> Any:
-            return getattr(pick(), name)(*args, **kwargs)
+            return getattr(pick(name), name)(*args, **kwargs)
 
         forward.__name__ = name
         forward.__doc__ = getattr(kind, name).__doc__
@@ -102,7 +102,7 @@ def _make_follower(kind: Any, pick: Callable[[], Any]) -> Any:
 
     @wraps(kind.seed)
     def seed(_: object, /, *args: Any, **kwargs: Any) -> None:
-        generator = pick()
+        generator = pick("seed")
         generator.seed(*args, **kwargs)
         value = args[0] if args else kwargs.get("a", kwargs.get("seed"))
         if value is not None:
@@ -113,7 +113,7 @@ def _make_follower(kind: Any, pick: Callable[[], Any]) -> Any:
     members: dict[str, Any] = {name: forwarder(name) for name in [*names, "__reduce__"]}
     members["seed"] = seed
     if hasattr(kind, "_bit_generator"):
-        members["_bit_generator"] = property(lambda _: pick()._bit_generator)
+        members["_bit_generator"] = property(lambda _: pick("_bit_generator")._bit_generator)
     follower = kind.__new__(type(kind.__name__, (kind,), members))
     if hasattr(kind, "_bit_generator"):
         kind.__init__(follower, sys.modules["numpy.random"].MT19937(0))

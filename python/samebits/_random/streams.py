@@ -8,6 +8,8 @@ from __future__ import annotations
 import _thread
 import sys
 
+from samebits._random.twisters import NumpyTwister, PythonTwister, Spares, seed_numpy, seed_python
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -31,11 +33,6 @@ def calling_package(*skipped: str) -> str:
         frame = frame.f_back
 
 
-def seed_numpy(generator: Any, key: int) -> None:
-    # The third word keeps this apart from `random`, which is the same algorithm.
-    generator.seed([key & 0xFFFFFFFF, key >> 32, 1])
-
-
 class _Current(_thread._local):
     stream: Stream | None = None
 
@@ -43,7 +40,7 @@ class _Current(_thread._local):
 class Stream:
     """`with stream:` makes it the caller's. Each library's state is made when first used."""
 
-    __slots__ = ("__weakref__", "_outer", "birth", "counts", "key", "numpy", "python", "torch")
+    __slots__ = ("_borrowed", "_outer", "birth", "counts", "key", "numpy", "python", "torch")
 
     # Set once PyTorch is loaded. The second gives the stream of a thread that autograd runs.
     torch_state: Callable[[int], Any] | None = None
@@ -57,6 +54,7 @@ class Stream:
         self.python: Any = None
         self.numpy: Any = None
         self.torch: Any = None
+        self._borrowed: list[tuple[Spares, Any]] = []
 
     def __enter__(self) -> Stream:
         self._outer, _current.stream = _current.stream, self
@@ -82,16 +80,11 @@ class Stream:
         self.counts = {}
 
     def make_python(self) -> Any:
-        self.python = sys.modules["random"].Random(self.birth)
+        self.python = self._borrow(_spare_python)
         return self.python
 
     def make_numpy(self) -> Any:
-        try:
-            self.numpy = _spare_numpy.pop()
-        except IndexError:
-            library = sys.modules["numpy.random"]
-            self.numpy = library.RandomState(library.MT19937(0))
-        seed_numpy(self.numpy, self.birth)
+        self.numpy = self._borrow(_spare_numpy)
         return self.numpy
 
     def make_torch(self) -> Any:
@@ -99,15 +92,34 @@ class Stream:
         self.torch = Stream.torch_state(self.birth)
         return self.torch
 
+    def become(self, key: int) -> None:
+        """As a new stream would be, at a fraction of the cost. It may be entered."""
+        self.birth = self.key = key
+        if self.counts:
+            self.counts = {}
+        if self._borrowed:
+            self.give_back()
+        if self.torch is not None:
+            self.torch.become(key)
+
     def run_once(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Ends the stream, whose NumPy state is cheaper to seed again than to make."""
         try:
             with self:
                 return function(*args, **kwargs)
         finally:
-            if self.numpy is not None and type(self.numpy._bit_generator).__name__ == "MT19937":
-                _spare_numpy.append(self.numpy)
-            self.numpy = None
+            self.give_back()
+
+    def give_back(self) -> None:
+        """Forgets the states of `random` and NumPy."""
+        self.python = self.numpy = None
+        while self._borrowed:
+            spares, twister = self._borrowed.pop()
+            spares.free.append(twister)
+
+    def _borrow(self, spares: Spares) -> Any:
+        twister = spares.take()
+        self._borrowed.append((spares, twister))
+        return twister.seeded(self.birth)
 
 
 class RootStream(Stream):
@@ -133,7 +145,10 @@ class RootStream(Stream):
 
     def adopt_python(self, generator: Any) -> None:
         self.python = generator
-        generator.seed(self.birth if self.seed is None else self.seed)
+        if self.seed is None:
+            seed_python(generator, self.birth)
+        else:
+            generator.seed(self.seed)
 
     def adopt_numpy(self, generator: Any) -> None:
         self.numpy = generator
@@ -146,7 +161,7 @@ class RootStream(Stream):
 
 
 _current = _Current()
-_spare_numpy: list[Any] = []
+_spare_python, _spare_numpy = Spares(PythonTwister), Spares(NumpyTwister)
 root = RootStream()
 
 

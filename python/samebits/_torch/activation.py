@@ -1,5 +1,6 @@
 """Switches PyTorch over to samebits."""
 
+from samebits._location import user_line
 from samebits._patches import Patches
 from samebits._random.streams import root
 from samebits._settings import Settings
@@ -8,7 +9,6 @@ from samebits._torch.compilers import switch_off_fusion
 from samebits._torch.generators import patch_generator, seed_root
 from samebits._torch.journal import open_journal
 from samebits._torch.loaders import patch_loaders
-from samebits._torch.location import user_line
 from samebits._torch.new_ops import watch_new_ops
 from samebits._torch.positions import Positions
 from samebits._torch.report import Report

@@ -3,6 +3,7 @@
 import itertools
 import random
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from samebits._random.streams import Stream, key_of
 from samebits._torch import _native
 from samebits._torch.generators import read_state
 
+_SAMPLE_STEP = 0x9E3779B97F4A7C15  # odd, so no two samples of an epoch share a key
 MakeFetcher = Callable[[Any], Any]
 
 
@@ -27,28 +29,34 @@ class Request(NamedTuple):
 
 class MapFetcher:
     def __init__(self, dataset: Any, make_stock: MakeFetcher) -> None:
-        self._samples = _Samples(dataset)
-        self._stock = make_stock(dataset if _loads_whole_batches(dataset) else self._samples)
+        self._dataset = dataset
+        self._stream = Stream(0)
+        self._request = Request(None, 0, 0)
+        # The stock fetcher reads the samples through the two methods below.
+        self._stock = make_stock(dataset if _loads_whole_batches(dataset) else weakref.proxy(self))
         self._copies = _CopiedGenerators([dataset, self._stock.collate_fn])
 
     def fetch(self, request: Request) -> Any:
-        self._samples.epoch_key, self._samples.position = request.epoch_key, request.position
-        stream = Stream(key_of(request.epoch_key, "batch", request.position))
-        batch = stream.run_once(self._stock.fetch, request.indices)
+        self._request = request
+        with self._stream:
+            self._become_batch_stream()
+            batch = self._stock.fetch(request.indices)
         self._copies.check()
         return batch
 
-
-class _Samples:
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
-        self.epoch_key = 0
-        self.position = 0
+    def __getitems__(self, indices: Any) -> list[Any]:
+        samples = []
+        for position, index in enumerate(indices, self._request.position):
+            self._stream.become((self._request.epoch_key + position * _SAMPLE_STEP) % 2**63)
+            samples.append(self._dataset[index])
+        self._become_batch_stream()
+        return samples
 
     def __getitem__(self, index: Any) -> Any:
-        stream = Stream(key_of(self.epoch_key, self.position))
-        self.position += 1
-        return stream.run_once(self._dataset.__getitem__, index)
+        return self.__getitems__([index])[0]
+
+    def _become_batch_stream(self) -> None:
+        self._stream.become(key_of(self._request.epoch_key, "batch", self._request.position))
 
 
 def _loads_whole_batches(dataset: Any) -> bool:

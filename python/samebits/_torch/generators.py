@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from samebits._location import user_line
 from samebits._patches import Patches
 from samebits._random.generators import new_generator_key
 from samebits._random.streams import Stream, current, root
 from samebits._torch import _native
-from samebits._torch.location import user_line
 
 _STOCK: dict[str, Any] = dict(vars(torch.Generator))
 _ACCESSORS = ("get_state", "set_state", "initial_seed", "clone_state", "__reduce__")

@@ -25,7 +25,7 @@ def save_stream(stream: Stream) -> State:
 
 def restore_stream(stream: Stream, state: State) -> None:
     if stream is not root:
-        stream.birth, stream.python, stream.numpy = state["birth"], None, None
+        stream.become(int(state["birth"]))
     if state["python"] is not None:
         importlib.import_module("random")
         words = struct.unpack("<625I", bytes.fromhex(state["python"]["words"]))

@@ -18,8 +18,8 @@ void random_batch(bool normal, uint64_t key, int64_t counter, float* out) {
 #pragma GCC unroll 10
   for (int round = 0; round < spec::kPhiloxRounds; ++round) {
     Ints high0, low0, high1, low1;
-    multiply_wide(words[0], spec::kPhiloxMultiplier0, high0, low0);
-    multiply_wide(words[2], spec::kPhiloxMultiplier1, high1, low1);
+    multiply_wide(words[0], static_cast<int32_t>(spec::kPhiloxMultiplier0), high0, low0);
+    multiply_wide(words[2], static_cast<int32_t>(spec::kPhiloxMultiplier1), high1, low1);
     words[0] = high1 ^ words[1] ^ static_cast<int32_t>(key0);
     words[2] = high0 ^ words[3] ^ static_cast<int32_t>(key1);
     words[1] = low1;

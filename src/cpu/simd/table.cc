@@ -19,6 +19,7 @@ extern constexpr Simd kLoops{
     .window_planes = window_planes,
     .cell_row = cell_row,
     .random = random,
+    .digest_run = digest_run,
 };
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD

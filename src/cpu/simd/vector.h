@@ -81,6 +81,8 @@ SAMEBITS_INLINE Floats select(Mask condition, Floats yes, Floats no) {
 
 SAMEBITS_INLINE Ints operator+(Ints a, Ints b) { return hn::Add(a.raw, b.raw); }
 SAMEBITS_INLINE Ints operator-(Ints a, Ints b) { return hn::Sub(a.raw, b.raw); }
+SAMEBITS_INLINE Ints operator*(Ints a, Ints b) { return hn::Mul(a.raw, b.raw); }
+SAMEBITS_INLINE Ints operator|(Ints a, Ints b) { return hn::Or(a.raw, b.raw); }
 SAMEBITS_INLINE Ints operator&(Ints a, Ints b) { return hn::And(a.raw, b.raw); }
 SAMEBITS_INLINE Ints operator^(Ints a, Ints b) { return hn::Xor(a.raw, b.raw); }
 SAMEBITS_INLINE Ints operator<<(Ints x, int bits) { return hn::ShiftLeftSame(x.raw, bits); }
@@ -91,13 +93,21 @@ SAMEBITS_INLINE Floats from_bits(Ints x) { return hn::BitCast(FloatTag(), x.raw)
 SAMEBITS_INLINE Floats to_float(Ints x) { return hn::ConvertTo(FloatTag(), x.raw); }
 SAMEBITS_INLINE Ints to_int(Floats x) { return hn::ConvertTo(IntTag(), x.raw); }
 
+SAMEBITS_INLINE Ints shift_in_zeros(Ints x, int bits) {
+  return hn::BitCast(IntTag(), hn::ShiftRightSame(hn::BitCast(WordTag(), x.raw), bits));
+}
+
+SAMEBITS_INLINE uint32_t sum_of_lanes(Ints x) {
+  return hn::GetLane(hn::SumOfLanes(WordTag(), hn::BitCast(WordTag(), x.raw)));
+}
+
 // The two halves of the unsigned 64-bit products.
-SAMEBITS_INLINE void multiply_wide(Ints x, uint32_t factor, Ints& high, Ints& low) {
+SAMEBITS_INLINE void multiply_wide(Ints x, Ints y, Ints& high, Ints& low) {
   const hn::Repartition<uint64_t, WordTag> pairs;
-  const auto by = hn::Set(WordTag(), factor);
-  const auto even = hn::MulEven(hn::BitCast(WordTag(), x.raw), by);
+  const auto even = hn::MulEven(hn::BitCast(WordTag(), x.raw), hn::BitCast(WordTag(), y.raw));
   const auto odd =
-      hn::MulEven(hn::BitCast(WordTag(), hn::ShiftRight<32>(hn::BitCast(pairs, x.raw))), by);
+      hn::MulEven(hn::BitCast(WordTag(), hn::ShiftRight<32>(hn::BitCast(pairs, x.raw))),
+                  hn::BitCast(WordTag(), hn::ShiftRight<32>(hn::BitCast(pairs, y.raw))));
   high = hn::OddEven(hn::BitCast(IntTag(), odd), hn::BitCast(IntTag(), hn::ShiftRight<32>(even)));
   low = hn::OddEven(hn::BitCast(IntTag(), hn::ShiftLeft<32>(odd)), hn::BitCast(IntTag(), even));
 }

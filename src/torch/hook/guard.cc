@@ -10,6 +10,7 @@
 #include "torch/random_stream.h"
 #include "torch/thread_mode.h"
 #include "torch/verdict.h"
+#include "torch/watch/watcher.h"
 
 namespace samebits::bridge {
 namespace {
@@ -125,6 +126,13 @@ void run_unvouched(const OperatorHandle& op, const Visit& visit, StockKernel sto
   verdict().lower({Level::unverified, "samebits.disabled", "let PyTorch's own kernels compute"});
 }
 
+void watched(const OperatorHandle& op, const Treatment& treatment, Stack& stack,
+             c10::function_ref<void()> run) {
+  Watcher* watcher = Watcher::current();
+  if (watcher == nullptr) return run();
+  watcher->observe(op, treatment, stack, run);
+}
+
 class OpScope {
  public:
   OpScope() { ++depth_; }
@@ -157,6 +165,14 @@ class Guard final : public c10::OperatorKernel {
       op.redispatchBoxed(keys & kBelowGuard, &arguments);
     };
     if (thread_mode() == ThreadMode::unobserved) return stock(*stack);
+    // A rewrite's own ops are watched, as they are when it runs above autograd.
+    if (treatment_.rewrites() && !guards_are_passive()) return guard(op, keys, stack, stock);
+    watched(op, treatment_, *stack,
+            [&] { return guards_are_passive() ? stock(*stack) : guard(op, keys, stack, stock); });
+  }
+
+ private:
+  void guard(const OperatorHandle& op, DispatchKeySet keys, Stack* stack, StockKernel stock) const {
     const OpScope op_scope;
     if (treatment_.leaves_memory_unwritten) {
       // PyTorch's kernels, and ours, fill what they allocate.
@@ -176,7 +192,6 @@ class Guard final : public c10::OperatorKernel {
     run_unvouched(op, visit, stock, *stack);
   }
 
- private:
   void use_callers_stream(Stack& stack) const {
     c10::IValue& generator =
         torch::jit::peek(stack, treatment_.generator_argument, treatment_.arguments);
@@ -205,7 +220,7 @@ class CompositeGuard final : public c10::OperatorKernel {
       op.callBoxedForDispatchKey(
           has_formula ? DispatchKey::Autograd : DispatchKey::CompositeImplicitAutograd, arguments);
     };
-    if (thread_mode() == ThreadMode::unobserved) return stock(*stack);
+    if (thread_mode() == ThreadMode::unobserved || guards_are_passive()) return stock(*stack);
     if (!treatment_.rewrites()) {
       return run_unvouched(op, Visit(op, treatment_, keys, *stack), stock, *stack);
     }
@@ -225,9 +240,12 @@ class OwnOp final : public c10::OperatorKernel {
       : treatment_(op), definition_{kernel, Takes::any} {}
 
   void operator()(const OperatorHandle& op, DispatchKeySet /*keys*/, Stack* stack) {
-    const cpu::IeeeScope scope;
-    TORCH_CHECK(run_own_kernel(op, treatment_, definition_, *stack), op.operator_name().name,
-                ": the arguments' sizes or types do not fit together");
+    watched(op, treatment_, *stack, [&] {
+      const OpScope op_scope;
+      const cpu::IeeeScope scope;
+      TORCH_CHECK(run_own_kernel(op, treatment_, definition_, *stack), op.operator_name().name,
+                  ": the arguments' sizes or types do not fit together");
+    });
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "torch/hook/guard.h"
+#include "torch/tensors.h"
 
 namespace samebits::bridge {
 namespace {
@@ -62,7 +63,8 @@ Registrations guards_for(const OperatorHandle& op) {
       op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) && !has_backend_kernel(op);
   const bool guard_composite =
       treatment.rewrites() || !treatment.is_aten || computes_directly(name);
-  const bool harmless = treatment.is_aten && is_view(op.schema());
+  // `lift_fresh` is a view too, but tells a recording where data enters.
+  const bool harmless = treatment.is_aten && is_view(op.schema()) && name != "aten::lift_fresh";
   Registrations registrations;
   if (harmless || name.starts_with("samebits::") || (composite && !guard_composite)) {
     return registrations;
@@ -125,6 +127,8 @@ struct Registry {
   std::map<Name, Registrations> guards;
 };
 
+std::atomic<bool> passive = false;
+
 // Never destroyed: ops may run while the process exits.
 Registry& registry() {
   static auto* const instance = new Registry;
@@ -137,11 +141,20 @@ void install_guards() {
   [[maybe_unused]] static const Registrations* const own_ops = define_own_ops();
   Registry& state = registry();
   const std::lock_guard lock(state.mutex);
+  passive = false;
   if (state.listener.has_value()) return;
   // A new listener hears of every existing op.
   state.listener = dispatcher().addRegistrationListener(std::make_unique<Listener>(state.backlog));
   guard_new_ops();
 }
+
+void install_passive_guards() {
+  select_isa();
+  install_guards();
+  passive = true;
+}
+
+bool guards_are_passive() { return passive.load(std::memory_order_relaxed); }
 
 void remove_guards() {
   Registry& state = registry();

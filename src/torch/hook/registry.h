@@ -9,6 +9,10 @@ namespace samebits::bridge {
 void install_guards();
 void remove_guards();
 
+// Guards that change nothing, so that stock PyTorch can be watched. `install_guards` ends that.
+SAMEBITS_API void install_passive_guards();
+bool guards_are_passive();
+
 // The dispatcher announces a new op while it is locked, so the guard has to come afterwards. Every
 // guarded op calls this, and it costs one atomic load when there is nothing to do.
 void guard_new_ops();

@@ -4,9 +4,9 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/_safe_softmax.h>
 #include <ATen/ops/dropout.h>
+#include <ATen/ops/empty.h>
 
 #include "torch/fused.h"
-#include "torch/random_stream.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 
@@ -124,6 +124,12 @@ Tensor as_bias(const Tensor& mask) {
   return mask.new_full(mask.sizes(), -kInfinity, at::kFloat).masked_fill(mask, 0);
 }
 
+// The number that `draw_key` would give, but through an op, which a recording sees.
+int64_t draw_visible_key() {
+  const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
+  return at::empty({}, at::kLong).random_(INT64_MIN, std::optional<int64_t>()).item<int64_t>();
+}
+
 Results scaled_dot_product_attention(const Call& call) {
   const Tensor& q = call.floats(0);
   Tensor k = call.floats(1);
@@ -165,7 +171,7 @@ Results scaled_dot_product_attention(const Call& call) {
   AttentionOptions options{call.flag(5), scale, dropout, 0};
   Tensor result;
   if (can_fuse({q, k, v, bias})) {
-    if (dropout > 0) options.dropout_key = static_cast<int64_t>(draw_key());
+    if (dropout > 0) options.dropout_key = draw_visible_key();
     result = fused_attention(q_heads, k_heads, v_heads, bias, options);
   } else {
     result = unfused_attention(q_heads, k_heads, v_heads, bias, options, {});

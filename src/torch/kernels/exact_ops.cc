@@ -14,14 +14,15 @@ void add_exact_ops(Table& table) {
     block_diag cat channel_shuffle clone constant_pad_nd dense_dim detach detach_copy diag_embed
     diagonal_backward diagonal_copy diagonal_scatter embedding expand_copy eye fill flip from_file
     full full_like gather im2col index index_fill index_select is_pinned is_same_size is_set_to lift
-    lift_fresh_copy masked_fill masked_scatter masked_scatter_backward masked_select narrow_copy
-    native_channel_shuffle new_full new_ones new_zeros ones ones_like permute_copy pixel_shuffle
-    pixel_unshuffle record_stream reflection_pad1d reflection_pad2d reflection_pad3d repeat
-    repeat_interleave replication_pad1d replication_pad2d replication_pad3d roll rot90 scalar_tensor
-    select_backward select_copy select_scatter set slice_backward slice_copy slice_scatter
-    sparse_dim split_copy split_with_sizes_copy squeeze squeeze_copy stack t t_copy take transpose
-    transpose_copy tril tril_indices triu triu_indices unbind_copy unfold_copy unsafe_split
-    unsafe_split_with_sizes unsqueeze unsqueeze_copy view_copy where zero zeros zeros_like
+    lift_fresh lift_fresh_copy masked_fill masked_scatter masked_scatter_backward masked_select
+    narrow_copy native_channel_shuffle new_full new_ones new_zeros ones ones_like permute_copy
+    pixel_shuffle pixel_unshuffle record_stream reflection_pad1d reflection_pad2d reflection_pad3d
+    repeat repeat_interleave replication_pad1d replication_pad2d replication_pad3d roll rot90
+    scalar_tensor select_backward select_copy select_scatter set slice_backward slice_copy
+    slice_scatter sparse_dim split_copy split_with_sizes_copy squeeze squeeze_copy stack t t_copy
+    take transpose transpose_copy tril tril_indices triu triu_indices unbind_copy unfold_copy
+    unsafe_split unsafe_split_with_sizes unsqueeze unsqueeze_copy view_copy where zero zeros
+    zeros_like
 
     profiler::_record_function_enter profiler::_record_function_enter_new
     profiler::_record_function_exit

@@ -1,10 +1,10 @@
 // samebits._torch._native. The Python package is its only caller, and _native.pyi describes it.
-#include <torch/csrc/utils/pybind.h>
-
 #include "samebits/samebits.h"
 #include "torch/hook/registry.h"
+#include "torch/python/python_calls.h"
 #include "torch/random_stream.h"
 #include "torch/summary.h"
+#include "torch/tensors.h"
 #include "torch/verdict.h"
 #include "torch/weights.h"
 
@@ -16,11 +16,6 @@ namespace py = pybind11;
 // Never released: ops may run while Python shuts down.
 PyObject* python_locator = nullptr;
 PyObject* python_stream_finder = nullptr;
-
-// On a thread that Python does not know, waiting for its lock could deadlock.
-bool can_call_python() {
-  return Py_IsInitialized() != 0 && PyGILState_GetThisThreadState() != nullptr;
-}
 
 std::optional<at::Generator> find_stream_in_python() {
   if (!can_call_python()) return std::nullopt;
@@ -63,6 +58,7 @@ void define_streams(py::module_& module) {
   py::class_<RandomStream, std::shared_ptr<RandomStream>>(module, "RandomStream")
       .def(py::init<std::uint64_t>())
       .def("generator", &RandomStream::generator)
+      .def("become", &RandomStream::become)
       .def("enter", [](RandomStream& self, py::handle owner) { self.enter(owner.ptr()); })
       .def("exit", &RandomStream::exit);
   module.def("travelling_stream", []() -> py::object {
@@ -87,12 +83,14 @@ void define_streams(py::module_& module) {
 
 void define(py::module_& module) {
   define_streams(module);
+  define_watching(module);
   module.def("enable", [](std::uint64_t seed, std::string_view level, bool strict) {
     enable({seed, level_named(level), strict});
   });
   module.def("disable", disable);
   module.def("status", status_fields);
   module.def("fingerprint", fingerprint);
+  module.def("available_isas", isa_names);
   module.def("review_op", review_op);
   module.def("share_verdict", [](int descriptor) { verdict().share(descriptor); });
   module.def("set_locator", [](py::object locator) {

@@ -1,0 +1,64 @@
+"""samebits doctor"""
+
+import os
+import platform
+from argparse import Namespace
+
+import samebits
+from samebits._tools import DIFFERENT, SAME, ToolError, terminal
+from samebits._tools.recordings import Json
+
+_VARIABLES = (
+    "SAMEBITS_ISA OMP_NUM_THREADS MKL_NUM_THREADS PYTHONHASHSEED ATEN_CPU_CAPABILITY "
+    "CUDA_VISIBLE_DEVICES CUBLAS_WORKSPACE_CONFIG"
+)
+
+
+def _examine() -> Json:
+    import torch
+    from samebits._torch import _native
+    from samebits._torch.self_test import GOLDEN, run_self_test
+    from samebits._torch.watching import processor
+
+    variables = {name: os.environ[name] for name in _VARIABLES.split() if name in os.environ}
+    _native.enable(0, "portable", True)
+    status = samebits.status()
+    facts = {
+        "samebits": f"{samebits.__version__}, numerics {status.numerics}",
+        "PyTorch": str(torch.__version__),
+        "Python": platform.python_version(),
+        "system": platform.platform(),
+        "processor": processor(),
+        "instruction set": status.isa,
+        "threads": torch.get_num_threads(),
+    }
+    devices = []
+    isas = _native.available_isas()
+    with terminal.progress(len(isas)) as begin:
+        for isa in isas:
+            begin(f"self-test on {isa}")
+            os.environ["SAMEBITS_ISA"] = isa
+            _native.enable(0, "portable", True)
+            passed = run_self_test() == GOLDEN
+            devices.append(
+                {"device": f"cpu ({isa})", "self_test": "passed" if passed else "FAILED"}
+            )
+    for index in range(torch.cuda.device_count()):
+        name = f"cuda:{index} ({torch.cuda.get_device_name(index)})"
+        devices.append({"device": name, "self_test": "no samebits kernels: at best `machine`"})
+    return {"facts": facts, "variables": variables, "devices": devices}
+
+
+def main(options: Namespace) -> int:
+    try:
+        report = _examine()
+    except (ImportError, ValueError) as error:
+        raise ToolError(str(error)) from None
+    if options.json:
+        terminal.show_json(report)
+    else:
+        terminal.show_table(
+            "", ("Setting", "Value"), (report["facts"] | report["variables"]).items()
+        )
+        terminal.show_table("", ("Device", "Self-test"), (d.values() for d in report["devices"]))
+    return DIFFERENT if any(d["self_test"] == "FAILED" for d in report["devices"]) else SAME

@@ -1,0 +1,74 @@
+"""Surveys and compares whole recordings, with all their ranks."""
+
+import os
+from typing import Any
+
+from samebits._tools import DIFFERENT, SAME, UNKNOWN, ToolError, _trace
+from samebits._watch.plan import parts_of
+
+Json = dict[str, Any]
+OUTCOMES = {SAME: "same", DIFFERENT: "different", UNKNOWN: "unknown"}
+
+
+def _chains(path: str) -> dict[str, list[bytes]]:
+    parts = parts_of(path) or {"": [path]}  # the reader says what is wrong with it
+    return {part: list(map(os.fsencode, files)) for part, files in parts.items()}
+
+
+def surveys(path: str) -> list[Json]:
+    try:
+        return [_trace.survey(chain) for chain in _chains(path).values()]
+    except _trace.Unreadable as error:
+        raise ToolError(str(error)) from None
+
+
+def compare(first: str, second: str) -> Json:
+    """The result for the part that differs earliest, or else for the one that says most."""
+    chains = _chains(first), _chains(second)
+    results: list[Json] = []
+    try:
+        for part in sorted(chains[0].keys() | chains[1].keys()):
+            result = _compare_part(part, *chains)
+            if result is not None:
+                results.append(result | {"part": part.lstrip(".")})
+    except _trace.Unreadable as error:
+        raise ToolError(str(error)) from None
+    # A launcher's own process has nothing to compare.
+    results = [r for r in results if any(map(_has_work, r["runs"]))] or results
+    if not results:
+        raise ToolError("the two recordings have no process in common")
+    chosen = min(results, key=_urgency)
+    return {"outcome": OUTCOMES[chosen["status"]], **chosen}
+
+
+def _compare_part(
+    part: str, first: dict[str, list[bytes]], second: dict[str, list[bytes]]
+) -> Json | None:
+    if part in first and part in second:
+        return _trace.compare(first[part], second[part])
+    chain = (first | second)[part]
+    if _has_work(_trace.survey(chain)):
+        raise ToolError(f"{os.fsdecode(chain[0])} has no counterpart in the other recording")
+    return None
+
+
+def _has_work(run: Json) -> bool:
+    return bool(run["ops"] or run["steps"])
+
+
+def _urgency(result: Json) -> tuple[int, int, bool, int]:
+    # One rank's fault reaches the others as data that no op made.
+    is_symptom = bool(result["cause"]) and result["cause"]["kind"] in ("data", "weights")
+    order = [DIFFERENT, UNKNOWN, SAME].index(result["status"])
+    return order, result["equal_steps"] if order == 0 else 0, is_symptom, -result["runs"][0]["ops"]
+
+
+def warnings_in(runs: list[Json]) -> list[str]:
+    notes = (note for run in runs for note in run["notes"] if note["kind"] == "training-mode")
+    return list(
+        dict.fromkeys(
+            f"{note['subject']} ran in training mode under no_grad at {note['line']}, so the same "
+            "input can give another output. Call model.eval() first."
+            for note in notes
+        )
+    )

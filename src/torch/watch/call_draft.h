@@ -1,0 +1,29 @@
+// Turns one dispatcher call into the op of a recording.
+#pragma once
+
+#include <ATen/core/stack.h>
+
+#include "torch/hook/treatment.h"
+#include "torch/watch/values.h"
+
+namespace samebits::bridge {
+
+class CallDraft : public Draft {
+ public:
+  // Before the op runs.
+  CallDraft(const c10::OperatorHandle& op, const Treatment& treatment,
+            const torch::jit::Stack& stack, Provenance& provenance);
+
+  // After it has. Returns false for an op whose results would not repeat for a harmless reason.
+  bool complete(const torch::jit::Stack& stack);
+
+ private:
+  bool is_scratch(const Tensor& tensor) const;
+
+  const c10::FunctionSchema& schema_;
+  std::vector<Tensor> changed_;
+  std::optional<at::Generator> generator_;
+  bool fills_in_a_part_ = false;
+};
+
+}  // namespace samebits::bridge

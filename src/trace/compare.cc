@@ -1,0 +1,198 @@
+#include "trace/compare.h"
+
+#include <algorithm>
+
+#include "trace/alignment.h"
+
+namespace samebits::trace {
+namespace {
+
+class Inquiry {
+ public:
+  Inquiry(const Chain& first, const Chain& second)
+      : chains_{first, second}, found_(align(first, second)) {}
+
+  Comparison conclude() && {
+    Comparison result{Outcome::same, find_cause()};
+    result.equal_steps = found_.equal_steps;
+    if (result.cause.has_value()) result.outcome = Outcome::different;
+    remark(result);
+    std::move(std::begin(found_.surveys), std::end(found_.surveys), result.surveys);
+    return result;
+  }
+
+ private:
+  const Unmatched& op(int run, int64_t at) const { return found_.unmatched[run][at]; }
+  uint64_t steps(int run) const { return found_.surveys[run].fingerprints.size(); }
+  bool either_is(const char* setting) const {
+    return found_.surveys[0].is(setting) || found_.surveys[1].is(setting);
+  }
+  bool is_cut_short() const { return found_.surveys[0].cut_short || found_.surveys[1].cut_short; }
+
+  std::optional<Cause> find_cause() const {
+    // Where the weights part, a harmless difference before must not hide the one that matters.
+    const uint64_t from_step = found_.steps_differ ? found_.equal_steps : 0;
+    for (int64_t at = 0; at < std::ssize(found_.unmatched[0]); ++at) {
+      const Unmatched& a = op(0, at);
+      if (a.step >= from_step && a.partner != kNone &&
+          a.contradicts(op(1, a.partner), found_.steps_differ)) {
+        return trace_back(at);
+      }
+    }
+    const int64_t extras[] = {first_extra(0), first_extra(1)};
+    // Devices and options change the ops on the way, which is no matter if the steps agree.
+    const bool both_have_extras = extras[0] != kNone && extras[1] != kNone;
+    if (both_have_extras && !is_cut_short() && !found_.overflowed) {
+      return explain_extra(sight(0, op(0, extras[0]).index), 0, sight(1, op(1, extras[1]).index));
+    }
+    if (found_.steps_differ) return weights_cause();
+    if (steps(0) == steps(1) || is_cut_short()) return std::nullopt;
+    return Cause{"sequence",
+                 "The first run took " + std::to_string(steps(0)) + " steps, and the second " +
+                     std::to_string(steps(1)) + '.',
+                 "", "Compare the two runs' options and stopping rules."};
+  }
+
+  // Of those after the last step that is equal.
+  int64_t first_extra(int run) const {
+    const std::vector<Unmatched>& list = found_.unmatched[run];
+    const auto extra = std::find_if(list.begin(), list.end(), [&](const Unmatched& mark) {
+      return mark.partner == kNone && mark.step >= found_.equal_steps;
+    });
+    return extra == list.end() ? kNone : extra - list.begin();
+  }
+
+  // The earliest op that passed a difference on to this one.
+  int64_t root_of(int run, int64_t at) const {
+    for (int64_t parent = op(run, at).parent; parent != kNone;
+         parent = op(run, at = parent).parent) {
+      const Unmatched& mark = op(run, parent);
+      if (mark.partner != kNone && mark.outputs == op(1 - run, mark.partner).outputs) break;
+    }
+    return at;
+  }
+
+  Cause trace_back(int64_t symptom) const {
+    int64_t roots[] = {root_of(0, symptom), root_of(1, op(0, symptom).partner)};
+    const auto is_extra = [&](int run) { return op(run, roots[run]).partner == kNone; };
+    for (const int run : {0, 1}) {
+      if (!is_extra(run)) continue;
+      // A run with smaller batches has more ops at the same site.
+      if (!is_extra(1 - run) && op(run, roots[run]).site == op(1 - run, roots[1 - run]).site) {
+        return pair_cause(op(0, roots[0]), op(1, roots[1]));
+      }
+      std::optional<Sighting> instead;
+      if (is_extra(1 - run)) instead = sight(1 - run, op(1 - run, roots[1 - run]).index);
+      return explain_extra(sight(run, op(run, roots[run]).index), run, instead);
+    }
+    const Unmatched& first = op(0, std::min(roots[0], op(1, roots[1]).partner));
+    return pair_cause(first, op(1, first.partner));
+  }
+
+  Cause pair_cause(const Unmatched& a, const Unmatched& b) const {
+    const Sighting first = sight(0, a.index);
+    const Sighting second = sight(1, b.index);
+    Evidence evidence{.stock = either_is("stock")};
+    for (const int run : {0, 1}) {
+      const uint64_t wanted = (run == 0 ? b : a).generator;
+      for (const Unmatched& mark : found_.unmatched[run]) {
+        if (mark.index >= (run == 0 ? a : b).index || evidence.extra_draw.has_value()) break;
+        if (wanted == 0 || mark.generator != wanted) continue;
+        evidence.extra_draw = sight(run, mark.index);
+        evidence.extra_draw_run = run;
+      }
+    }
+    const std::size_t input = differing_input(first, second).value_or(first.inputs.size());
+    if (input < first.inputs.size() && first.inputs[input].age - 1 < a.index) {
+      evidence.producer = sight(0, a.index - first.inputs[input].age);
+    }
+    Cause cause = explain_pair(first, second, evidence);
+    if (cause.kind == "data" || cause.kind == "loader" || cause.kind == "generator") {
+      consult_notes(cause, a.index);
+    }
+    return cause;
+  }
+
+  void consult_notes(Cause& cause, uint64_t op_index) const {
+    const auto& others = found_.surveys[1].notes;
+    for (const std::string_view kind : {"listing", "shared-generator", "unseeded-generator"}) {
+      for (const Survey::Remark& note : found_.surveys[0].notes) {
+        // A race may show before its second thread has drawn in this run.
+        if (note.kind != kind || (note.ops_before > op_index && kind != "shared-generator"))
+          continue;
+        if (note.subject.starts_with("PyTorch") != (cause.kind == "generator")) continue;
+        const bool applies =
+            kind != "listing" || std::ranges::any_of(others, [&](const auto& other) {
+              return other.kind == kind && other.key == note.key && other.value != note.value;
+            });
+        if (applies && apply_note(cause, note.kind, note.line, note.subject)) return;
+      }
+    }
+  }
+
+  Sighting sight(int run, uint64_t index) const {
+    Reader reader(chains_[run]);
+    seek(reader, Record::op, [&] { return reader.ops() == index; });
+    return {reader.op(), reader.steps(), reader.in_later_process()};
+  }
+
+  Cause weights_cause() const {
+    Reader readers[] = {Reader(chains_[0]), Reader(chains_[1])};
+    for (Reader& reader : readers) {
+      seek(reader, Record::step, [&] { return reader.steps() == found_.equal_steps; });
+    }
+    const auto& a = readers[0].step().tensors;
+    const auto& b = readers[1].step().tensors;
+    const auto [at, other] = std::mismatch(a.begin(), a.end(), b.begin(), b.end(),
+                                           [](auto x, auto y) { return x.second == y.second; });
+    return explain_weights(found_.equal_steps, readers[0].step().line->text,
+                           at == a.end() || other == b.end() ? "" : at->first->text,
+                           either_is("light"));
+  }
+
+  template <class Found>
+  static void seek(Reader& reader, Record wanted, Found found) {
+    for (Record record = reader.next(); record != wanted || !found(); record = reader.next()) {
+      if (record == Record::end) throw Unreadable("a recording changed while it was being read");
+    }
+  }
+
+  void remark(Comparison& result) const {
+    const auto cannot_tell = [&](std::string why) {
+      result.remarks.push_back(std::move(why));
+      if (result.outcome == Outcome::same) result.outcome = Outcome::unknown;
+    };
+    for (const int run : {0, 1}) {
+      if (found_.surveys[run].cut_short) {
+        cannot_tell(chains_[run][0] + " was cut short after " + std::to_string(steps(run)) +
+                    " steps, and was read up to its last whole record.");
+      }
+    }
+    if (found_.overflowed) cannot_tell("Too many ops differ to compare them all.");
+    if (found_.equal_steps == 0 && std::min(found_.surveys[0].ops, found_.surveys[1].ops) == 0 &&
+        result.outcome == Outcome::same) {
+      cannot_tell("There are no ops or optimizer steps to compare.");
+    }
+    for (const int run : {0, 1}) {
+      const auto extras = std::ranges::count(found_.unmatched[run], kNone, &Unmatched::partner);
+      if (extras == 0 || result.outcome != Outcome::same) continue;
+      result.remarks.push_back("Only " + std::string(Evidence().names[run]) + " ran " +
+                               std::to_string(extras) + " of its ops, which changed nothing else.");
+    }
+    if (result.cause.has_value() && !found_.steps_differ && found_.equal_steps > 0) {
+      result.remarks.push_back("The weights agree for " + std::to_string(found_.equal_steps) +
+                               " steps all the same.");
+    }
+  }
+
+  Chain chains_[2];
+  Alignment found_;
+};
+
+}  // namespace
+
+Comparison compare(const Chain& first, const Chain& second) {
+  return Inquiry(first, second).conclude();
+}
+
+}  // namespace samebits::trace
