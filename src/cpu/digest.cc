@@ -1,6 +1,5 @@
 #include "spec/digest.h"
 
-#include <mutex>
 #include <numeric>
 
 #include "cpu/cursor.h"
@@ -35,8 +34,8 @@ struct Walk {
 };
 
 template <class Bits>
-DigestSums digest_run(const Simd& simd, const DigestArgs& args, const Cursor& memory,
-                      const Cursor& positions, int64_t count) {
+uint64_t digest_run(const Simd& simd, const DigestArgs& args, const Cursor& memory,
+                    const Cursor& positions, int64_t count) {
   constexpr uint32_t kWords = sizeof(Bits) == 8 ? 2 : 1;
   const Bits* from = static_cast<const Bits*>(args.data) + memory.offset();
   const uint32_t phase =
@@ -47,7 +46,7 @@ DigestSums digest_run(const Simd& simd, const DigestArgs& args, const Cursor& me
   if (sizeof(Bits) == 4 && stride == 1) {
     return simd.digest_run(from, count, infinity_bits != 0, phase, step);
   }
-  DigestSums sums;
+  uint64_t sum = 0;
   for (uint32_t half = 0; half < kWords; ++half) {
     uint32_t words[kChunk];
     for (int64_t i = 0; i < count; ++i) {
@@ -56,34 +55,33 @@ DigestSums digest_run(const Simd& simd, const DigestArgs& args, const Cursor& me
       words[i] =
           static_cast<uint32_t>(uint64_t{spec::canonical_bits(bits, infinity_bits)} >> 32 * half);
     }
-    sums.add(simd.digest_run(words, count, false, phase + half * spec::kDigestStep, step));
+    sum += simd.digest_run(words, count, false, phase + half * spec::kDigestStep, step);
   }
-  return sums;
+  return sum;
 }
 
 template <class Bits>
 void digest_as(const Machine& machine, const DigestArgs& args) {
   const Walk walk(args.layout);
-  std::mutex mutex;
-  DigestSums total;
+  std::atomic<uint64_t> total = 0;
   parallel_ranges(machine.pool, args.layout.count(), 1, [&](int64_t begin, int64_t end) {
-    DigestSums sums;
+    uint64_t sum = 0;
     Cursor memory(walk.memory, begin);
     Cursor positions(walk.positions, begin);
     for (int64_t count = 1; begin < end; begin += count) {
       if (machine.simd == nullptr) {
-        sums.add(spec::digest_element<Bits>(args, begin));
+        sum += spec::digest_element<Bits>(args, begin);
         continue;
       }
-      count = lesser(lesser(memory.run(), end - begin), kChunk);
-      sums.add(digest_run<Bits>(*machine.simd, args, memory, positions, count));
+      count = lesser(memory.run(), end - begin);
+      if (sizeof(Bits) != 4 || memory.stride() != 1) count = lesser(count, kChunk);
+      sum += digest_run<Bits>(*machine.simd, args, memory, positions, count);
       memory.advance(count);
       positions.advance(count);
     }
-    const std::lock_guard lock(mutex);
-    total.add(sums);
+    total += sum;
   });
-  *args.out = total.value();
+  *args.out = total;
 }
 
 }  // namespace

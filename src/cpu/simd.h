@@ -100,8 +100,8 @@ struct Simd {
   // Elements [first, first + count) of a uniform or normal fill.
   void (*random)(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
   // Adjacent 32-bit words, whose phases lie `step` apart.
-  DigestSums (*digest_run)(const void* words, int64_t count, bool floats, uint32_t phase,
-                           uint32_t step);
+  uint64_t (*digest_run)(const void* words, int64_t count, bool floats, uint32_t phase,
+                         uint32_t step);
 };
 
 }  // namespace samebits::cpu

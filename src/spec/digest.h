@@ -15,28 +15,15 @@ struct DigestArgs {
   uint64_t* out;           // in host memory
 };
 
-// Two sums modulo 2^32: of the products' high halves, and of their low halves.
-struct DigestSums {
-  uint32_t high = 0;
-  uint32_t low = 0;
-
-  SAMEBITS_INLINE void add(const DigestSums& other) {
-    high += other.high;
-    low += other.low;
-  }
-  SAMEBITS_INLINE uint64_t value() const { return uint64_t{high} << 32 | low; }
-};
-
 namespace spec {
 
 inline constexpr uint32_t kDigestStep = 0x9e3779b1;
 inline constexpr uint32_t kDigestMixer = 0x85ebca6b;
 
 // Word number `i` has the phase (i + 1) * kDigestStep. An 8-byte element is two words, low first.
-SAMEBITS_INLINE DigestSums digest_word(uint32_t word, uint32_t phase) {
+SAMEBITS_INLINE uint64_t digest_word(uint32_t word, uint32_t phase) {
   const uint32_t mixed = (phase ^ phase >> 15) * kDigestMixer;
-  const uint64_t product = uint64_t{word} * ((mixed ^ mixed >> 13) | 1);
-  return {static_cast<uint32_t>(product >> 32), static_cast<uint32_t>(product)};
+  return uint64_t{word} * ((mixed ^ mixed >> 13) | 1);
 }
 
 // Every NaN becomes all ones but the sign.
@@ -48,15 +35,14 @@ SAMEBITS_INLINE Bits canonical_bits(Bits bits, uint64_t infinity_bits) {
 }
 
 template <class Bits>
-SAMEBITS_INLINE DigestSums digest_element(const DigestArgs& args, int64_t i) {
+SAMEBITS_INLINE uint64_t digest_element(const DigestArgs& args, int64_t i) {
   constexpr uint32_t kWords = sizeof(Bits) == 8 ? 2 : 1;
   Bits bits;
   std::memcpy(&bits, static_cast<const Bits*>(args.data) + args.layout.offset(i), sizeof(bits));
   const uint64_t value = canonical_bits(bits, args.infinity_bits);
   const uint32_t phase = (static_cast<uint32_t>(i) * kWords + 1) * kDigestStep;
-  DigestSums sums = digest_word(static_cast<uint32_t>(value), phase);
-  sums.add(digest_word(static_cast<uint32_t>(value >> 32), phase + kDigestStep));
-  return sums;
+  return digest_word(static_cast<uint32_t>(value), phase) +
+         digest_word(static_cast<uint32_t>(value >> 32), phase + kDigestStep);
 }
 
 }  // namespace spec

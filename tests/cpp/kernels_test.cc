@@ -13,7 +13,14 @@ namespace {
 
 // Numerics version 1. Each covers the cases of one family.
 const std::map<std::string_view, std::string_view> kGolden = {
-#include "golden_digests.inc"
+    {"map", "a5af5aeae2fbd677"},          {"copy", "476482659d9371b5"},
+    {"reduce", "a88f9f17a15f048b"},       {"reduce_float64", "2603e1923d527939"},
+    {"long_sum", "e3a749862e12b36c"},     {"matmul", "a9e5b4e307db099e"},
+    {"large_matmul", "6df931d5eaef6016"}, {"convolution", "d2bc1a73413a88e9"},
+    {"windows", "84ccead6871e68ef"},      {"scatter", "499d7cd1a9462c64"},
+    {"softmax", "dbdb764e7c0454e9"},      {"attention", "78903701aa3e329d"},
+    {"recurrent", "1d9c0729667a9957"},    {"normalization", "1cc450d1466d74aa"},
+    {"random", "5d80dad124abbda2"},       {"digest", "cd686e30c53a8fb3"},
 };
 
 std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {

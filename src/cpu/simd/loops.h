@@ -44,7 +44,7 @@ void attention_gradient_row(const ScoreRow& row, float* gradients, float expecte
 void window_planes(const WindowArgs& args, const float* x, float* out, float* positions);
 void cell_row(const CellArgs& args, int64_t row);
 void random(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
-DigestSums digest_run(const void* words, int64_t count, bool floats, uint32_t phase, uint32_t step);
+uint64_t digest_run(const void* words, int64_t count, bool floats, uint32_t phase, uint32_t step);
 
 // The lane sum of any number of adjacent terms. `y` is read only for products.
 float sum_adjacent(Term term, const float* x, const float* y, int64_t count);

@@ -97,9 +97,24 @@ SAMEBITS_INLINE Ints shift_in_zeros(Ints x, int bits) {
   return hn::BitCast(IntTag(), hn::ShiftRightSame(hn::BitCast(WordTag(), x.raw), bits));
 }
 
-SAMEBITS_INLINE uint32_t sum_of_lanes(Ints x) {
-  return hn::GetLane(hn::SumOfLanes(WordTag(), hn::BitCast(WordTag(), x.raw)));
-}
+// The sum of unsigned products, modulo 2^64.
+class ProductSum {
+ public:
+  SAMEBITS_INLINE ProductSum() : sums_(hn::Zero(Tag())) {}
+
+  SAMEBITS_INLINE void add(Ints x, Ints y) {
+    const auto a = hn::BitCast(WordTag(), x.raw);
+    const auto b = hn::BitCast(WordTag(), y.raw);
+    const auto odd = hn::MulEven(hn::Shuffle2301(a), hn::Shuffle2301(b));
+    sums_ = hn::Add(sums_, hn::Add(hn::MulEven(a, b), odd));
+  }
+
+  SAMEBITS_INLINE uint64_t total() const { return hn::GetLane(hn::SumOfLanes(Tag(), sums_)); }
+
+ private:
+  using Tag = hn::Repartition<uint64_t, WordTag>;
+  hn::Vec<Tag> sums_;
+};
 
 // The two halves of the unsigned 64-bit products.
 SAMEBITS_INLINE void multiply_wide(Ints x, Ints y, Ints& high, Ints& low) {

@@ -6,6 +6,7 @@
 
 #include "spec/digest.h"
 #include "torch/fingerprint.h"
+#include "torch/hook/fresh_memory.h"
 #include "torch/tensors.h"
 #include "torch/thread_mode.h"
 #include "torch/watch/places.h"
@@ -69,14 +70,14 @@ Provenance::Origin Provenance::of(const Tensor& tensor) {
   const c10::StorageImpl* storage = tensor.storage().unsafeGetStorageImpl();
   const std::lock_guard lock(mutex_);
   const Slot& slot = slot_of(storage);
-  return slot.storage._unsafe_get_target() == storage ? slot.origin : Origin();
+  return slot.storage == storage && slot.bytes == stored_bytes(tensor) ? slot.origin : Origin();
 }
 
 void Provenance::set(const Tensor& tensor, Origin origin) {
   if (!tensor.has_storage()) return;
   const std::lock_guard lock(mutex_);
-  slot_of(tensor.storage().unsafeGetStorageImpl()) = {tensor.storage().getWeakStorageImpl(),
-                                                      origin};
+  const c10::StorageImpl* storage = tensor.storage().unsafeGetStorageImpl();
+  slot_of(storage) = {storage, stored_bytes(tensor), origin};
 }
 
 trace::Value Draft::describe(const Tensor& tensor) {

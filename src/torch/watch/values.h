@@ -30,9 +30,11 @@ class Provenance {
  private:
   static constexpr std::size_t kSlots = 1 << 16;
 
-  // The weak reference frees the memory, but keeps the address from being used again.
+  // A weak reference would be surer than addresses, but its small blocks, left all over the heap,
+  // double the peak memory. A storage at a used address is nearly always new from an op anyway.
   struct Slot {
-    c10::weak_intrusive_ptr<c10::StorageImpl> storage{c10::intrusive_ptr<c10::StorageImpl>()};
+    const c10::StorageImpl* storage = nullptr;
+    std::size_t bytes = 0;
     Origin origin;
   };
 
