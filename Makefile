@@ -29,7 +29,7 @@ test-cpp: test-tools
 	$(call run_cpp_tests,core)
 
 test-python: install
-	$(VENV)/bin/python -m pytest --quiet -n $(JOBS) $(TESTS)
+	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) $(TESTS)
 
 test-sanitize: test-tools
 	export SAMEBITS_TEST_PERCENT=30; $(call run_cpp_tests,sanitize)
@@ -49,6 +49,7 @@ test-slow: test-cpp install
 
 bench: install
 	$(VENV)/bin/python bench/steps.py
+	$(VENV)/bin/python bench/steps.py --recording
 	$(VENV)/bin/python bench/samples.py
 
 lint: install test-tools
