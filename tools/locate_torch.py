@@ -22,7 +22,7 @@ def locate_torch() -> str:
         command = [sys.executable, "-c", _QUERY]
         folder = subprocess.check_output(command, env=environment, cwd="/", text=True).strip()
         if folder:
-            return folder
+            return os.path.realpath(folder)
     return ""
 
 

@@ -51,7 +51,8 @@ def source(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["folder", "wheel", "git"])
-def test_pip_installs_a_working_command_and_keeps_pytorch(project, source, route):
+def test_pip_installs_a_working_command_and_keeps_pytorch(project, source, route, monkeypatch):
+    monkeypatch.setenv("SKBUILD_BUILD_DIR", "build/pip")  # so that ccache serves the later routes
     packages = make_environment(project)
     requirement = {"folder": source, "git": f"git+file://{source}"}.get(route)
     if route == "wheel":

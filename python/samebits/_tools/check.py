@@ -110,7 +110,7 @@ def main(options: Namespace) -> int:
     remarks += warnings_in([run for result in compared for run in result["runs"]])
     shown = next((result for result in compared if result["cause"]), next(iter(compared), None))
     if shown is not None:
-        names = ("the first run", f"varying {shown['name']}")
+        names = ("First run", f"Second run (varying {shown['name']})")
         page.write_page(options.html, OUTCOMES[status], shown, names, remarks, results)
     if options.json:
         cause = shown and shown["cause"]

@@ -3,6 +3,7 @@
 import html
 import itertools
 import os
+import re
 from collections.abc import Iterable, Sequence
 
 from samebits._tools import ToolError
@@ -33,6 +34,10 @@ dt { font-weight: bold } dd { margin: 0 }
 
 def _text(value: object) -> str:
     return html.escape(plain(value))
+
+
+def _with_code(sentence: str) -> str:
+    return re.sub("`([^`]+)`", r"<code>\1</code>", _text(sentence))
 
 
 def _table(headings: Sequence[str], rows: Iterable[tuple[bool, Sequence[object]]]) -> str:
@@ -66,7 +71,7 @@ def _facts(op: Json | None) -> Json:
 def _cause(cause: Json, names: Sequence[str]) -> str:
     terms = {"Cause": cause["what"], "Line": cause["line"], "Fix": cause["fix"]}
     items = "".join(
-        f"<dt>{term}</dt><dd>{_text(text)}</dd>" for term, text in terms.items() if text
+        f"<dt>{term}</dt><dd>{_with_code(text)}</dd>" for term, text in terms.items() if text
     )
     if not (cause["first"] or cause["second"]):
         return f"<dl>{items}</dl>"

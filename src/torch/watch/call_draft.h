@@ -11,7 +11,7 @@ namespace samebits::bridge {
 class CallDraft : public Draft {
  public:
   // Before the op runs.
-  CallDraft(const c10::OperatorHandle& op, const Treatment& treatment,
+  CallDraft(const c10::OperatorHandle& handle, const Treatment& treatment,
             const torch::jit::Stack& stack, Provenance& provenance);
 
   // After it has. Returns false for an op whose results would not repeat for a harmless reason.
