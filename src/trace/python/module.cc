@@ -8,7 +8,7 @@ namespace samebits::trace {
 namespace {
 
 namespace py = pybind11;
-using py::literals::operator""_a;
+using namespace py::literals;
 
 // A file may hold any bytes.
 py::object text(const std::string& bytes) {

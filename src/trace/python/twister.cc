@@ -20,4 +20,5 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_twister", nullptr, 0, methods
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier): Python chooses this name
 PyMODINIT_FUNC PyInit__twister() { return PyModule_Create(&definition); }
