@@ -109,7 +109,14 @@ class ProductSum {
     sums_ = hn::Add(sums_, hn::Add(hn::MulEven(a, b), odd));
   }
 
-  SAMEBITS_INLINE uint64_t total() const { return hn::GetLane(hn::SumOfLanes(Tag(), sums_)); }
+  // Highway's SumOfLanes adds as signed numbers on AVX-512, which may overflow.
+  SAMEBITS_INLINE uint64_t total() const {
+    uint64_t lanes[kLanes / 2];
+    hn::StoreU(sums_, Tag(), lanes);
+    uint64_t sum = 0;
+    for (const uint64_t lane : lanes) sum += lane;
+    return sum;
+  }
 
  private:
   using Tag = hn::Repartition<uint64_t, WordTag>;
