@@ -113,7 +113,7 @@ Cause cause_of(const Sighting& first, const Sighting& second, const Evidence& ev
   }
   return {"kernel", title(first) + " gave different results from equal inputs.", first.line,
           evidence.stock ? std::string(kUseSamebits) +
-                               ": PyTorch's kernels round by thread count and instruction set."
+                               ": PyTorch's kernels round by threads, timing and instruction set."
                          : "Replace that op if the verdict names it. If the verdict was portable, "
                            "this is a bug in samebits or a hardware fault: please report it."};
 }

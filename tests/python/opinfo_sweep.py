@@ -104,9 +104,14 @@ def judge(function, sample, dtype):
         if "not close" in problem and is_as_accurate(ours, stock, function, sample):
             problem = ""
     line = {"portable": True, "problem": problem}
-    inputs = tensors_in((sample.input, sample.args, sample.kwargs))
+    arguments = tree_leaves((sample.input, sample.args, sample.kwargs))
+    inputs = tensors_in(arguments)
+    options = [value for value in arguments if isinstance(value, int | float | str)]
     if not isinstance(ours, Exception) and not any(t.is_meta for t in inputs + ours):
-        line |= {"inputs": samebits.fingerprint(inputs), "results": samebits.fingerprint(ours)}
+        line |= {
+            "inputs": f"{samebits.fingerprint(inputs)} {options}",
+            "results": samebits.fingerprint(ours),
+        }
     return line
 
 
