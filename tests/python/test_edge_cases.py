@@ -217,7 +217,7 @@ def test_more_than_two_to_the_31_elements():
     assert (x @ ones(columns))[-1].item() == 2 * columns + 8
     assert x.index_add_(0, tensor([rows - 1]), ones(1, columns))[-1, -1].item() == 11
     assert F.conv1d(x[:, None], ones(1, 1, 2), stride=columns - 2)[-1, 0].tolist() == [6, 14]
-    assert F.max_pool1d(x.view(1, 1, -1), columns)[0, 0, -1].item() == 11
+    assert F.max_pool1d(x[:, None], columns)[-1].item() == 11
     x.uniform_()
     assert 0.45 < x[-1].mean().item() < 0.55
     assert not x[-1].equal(x[0])
