@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import sys
 
 from samebits._patches import Patches, wraps
 from samebits._random.streams import calling_package, current, key_of, leave_all_streams, root
-from samebits._random.tasks import running_threads
+from samebits._random.tasks import give_keys_at_start, running_threads
 from samebits._settings import STREAM_VARIABLE, covered_environment
 
 TYPE_CHECKING = False
@@ -27,15 +28,11 @@ class _Forks:
 
     def before(self) -> None:
         if self.active:
-            self._keys[_thread_id()] = current().derive("fork", calling_package())
+            self._keys[_thread.get_ident()] = current().derive("fork", calling_package())
 
     def in_child(self) -> None:
-        if self.active and _thread_id() in self._keys:
-            _become_child(self._keys[_thread_id()])
-
-
-def _thread_id() -> int:
-    return int(sys.modules["_thread"].get_ident())
+        if self.active and _thread.get_ident() in self._keys:
+            _become_child(self._keys[_thread.get_ident()])
 
 
 _forks = _Forks()
@@ -67,19 +64,14 @@ def patch_processes(patches: Patches) -> None:
 def _patch_multiprocessing(patches: Patches) -> None:
     """The key travels on the process object, and so is the same under every start method."""
     process_class = sys.modules["multiprocessing.process"].BaseProcess
-    start, bootstrap = process_class.start, process_class._bootstrap
-
-    @wraps(start)
-    def start_with_key(process: Any) -> None:
-        process._samebits_key = current().derive("process", calling_package())
-        start(process)
+    bootstrap = process_class._bootstrap
 
     def bootstrap_in_stream(process: Any, *args: Any, **kwargs: Any) -> Any:
         if hasattr(process, "_samebits_key"):
             _become_child(process._samebits_key)
         return bootstrap(process, *args, **kwargs)
 
-    patches.replace(process_class, "start", start_with_key)
+    give_keys_at_start(patches, process_class, "process")
     patches.replace(process_class, "_bootstrap", bootstrap_in_stream)
 
 

@@ -46,14 +46,21 @@ def patch_tasks(patches: Patches) -> None:
     patches.when_imported("multiprocessing.pool", lambda: _patch_pool(patches))
 
 
-def _patch_threads(patches: Patches) -> None:
-    thread_class = sys.modules["threading"].Thread
-    start, bootstrap = thread_class.start, thread_class._bootstrap_inner
+def give_keys_at_start(patches: Patches, runner_class: Any, kind: str) -> None:
+    """Has each thread or process carry a key derived from the stream that starts it."""
+    start = runner_class.start
 
     @wraps(start)
-    def start_with_key(thread: Any) -> None:
-        thread._samebits_key = current().derive("thread", calling_package())
-        start(thread)
+    def start_with_key(runner: Any) -> None:
+        runner._samebits_key = current().derive(kind, calling_package())
+        start(runner)
+
+    patches.replace(runner_class, "start", start_with_key)
+
+
+def _patch_threads(patches: Patches) -> None:
+    thread_class = sys.modules["threading"].Thread
+    bootstrap = thread_class._bootstrap_inner
 
     def bootstrap_in_stream(thread: Any) -> None:
         key = getattr(thread, "_samebits_key", None)
@@ -66,7 +73,7 @@ def _patch_threads(patches: Patches) -> None:
             if running_threads.get(key) is stream:
                 del running_threads[key]
 
-    patches.replace(thread_class, "start", start_with_key)
+    give_keys_at_start(patches, thread_class, "thread")
     patches.replace(thread_class, "_bootstrap_inner", bootstrap_in_stream)
 
 
