@@ -40,6 +40,7 @@ class CpuDevice final : public Device {
   void run(const CellArgs& args) const override { cpu::run(machine_, args); }
   void run(const RandomArgs& args) const override { cpu::run(machine_, args); }
   void run(const DigestArgs& args) const override { cpu::run(machine_, args); }
+  void run(const EachArgs& args) const override { cpu::run(machine_, args); }
 
  private:
   Machine machine_;

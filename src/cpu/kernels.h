@@ -30,5 +30,6 @@ void run(const Machine& machine, const AttentionGradientArgs& args);
 void run(const Machine& machine, const CellArgs& args);
 void run(const Machine& machine, const RandomArgs& args);
 void run(const Machine& machine, const DigestArgs& args);
+void run(const Machine& machine, const EachArgs& args);
 
 }  // namespace samebits::cpu

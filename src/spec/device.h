@@ -13,6 +13,7 @@ struct AttentionGradientArgs;
 struct CellArgs;
 struct ConvolutionArgs;
 struct DigestArgs;
+struct EachArgs;
 struct MapArgs;
 struct MatmulArgs;
 struct RandomArgs;
@@ -51,6 +52,7 @@ class Device {
   virtual void run(const CellArgs& args) const = 0;
   virtual void run(const RandomArgs& args) const = 0;
   virtual void run(const DigestArgs& args) const = 0;
+  virtual void run(const EachArgs& args) const = 0;
 };
 
 // A contiguous temporary in a device's memory, uninitialised.

@@ -9,7 +9,8 @@ endif()
 include("${PROJECT_SOURCE_DIR}/cmake/samebitsTorch.cmake")
 samebits_import_torch("${SAMEBITS_TORCH_ROOT}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc hook/*.cc kernels/*.cc watch/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc accelerator/*.cc collectives/*.cc hook/*.cc kernels/*.cc
+                                    watch/*.cc)
 add_library(samebits SHARED ${sources})
 target_include_directories(samebits PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:include>)
@@ -37,7 +38,8 @@ add_executable(libtorch_example EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/examples
 target_link_libraries(libtorch_example PRIVATE samebits)
 
 if(SAMEBITS_PYTHON)
-  Python_add_library(_native MODULE WITH_SOABI python/module.cc python/watching.cc)
+  file(GLOB native_sources CONFIGURE_DEPENDS python/*.cc)
+  Python_add_library(_native MODULE WITH_SOABI ${native_sources})
   target_compile_definitions(_native PRIVATE AT_PER_OPERATOR_HEADERS)
   target_compile_options(_native PRIVATE -O1)
   target_link_libraries(_native PRIVATE samebits samebits_core

@@ -3,6 +3,25 @@
 #include <sstream>
 
 namespace samebits::bridge {
+
+// One for each file in kernels/.
+void add_attention(Table& table);
+void add_convolution(Table& table);
+void add_exact_ops(Table& table);
+void add_indexing(Table& table);
+void add_losses(Table& table);
+void add_matmul(Table& table);
+void add_normalization(Table& table);
+void add_pointwise(Table& table);
+void add_pooling(Table& table);
+void add_random(Table& table);
+void add_recurrent(Table& table);
+void add_reductions(Table& table);
+void add_resizing(Table& table);
+// From the folders of the same names.
+void add_accelerator(Table& table);
+void add_collectives(Table& table);
+
 namespace {
 
 std::vector<std::string> qualified_names(std::string_view list) {
@@ -32,9 +51,10 @@ const Table& table() {
   // Never destroyed: ops may run while the process exits.
   static const Table* const instance = [] {
     auto* table = new Table;
-    for (auto* add : {add_attention, add_convolution, add_exact_ops, add_indexing, add_losses,
-                      add_matmul, add_normalization, add_pointwise, add_pooling, add_random,
-                      add_recurrent, add_reductions, add_resizing}) {
+    for (auto* add :
+         {add_attention, add_convolution, add_exact_ops, add_indexing, add_losses, add_matmul,
+          add_normalization, add_pointwise, add_pooling, add_random, add_recurrent, add_reductions,
+          add_resizing, add_accelerator, add_collectives}) {
       add(*table);
     }
     return table;

@@ -1,12 +1,21 @@
 // What samebits knows about each PyTorch op. An op that is not here lowers the verdict.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include <string>
 #include <unordered_map>
 
 #include "torch/call.h"
 
+namespace c10 {
+class OperatorHandle;
+}
+
 namespace samebits::bridge {
+
+// PyTorch's own kernel for the op being run.
+using StockKernel = c10::function_ref<void(std::vector<c10::IValue>&)>;
 
 // When PyTorch's own kernel is known to be portable.
 enum class Exact : std::uint8_t {
@@ -28,6 +37,11 @@ struct Definition {
   bool rewrites = false;
   // For calls that PyTorch's kernel gets exactly right, and so keeps.
   bool (*is_exact)(const Call&) = nullptr;
+  // The kernel is also given calls with sparse tensors.
+  bool takes_sparse = false;
+  // Instead of `kernel`, for an op whose results are not tensors. It replaces the arguments on the
+  // dispatcher's stack with the results, or returns false and leaves them.
+  std::function<bool(const c10::OperatorHandle&, std::vector<c10::IValue>&, StockKernel)> on_stack;
 };
 
 // Lists of names are separated by spaces, and the namespace defaults to aten.
@@ -59,20 +73,5 @@ const Table& table();
 
 // Composite ops that compute without the dispatcher, and so need a guard of their own.
 bool computes_directly(std::string_view name);
-
-// One for each file in kernels/.
-void add_attention(Table& table);
-void add_convolution(Table& table);
-void add_exact_ops(Table& table);
-void add_indexing(Table& table);
-void add_losses(Table& table);
-void add_matmul(Table& table);
-void add_normalization(Table& table);
-void add_pointwise(Table& table);
-void add_pooling(Table& table);
-void add_random(Table& table);
-void add_recurrent(Table& table);
-void add_reductions(Table& table);
-void add_resizing(Table& table);
 
 }  // namespace samebits::bridge

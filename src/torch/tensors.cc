@@ -33,6 +33,8 @@ std::atomic<const Device*> current_device = nullptr;
 
 const Device& device() { return *current_device.load(std::memory_order_acquire); }
 
+bool has_backend(const Tensor& tensor) { return tensor.is_cpu(); }
+
 std::string_view select_isa() {
   static const auto* const pool = new TorchPool;
   static std::string_view selected;
@@ -114,8 +116,8 @@ bool overlaps(const Tensor& a, const Tensor& b) {
   return status == at::MemOverlapStatus::Full || status == at::MemOverlapStatus::Partial;
 }
 
-bool all_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
-  if (indices.numel() == 0) return true;
+void need_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
+  if (indices.numel() == 0) return;
   // An expanded index is read once.
   Tensor distinct = indices;
   for (std::int64_t d = 0; d < indices.dim(); ++d) {
@@ -127,7 +129,11 @@ bool all_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
   for (std::int64_t i = 0, count = distinct.numel(); i < count; ++i) {
     outside |= values[i] < low || values[i] >= end;
   }
-  return !outside;
+  need(!outside);
+}
+
+void need_all(const Tensor& conditions, const char* /*what*/) {
+  need(conditions.all().item<bool>());
 }
 
 }  // namespace samebits::bridge

@@ -8,8 +8,11 @@
 
 namespace samebits::bridge {
 
-// The backend for CPU tensors, on PyTorch's threads.
+// The backend of the device that the current op runs on.
 const Device& device();
+
+// Whether samebits has kernels for the tensor's device.
+bool has_backend(const Tensor& tensor);
 
 // Chooses the instruction set by SAMEBITS_ISA, and returns its name.
 std::string_view select_isa();
@@ -69,7 +72,11 @@ Sizes for_each_axis(const Sizes& values, int axes);
 bool is_expandable(const Tensor& tensor, at::IntArrayRef sizes);
 bool overlaps(const Tensor& a, const Tensor& b);
 
-// Whether every element of an int64 tensor lies in [low, end).
-bool all_within(const Tensor& indices, std::int64_t low, std::int64_t end);
+// Checks on values. The CPU declines, so that PyTorch raises its error. A GPU asserts on the
+// device, as PyTorch does, and the host does not wait for it.
+// Every element of an int64 tensor must lie in [low, end).
+void need_within(const Tensor& indices, std::int64_t low, std::int64_t end);
+// Every element of a bool tensor must be true. `what` is the assertion's message.
+void need_all(const Tensor& conditions, const char* what);
 
 }  // namespace samebits::bridge

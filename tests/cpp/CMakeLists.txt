@@ -8,8 +8,9 @@ else()
   find_package(GTest REQUIRED)
 endif()
 
-add_executable(core_tests arena.cc cases.cc kernels_test.cc order_test.cc random_test.cc
-                          recording_test.cc)
+file(GLOB core_test_sources CONFIGURE_DEPENDS *.cc)
+list(FILTER core_test_sources EXCLUDE REGEX ulp_test)
+add_executable(core_tests ${core_test_sources})
 target_link_libraries(core_tests PRIVATE samebits_core GTest::gtest_main)
 
 # Two shards, for two cores.

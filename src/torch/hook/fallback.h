@@ -2,17 +2,11 @@
 #pragma once
 
 #include <ATen/core/stack.h>
-#include <c10/util/FunctionRef.h>
 
 #include "samebits/samebits.h"
-
-namespace c10 {
-class OperatorHandle;
-}
+#include "torch/table.h"
 
 namespace samebits::bridge {
-
-using StockKernel = c10::function_ref<void(torch::jit::Stack&)>;
 
 // `finding` says what the op lowers the verdict to, unless it turns out not to be deterministic.
 // Ops that it calls are not reported again.

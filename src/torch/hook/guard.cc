@@ -51,6 +51,10 @@ class Visit {
 
   bool is_dense_cpu() const { return backend_ == DispatchKey::CPU; }
 
+  bool is_sparse() const {
+    return backend_ == DispatchKey::SparseCPU || backend_ == DispatchKey::SparseCsrCPU;
+  }
+
   bool is_exact() const {
     if (c10::toBackendComponent(backend_) == c10::BackendComponent::MetaBit) return true;
     const Definition* definition = treatment_.definition;
@@ -73,7 +77,7 @@ class Visit {
 
   Finding finding() const {
     const std::string& name = op_.operator_name().name;
-    if (name.find("c10d") < name.find("::")) {
+    if (treatment_.is_collective) {
       return {Level::unverified, name, "is a collective whose order of addition is not fixed"};
     }
     if (!treatment_.is_aten) return {Level::unverified, name, "is not one of PyTorch's core ops"};
@@ -184,12 +188,17 @@ class Guard final : public c10::OperatorKernel {
     if (treatment_.generator_argument >= 0 && visit.is_dense_cpu()) use_callers_stream(*stack);
     if (visit.is_exact()) return stock(*stack);
     const bool ours = thread_mode() == ThreadMode::normal && treatment_.definition != nullptr;
-    if (ours && visit.is_dense_cpu() &&
-        run_own_kernel(op, treatment_, *treatment_.definition, *stack)) {
-      return;
-    }
+    if (ours && run_definition(op, visit, stock, *stack)) return;
     if (is_plain_composite_ && visit.is_composed()) return stock(*stack);
     run_unvouched(op, visit, stock, *stack);
+  }
+
+  bool run_definition(const OperatorHandle& op, const Visit& visit, StockKernel stock,
+                      Stack& stack) const {
+    const Definition& definition = *treatment_.definition;
+    if (!visit.is_dense_cpu() && !(definition.takes_sparse && visit.is_sparse())) return false;
+    return definition.on_stack ? definition.on_stack(op, stack, stock)
+                               : run_own_kernel(op, treatment_, definition, stack);
   }
 
   void use_callers_stream(Stack& stack) const {

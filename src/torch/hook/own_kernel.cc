@@ -3,6 +3,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
 
+#include "torch/tensors.h"
+
 namespace samebits::bridge {
 namespace {
 
@@ -19,7 +21,7 @@ void prepare_arguments(const Treatment& treatment, const Definition& definition,
     const Tensor& tensor = arguments[i].toTensor();
     need(!tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides());
     if (definition.rewrites) {
-      need(tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_nested());
+      need(has_backend(tensor) && tensor.layout() == at::kStrided && !tensor.is_nested());
     } else if (is_lazy(tensor)) {
       need(i < treatment.arguments - treatment.outs && (i > 0 || treatment.form != Form::in_place));
       arguments[i] = tensor.clone();

@@ -22,6 +22,7 @@ struct Treatment {
   const Definition* definition = nullptr;
   Exact exact = Exact::never;
   bool is_aten = false;
+  bool is_collective = false;
   bool leaves_memory_unwritten = false;
 };
 

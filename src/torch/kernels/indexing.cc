@@ -13,7 +13,7 @@ namespace {
 Tensor checked_index(const Tensor& index, int64_t low, int64_t end) {
   need(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt);
   Tensor wide = index.to(at::kLong);
-  need(all_within(wide, low, end));
+  need_within(wide, low, end);
   return wide;
 }
 
@@ -172,7 +172,7 @@ class FlatIndex {
   void append(int64_t dim, const Tensor& given) {
     const int64_t size = self_sizes_[dim];
     Tensor index = checked_index(given, -size, size);
-    if (!all_within(index, 0, size)) index = index.remainder(size);
+    if (index.numel() > 0) index = index.add(index.lt(0), size);
     need(!flat_.defined() || at::are_expandable(flat_.sizes(), index.sizes()));
     flat_ = flat_.defined() ? index.add(flat_, size) : index;
     indexed_.push_back(dim);

@@ -60,8 +60,9 @@ Argument weight_or_one(const Call& call, int i, const Tensor& x) {
 Results binary_cross_entropy(const Call& call) {
   const Tensor& x = call.floats(0);
   const Tensor& target = call.floats(1);
-  const auto is_probability = [](const Tensor& t) { return t.clamp(0, 1).equal(t); };
-  need(x.sizes() == target.sizes() && is_probability(x) && is_probability(target));
+  need(x.sizes() == target.sizes());
+  need_all(x.clamp(0, 1).eq(x), "all elements of input should be between 0 and 1");
+  need_all(target.clamp(0, 1).eq(target), "all elements of target should be between 0 and 1");
   const Tensor losses =
       compute(Function::binary_cross_entropy, {x, target, weight_or_one(call, 2, x)});
   return {reduced(losses, reduction_of(call, 3))};
@@ -107,7 +108,7 @@ struct Targets {
     const Tensor column = target.to(at::kLong).reshape(loss_sizes).unsqueeze(dim);
     ignored = column.eq(call.integer(first + 4));
     classes = column.masked_fill(ignored, 0);
-    need(all_within(classes, 0, x.size(dim)));
+    need_within(classes, 0, x.size(dim));
     need(!class_weights.defined() || class_weights.sizes() == at::IntArrayRef{x.size(dim)});
     weights = class_weights.defined() ? class_weights.take(classes).masked_fill_(ignored, 0)
                                       : ignored.logical_not().to(at::kFloat);

@@ -85,7 +85,7 @@ void add_max_pool(Table& table, const std::string& name, int axes, bool adaptive
       return (tensor.dim() == axes + 1 ? tensor.unsqueeze(0) : tensor).flatten(2);
     };
     const Tensor d_x = planes.new_input(x);
-    need(all_within(positions, 0, flat(d_x).size(2)));
+    need_within(positions, 0, flat(d_x).size(2));
     ops::window_maxima_gradient(device(), in(flat(gradient)), in<int64_t>(flat(positions)),
                                 out(flat(d_x)));
     return {d_x};

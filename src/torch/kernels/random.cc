@@ -95,7 +95,8 @@ Results normal_around(const Call& call) {
   };
   const Argument mean = argument(0);
   const Argument deviation = argument(1);
-  need(call.is_tensor(1) ? deviation.tensor.ge(0).all().item<bool>() : call.real(1) >= 0);
+  need(call.is_tensor(1) || call.real(1) >= 0);
+  if (call.is_tensor(1)) need_all(deviation.tensor.ge(0), "normal expects std >= 0");
   const Tensor& first = call.is_tensor(0) ? mean.tensor : deviation.tensor;
   const Tensor& second = call.is_tensor(1) ? deviation.tensor : first;
   const Sizes sizes = at::infer_size_dimvector(first.sizes(), second.sizes());
@@ -105,7 +106,7 @@ Results normal_around(const Call& call) {
 
 Results bernoulli_of(const Call& call, const Tensor& probabilities, const Tensor& like) {
   need(probabilities.is_floating_point() && is_expandable(probabilities, like.sizes()));
-  need(probabilities.clamp(0, 1).equal(probabilities));
+  need_all(probabilities.clamp(0, 1).eq(probabilities), "bernoulli expects 0 <= p <= 1");
   const Tensor destination = call.destination();
   const Tensor hits =
       draw(like, like.sizes(), uniform, key_for(call)).lt(probabilities.to(at::kFloat));
