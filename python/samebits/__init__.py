@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from typing import Any, TypeVar
 
+    from samebits._torch.replicas import Replicas
     from samebits._torch.status import Status
 
     _Item = TypeVar("_Item")
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 __all__ = [
+    "Replicas",
     "disable",
     "disabled",
     "enable",
@@ -63,8 +65,10 @@ def disabled() -> AbstractContextManager[None]:
 def status() -> Status:
     """The options in force, the verdict so far, and what lowered it."""
     _import_torch()
+    from samebits._session import listen_to_ranks
     from samebits._torch.status import read_status
 
+    listen_to_ranks()
     return read_status()
 
 
@@ -113,6 +117,17 @@ def load_state_dict(state: Mapping[str, Any]) -> None:
     from samebits._torch.saved_state import load_state
 
     load_state(state, positions)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name != "Replicas":
+            raise AttributeError(f"module 'samebits' has no attribute {name!r}")
+        _import_torch()
+        from samebits._torch.replicas import Replicas
+
+        return Replicas
 
 
 def _import_torch() -> None:

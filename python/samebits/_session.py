@@ -14,7 +14,6 @@ from samebits._random.processes import patch_processes
 from samebits._random.streams import current, root
 from samebits._random.tasks import patch_tasks
 from samebits._settings import (
-    JOURNAL_VARIABLE,
     SETTINGS_VARIABLE,
     STREAM_VARIABLE,
     Settings,
@@ -38,7 +37,6 @@ class _Session:
         self.patches: Patches | None = None  # while enabled
         self.torch: Activation | None = None
         self._lasting = Patches()
-        self._reporting_process = 0
 
     def switch_on(self) -> None:
         first = self.patches is None
@@ -74,7 +72,6 @@ class _Session:
             activation.apply(self.settings)
             if self.torch is None:
                 self.torch = activation
-                self._reporting_process = 0 if JOURNAL_VARIABLE in os.environ else os.getpid()
                 atexit.register(self._print_report)
             if first:
                 activation.hook(patches)
@@ -86,10 +83,9 @@ class _Session:
             os._exit(2)
 
     def _print_report(self) -> None:
-        """The first process to use PyTorch speaks for the run, and others only if they trained."""
         assert self.torch is not None
-        if self._reporting_process == os.getpid() or self.torch.report.trained_here():
-            print(self.torch.report.line(), file=sys.stderr)
+        for line in self.torch.report.lines():
+            print(line, file=sys.stderr)
 
 
 _session: _Session | None = None
@@ -148,6 +144,11 @@ def disable() -> None:
     else:
         _session.end()
         _session = None
+
+
+def listen_to_ranks() -> None:
+    if _session is not None and _session.torch is not None:
+        _session.torch.report.ranks.listen()
 
 
 def loader_positions(caller: str) -> Positions:

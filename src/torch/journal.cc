@@ -9,10 +9,30 @@ namespace samebits::bridge {
 
 Journal::~Journal() { close(descriptor_); }
 
+std::string Journal::encode(const Finding& finding) {
+  return std::string(to_string(finding.level)) + '\t' + finding.op + '\t' + finding.reason + '\t' +
+         finding.location + '\n';
+}
+
+std::vector<Finding> Journal::decode(const std::string& text) {
+  std::vector<Finding> findings;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with('#')) continue;
+    std::istringstream fields(line);
+    std::string level;
+    Finding& finding = findings.emplace_back();
+    for (std::string* field : {&level, &finding.op, &finding.reason, &finding.location}) {
+      std::getline(fields, *field, '\t');
+    }
+    finding.level = level == to_string(Level::machine) ? Level::machine : Level::unverified;
+  }
+  return findings;
+}
+
 void Journal::append(const Finding& finding) const {
   // One write, so that the lines of different processes do not mix.
-  const std::string line = std::string(to_string(finding.level)) + '\t' + finding.op + '\t' +
-                           finding.reason + '\t' + finding.location + '\n';
+  const std::string line = encode(finding);
   if (write(descriptor_, line.data(), line.size()) != std::ssize(line)) {
     throw std::system_error(errno, std::generic_category(),
                             "samebits: cannot tell the run's other processes of a lower verdict");
@@ -28,16 +48,7 @@ std::vector<Finding> Journal::read_new() {
   }
   text.resize(text.rfind('\n') + 1);
   read_ += std::ssize(text);
-  std::vector<Finding> findings;
-  std::istringstream fields(text);
-  for (std::string level; std::getline(fields, level, '\t');) {
-    Finding& finding = findings.emplace_back();
-    finding.level = level == to_string(Level::machine) ? Level::machine : Level::unverified;
-    std::getline(fields, finding.op, '\t');
-    std::getline(fields, finding.reason, '\t');
-    std::getline(fields, finding.location);
-  }
-  return findings;
+  return decode(text);
 }
 
 }  // namespace samebits::bridge

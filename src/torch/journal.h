@@ -13,7 +13,12 @@ class Journal {
   Journal& operator=(const Journal&) = delete;
   ~Journal();
 
-  // The finding's text must hold no tab or line break. Throws std::system_error.
+  // One line. The finding's text must hold no tab or line break.
+  static std::string encode(const Finding& finding);
+  // Skips lines that start with '#', which are Python's.
+  static std::vector<Finding> decode(const std::string& text);
+
+  // Throws std::system_error.
   void append(const Finding& finding) const;
 
   // What any process has appended since the last call.

@@ -17,6 +17,11 @@ void Verdict::share(int descriptor) {
   journal_ = std::make_unique<Journal>(descriptor);
 }
 
+void Verdict::set_relay(std::function<void(const Finding&)> relay) {
+  const std::lock_guard lock(mutex_);
+  relay_.swap(relay);
+}
+
 void Verdict::restart() {
   const std::lock_guard lock(mutex_);
   findings_.clear();
@@ -40,6 +45,20 @@ void Verdict::lower(Finding finding) {
                  describe(finding).c_str());
   }
   if (journal_ != nullptr) journal_->append(finding);
+  const auto relay = relay_;
+  lock.unlock();
+  if (relay) relay(finding);
+}
+
+void Verdict::adopt(const std::vector<Finding>& findings) {
+  const std::lock_guard lock(mutex_);
+  read_journal();
+  for (const Finding& finding : findings) {
+    if (knows(finding)) continue;
+    findings_.push_back({finding.level, printable(finding.op), printable(finding.reason),
+                         printable(finding.location)});
+    if (journal_ != nullptr) journal_->append(findings_.back());
+  }
 }
 
 std::vector<Finding> Verdict::findings() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -19,6 +20,8 @@ class SAMEBITS_API Verdict {
   void set_goal(Level level, bool strict);
   // Takes a descriptor as Journal does.
   void share(int descriptor);
+  // It is told of each finding that `lower` records, before that returns.
+  void set_relay(std::function<void(const Finding&)> relay);
   // Forgets the findings and the journal.
   void restart();
 
@@ -29,6 +32,9 @@ class SAMEBITS_API Verdict {
   // Records the first of each kind of finding, with the user's line, and says so on stderr if it
   // is below the goal.
   void lower(Finding finding);
+
+  // Records what other ranks found, and have said already.
+  void adopt(const std::vector<Finding>& findings);
 
   std::vector<Finding> findings();
 
@@ -42,6 +48,7 @@ class SAMEBITS_API Verdict {
   std::mutex mutex_;
   std::vector<Finding> findings_;
   std::unique_ptr<Journal> journal_;
+  std::function<void(const Finding&)> relay_;
 };
 
 SAMEBITS_API Verdict& verdict();

@@ -73,6 +73,12 @@ Cause input_cause(const Sighting& first, const Sighting& second, const Evidence&
   if (!evidence.producer.has_value()) {
     return {"data", which + " differs, and no recorded op made it.", first.line, trace_it};
   }
+  if (evidence.producer->has(Op::kReceives)) {
+    return {"received",
+            which + at(first.line) + " differs, and came from other ranks through " +
+                evidence.producer->op + '.',
+            evidence.producer->line, "Record every rank, and put the files in one folder."};
+  }
   return {"data",
           which + at(first.line) + " differs, though " + title(*evidence.producer) +
               " wrote the same bits in both runs. It was changed outside PyTorch's ops, or another "
@@ -97,6 +103,9 @@ Cause cause_of(const Sighting& first, const Sighting& second, const Evidence& ev
   const auto same_shape = [](const auto& a, const auto& b) { return a.shape == b.shape; };
   if (first.has(Op::kEnters)) return entry_cause(first, evidence);
   if (first.generator != second.generator) return generator_cause(first, second, evidence);
+  if (evidence.producer.has_value() && evidence.producer->has(Op::kReceives)) {
+    return input_cause(first, second, evidence);
+  }
   if (!std::equal(first.outputs.begin(), first.outputs.end(), second.outputs.begin(),
                   second.outputs.end(), same_shape) &&
       !first.outputs.empty() && !second.outputs.empty()) {

@@ -33,8 +33,8 @@ struct Sighting {
 };
 
 struct Cause {
-  // kernel, generator, data, loader, uninitialised, shape, sequence or weights; or from a note:
-  // listing, shared-generator or unseeded-generator.
+  // kernel, generator, data, loader, uninitialised, shape, sequence, received or weights; or from a
+  // note: listing, shared-generator or unseeded-generator.
   std::string kind;
   std::string what;
   std::string line;

@@ -39,6 +39,7 @@ struct Op {
     kEnters = 16,        // no op, but data that came from outside
     kOwnGenerator = 32,  // not the default one
     kOptimizer = 64,     // part of a step, whose route varies with the device and the options
+    kReceives = 128,     // a collective: it has no values, but is what later inputs came from
   };
 
   const Name* name = &kNoName;

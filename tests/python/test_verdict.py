@@ -128,16 +128,18 @@ def test_custom_ops_are_refused_from_their_first_call():
 
 
 @pytest.mark.usefixtures("lenient")
-def test_collectives_that_add_floats_are_reported(tmp_path):
+def test_collectives_without_a_fixed_order_are_reported(tmp_path):
     dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
         dist.broadcast(torch.ones(2), 0)
         dist.all_reduce(torch.ones(2, dtype=torch.int64))
-        assert reported() == {}
         dist.all_reduce(torch.ones(2))
+        assert reported() == {}
+        dist.group.WORLD.allreduce([torch.ones(2), torch.ones(2)]).wait()
+        dist.group.WORLD._get_backend(torch.device("cpu")).allreduce([torch.ones(2)]).wait()
     finally:
         dist.destroy_process_group()
-    assert reported() == {"c10d::allreduce_": "unverified"}
+    assert reported() == {"c10d::allreduce_": "unverified", "Backend.allreduce": "unverified"}
 
 
 def noise():

@@ -30,7 +30,7 @@ def compare(first: str, second: str) -> Json:
         for part in sorted(chains[0].keys() | chains[1].keys()):
             result = _compare_part(part, *chains)
             if result is not None:
-                results.append(result | {"part": part.lstrip(".")})
+                results.append(result | {"part": _name_of(part, result["runs"][0])})
     except _trace.Unreadable as error:
         raise ToolError(str(error)) from None
     # A launcher's own process has nothing to compare.
@@ -38,6 +38,9 @@ def compare(first: str, second: str) -> Json:
     if not results:
         raise ToolError("the two recordings have no process in common")
     chosen = min(results, key=_urgency)
+    if len(results) > 1 and _only_spread(chosen) and any(map(_rank_of, chosen["runs"])):
+        remark = "The ranks share this difference, and the recordings do not show which began it."
+        chosen = chosen | {"part": "", "remarks": [*chosen["remarks"], remark]}
     return {"outcome": OUTCOMES[chosen["status"]], **chosen}
 
 
@@ -56,11 +59,30 @@ def _has_work(run: Json) -> bool:
     return bool(run["ops"] or run["steps"])
 
 
-def _urgency(result: Json) -> tuple[int, int, bool, int]:
-    # One rank's fault reaches the others as data that no op made.
-    is_symptom = bool(result["cause"]) and result["cause"]["kind"] in ("data", "weights")
+def _rank_of(run: Json) -> str:
+    return next((note["subject"] for note in run["notes"] if note["kind"] == "rank"), "")
+
+
+def _name_of(part: str, run: Json) -> str:
+    return f"rank{_rank_of(run)}" if _rank_of(run) else part.lstrip(".")
+
+
+def _only_spread(result: Json) -> bool:
+    """One rank's fault reaches the others' values through a collective, and all their weights."""
+    return bool(result["cause"]) and result["cause"]["kind"] in ("received", "weights")
+
+
+def _urgency(result: Json) -> tuple[int, ...]:
     order = [DIFFERENT, UNKNOWN, SAME].index(result["status"])
-    return order, result["equal_steps"] if order == 0 else 0, is_symptom, -result["runs"][0]["ops"]
+    cause = result["cause"] or {"kind": ""}
+    return (
+        order,
+        cause["kind"] == "received",
+        result["equal_steps"] if order == 0 else 0,
+        _only_spread(result),
+        cause["kind"] == "data",  # which may have come from another process by other ways
+        -result["runs"][0]["ops"],
+    )
 
 
 def warnings_in(runs: list[Json]) -> list[str]:

@@ -13,6 +13,7 @@ from torch.utils.data import BatchSampler, IterableDataset, RandomSampler
 import torch
 from samebits._random.streams import Stream, current, key_of
 from samebits._torch.fetching import Request
+from samebits._torch.shares import Sharing
 from samebits._torch.stream_states import (
     State,
     restore_generators,
@@ -54,7 +55,8 @@ class Epoch:
             head = list(itertools.islice(self._rest, None if _must_shuffle_at_once(loader) else 1))
         self._rest = itertools.chain(head, self._rest)
         self._order = key_of(json.dumps(head[:1], default=_as_plain_data, skipkeys=True))
-        self._sample_key = key_of("epoch", seed, _rank())
+        rank = "0" if isinstance(loader.collate_fn, Sharing) else _rank()
+        self._sample_key = key_of("epoch", seed, rank)
         # Ranks may rely on shuffling alike, and then sharding.
         self._sampler_stream = Stream(key_of("sampler", seed))
         if saved is not None:

@@ -1,15 +1,17 @@
 """The file through which a run's processes share their verdict. It lives only in memory."""
 
+import json
 import os
+from typing import Any
 
 from samebits._patches import Patches
 from samebits._settings import JOURNAL_VARIABLE
 
 _ACCESS = os.O_RDWR | os.O_APPEND
+_REMARK = b"#"  # starts a line that is no finding
 
 
-def open_journal(patches: Patches) -> int:
-    """A new descriptor for the inherited journal, or else for one that children will inherit."""
+def _open_inherited() -> int | None:
     path, _, name = os.environ.get(JOURNAL_VARIABLE, "").partition(",")
     try:
         # Its owner may have gone, and left its process number to another program.
@@ -17,9 +19,39 @@ def open_journal(patches: Patches) -> int:
             return os.open(path, _ACCESS)
     except OSError:
         pass
+    return None
+
+
+def open_journal(patches: Patches) -> int:
+    """A new descriptor for the inherited journal, or else for one that children will inherit."""
+    inherited = _open_inherited()
+    if inherited is not None:
+        return inherited
     name = f"samebits-{os.urandom(8).hex()}"
     owned = os.memfd_create(name)
     path = f"/proc/{os.getpid()}/fd/{owned}"
     patches.on_undo(lambda: os.close(owned))
     patches.export(JOURNAL_VARIABLE, f"{path},{name}")
     return os.open(path, _ACCESS)
+
+
+def owns_journal() -> bool:
+    return os.environ.get(JOURNAL_VARIABLE, "").startswith(f"/proc/{os.getpid()}/")
+
+
+def leave_remark(remark: dict[str, Any]) -> bool:
+    """For the journal's owner. Returns whether that is still there."""
+    descriptor = _open_inherited()
+    if descriptor is None:
+        return False
+    with open(descriptor, "ab", buffering=0) as journal:
+        journal.write(_REMARK + json.dumps(remark).encode() + b"\n")
+    return True
+
+
+def remarks() -> list[dict[str, Any]]:
+    descriptor = _open_inherited()
+    if descriptor is None:
+        return []
+    with open(descriptor, "rb") as journal:
+        return [json.loads(line[1:]) for line in journal if line.startswith(_REMARK)]

@@ -13,6 +13,7 @@ from samebits._torch import _native
 from samebits._torch.epochs import Epoch
 from samebits._torch.fetching import IterableFetcher, MapFetcher, Request
 from samebits._torch.positions import Positions
+from samebits._torch.shares import SharesFetcher, Sharing
 
 _STOCK_ITERATORS = (
     dataloader._SingleProcessDataLoaderIter,
@@ -78,10 +79,15 @@ def patch_loaders(patches: Patches, positions: Positions) -> None:
     ) -> Any:
         if not isinstance(collate, _ExpectsRequests):
             return create_stock(kind, dataset, batched, collate, drop_last)
-        fetcher = MapFetcher if kind == dataloader._DatasetKind.Map else IterableFetcher
-        return fetcher(
-            dataset, lambda of: create_stock(kind, of, batched, collate.collate, drop_last)
-        )
+        sharing = collate.collate if isinstance(collate.collate, Sharing) else None
+
+        def make_stock(of: Any) -> Any:
+            return create_stock(kind, of, batched, (sharing or collate).collate, drop_last)
+
+        if kind != dataloader._DatasetKind.Map:
+            return IterableFetcher(dataset, make_stock)
+        fetcher = MapFetcher(dataset, make_stock)
+        return fetcher if sharing is None else SharesFetcher(sharing, fetcher)
 
     patches.replace(dataloader._DatasetKind, "create_fetcher", staticmethod(create_fetcher))
 

@@ -10,6 +10,8 @@ import torch
 from samebits._patches import Patches
 from samebits._torch import _native
 from samebits._torch.fingerprint import local_part
+from samebits._torch.journal import owns_journal
+from samebits._torch.ranks import Line, Ranks, launchers_lines
 
 
 class Report:
@@ -20,21 +22,28 @@ class Report:
         self._numbers = weakref.WeakKeyDictionary[torch.optim.Optimizer, int]()
         self._next_number = itertools.count()
         self._trained_in = 0
+        self.ranks = Ranks()
 
     def follow(self, patches: Patches) -> None:
         patches.on_undo(register_optimizer_step_post_hook(self._after_step).remove)
+        self.ranks.follow(patches)
 
     def note_seed(self, origin: str) -> None:
         self._seed = _native.status()["seed"]
         self._seed_origin = origin
 
-    def trained_here(self) -> bool:
-        return self._trained_in == os.getpid()
-
-    def line(self) -> str:
-        noted = _native.status()["seed"] == self._seed
-        origin = self._seed_origin if noted else "restored state"
-        return _native.summary(origin, self._weights.fingerprint())
+    def lines(self) -> list[str]:
+        """The first process to use PyTorch speaks for the run, and others only if they trained."""
+        trained = self._trained_in == os.getpid()
+        if not (trained or owns_journal() or self.ranks.is_rank()):
+            return []
+        seed = _native.status()["seed"]
+        origin = self._seed_origin if seed == self._seed else "restored state"
+        own = Line(seed, origin, self._weights.fingerprint())
+        lines = self.ranks.sign_off(own) if self.ranks.is_rank() else [own]
+        if owns_journal():
+            lines = launchers_lines(own, trained and not self.ranks.is_rank())
+        return [_native.summary(*line) for line in lines]
 
     def _after_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         if optimizer not in self._numbers:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
+import torch.distributed as dist
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader, dataloader
@@ -93,6 +94,8 @@ def hook_torch(
     modules = Modules(note)
     register_optimizer_step_post_hook(after_step)
     _watch_loaders(patches, plan, current, note)
+    if dist.is_available():
+        _note_rank(patches, note)
     if plan.stock:
         from samebits._torch.new_ops import watch_new_ops
 
@@ -100,6 +103,18 @@ def hook_torch(
         watch_new_ops(patches)
     if plan.deterministic:
         torch.use_deterministic_algorithms(True)
+
+
+def _note_rank(patches: Patches, note: Callable[[Note], None]) -> None:
+    """A spawned process has no RANK when its file gets a name."""
+    update = dist.distributed_c10d._update_default_pg
+
+    def update_and_note(group: Any) -> None:
+        update(group)
+        if group is not None:
+            note(Note("rank", "", str(group.rank())))
+
+    patches.replace(dist.distributed_c10d, "_update_default_pg", update_and_note)
 
 
 def _watch_loaders(

@@ -83,6 +83,7 @@ void define_streams(py::module_& module) {
 
 void define(py::module_& module) {
   define_streams(module);
+  define_distributed(module);
   define_watching(module);
   module.def("enable", [](std::uint64_t seed, std::string_view level, bool strict) {
     enable({seed, level_named(level), strict});
@@ -98,6 +99,7 @@ void define(py::module_& module) {
     verdict().set_locator(locate_in_python);
   });
   module.def("lower_verdict", [](std::string what, std::string reason) {
+    const py::gil_scoped_release unlocked;  // telling the other ranks may wait
     verdict().lower({Level::unverified, std::move(what), std::move(reason)});
   });
   module.def("report", [](std::string_view level, std::string what, std::string reason) {
@@ -107,11 +109,15 @@ void define(py::module_& module) {
     } catch (const c10::Error& error) {
       throw std::runtime_error(error.what_without_backtrace());
     }
+    const py::gil_scoped_release unlocked;
     verdict().lower(std::move(finding));
   });
-  module.def("summary", [](const std::string& seed_origin, const std::string& weights) {
-    return summary(status(), seed_origin, weights);
-  });
+  module.def("summary",
+             [](std::uint64_t seed, const std::string& seed_origin, const std::string& weights) {
+               Status now = status();
+               now.seed = seed;
+               return summary(now, seed_origin, weights);
+             });
   py::class_<DisabledScope>(module, "DisabledScope")
       .def(py::init())
       .def("__enter__", [](DisabledScope& self) { self.scope.emplace(); })

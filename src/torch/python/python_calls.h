@@ -10,6 +10,7 @@ inline bool can_call_python() {
   return Py_IsInitialized() != 0 && PyGILState_GetThisThreadState() != nullptr;
 }
 
+void define_distributed(pybind11::module_& module);
 void define_watching(pybind11::module_& module);
 
 }  // namespace samebits::bridge

@@ -9,15 +9,6 @@
 namespace samebits::bridge {
 namespace {
 
-template <class Visit>
-void for_each_leaf(const c10::IValue& value, const Visit& visit) {
-  if (value.isList()) {
-    for (const c10::IValue& element : value.toListRef()) for_each_leaf(element, visit);
-  } else if (!value.isTensor() || value.toTensor().defined()) {
-    visit(value);
-  }
-}
-
 // Whether an in-place op ignores what its first argument held.
 bool overwrites(const c10::OperatorHandle& op, const Treatment& treatment) {
   const std::string& name = op.operator_name().name;

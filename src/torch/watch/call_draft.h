@@ -8,6 +8,16 @@
 
 namespace samebits::bridge {
 
+// Leaves out undefined tensors.
+template <class Visit>
+void for_each_leaf(const c10::IValue& value, const Visit& visit) {
+  if (value.isList()) {
+    for (const c10::IValue& element : value.toListRef()) for_each_leaf(element, visit);
+  } else if (!value.isTensor() || value.toTensor().defined()) {
+    visit(value);
+  }
+}
+
 class CallDraft : public Draft {
  public:
   // Before the op runs.

@@ -52,6 +52,7 @@ class Draft {
   // `age` is left holding the producer's number, for the recorder to subtract from its own.
   void add_input(const at::Tensor& tensor, Provenance::Origin origin);
   void add_output(const at::Tensor& tensor);
+  void add_unread_output(const at::Tensor& tensor) { written_.push_back(tensor); }
   void add_argument(const c10::IValue& argument);
 
   const std::vector<at::Tensor>& written() const { return written_; }

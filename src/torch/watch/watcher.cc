@@ -2,6 +2,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/ScopeExit.h>
+#include <c10/util/thread_name.h>
 
 #include <chrono>
 #include <cstring>
@@ -22,12 +23,26 @@ void say(const std::string& text) {
 }
 
 // A foreach op on the CPU is its single-tensor ops, which line up with those of any other route.
-// A collective may still be running when it returns.
-bool is_left_out(const c10::OperatorHandle& op) {
+// A functional collective is the c10d op that it calls.
+bool is_left_out(const c10::OperatorHandle& op, const Treatment& treatment) {
   const std::string_view name = op.operator_name().name;
   if (name.starts_with("aten::_foreach_"))
     return !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
-  return name.starts_with("profiler::") || name.find("c10d") < name.find("::");
+  return name.starts_with("profiler::") || (treatment.is_collective && !name.starts_with("c10d::"));
+}
+
+// Its copies are a part of the collective that it runs.
+bool is_backend_thread() {
+  thread_local const bool is_gloos = c10::getThreadName() == "pt_gloo_runloop";
+  return is_gloos;
+}
+
+// They are in its first argument, except where the op only sends or waits.
+std::vector<Tensor> written_by_collective(const c10::OperatorHandle& op, const c10::IValue& first) {
+  std::vector<Tensor> tensors;
+  if (!op.operator_name().name.ends_with('_')) return tensors;
+  for_each_leaf(first, [&](const c10::IValue& leaf) { tensors.push_back(leaf.toTensor()); });
+  return tensors;
 }
 
 class RunWatcher final : public Watcher {
@@ -48,11 +63,16 @@ class RunWatcher final : public Watcher {
 
   void observe(const c10::OperatorHandle& op, const Treatment& treatment, torch::jit::Stack& stack,
                c10::function_ref<void()> run) override {
-    if (!timed_ && is_left_out(op)) return run();
+    if (is_backend_thread() || (!timed_ && is_left_out(op, treatment))) return run();
     hide(true);
     const auto show = c10::make_scope_exit([] { hide(false); });
     const Place place = places_.here();
     if (timed_) return time(intern(op.operator_name().name), place, run);
+    if (treatment.is_collective) {
+      data_arrives(op.operator_name().name,
+                   written_by_collective(op, torch::jit::peek(stack, 0, treatment.arguments)));
+      return run();
+    }
     if (treatment.leaves_memory_unwritten) {
       run();
       if (treatment.form == Form::functional)
@@ -71,6 +91,15 @@ class RunWatcher final : public Watcher {
     draft.op.name = intern(source);
     draft.op.flags = Op::kEnters;
     for (const Tensor& tensor : tensors) draft.add_output(tensor);
+    commit(draft, places_.here());
+  }
+
+  void data_arrives(std::string_view collective, const std::vector<Tensor>& tensors) override {
+    if (timed_ || tensors.empty()) return;
+    Draft draft;
+    draft.op.name = intern(collective);
+    draft.op.flags = Op::kReceives;
+    for (const Tensor& tensor : tensors) draft.add_unread_output(tensor);
     commit(draft, places_.here());
   }
 

@@ -37,6 +37,8 @@ class SAMEBITS_API Watcher {
   virtual void data_enters(std::string_view source, const std::vector<Tensor>& tensors) = 0;
   virtual void step(const std::vector<std::string>& names, const std::vector<Tensor>& tensors) = 0;
 
+  // Other ranks write these tensors, perhaps not yet: they are not read.
+  virtual void data_arrives(std::string_view collective, const std::vector<Tensor>& tensors) = 0;
   virtual void note(std::string_view kind, std::string_view line, std::string_view subject,
                     std::uint64_t key, std::uint64_t value) = 0;
 

@@ -1,0 +1,29 @@
+"""DDP on three ranks, with SyncBatchNorm's collectives. One rank's data may be off in step 2."""
+
+import os
+
+import torch.distributed as dist
+from launch import on_ranks
+from torch.nn.modules._functions import SyncBatchNorm
+from torch.nn.parallel import DistributedDataParallel
+
+import torch
+
+
+def train():
+    torch.manual_seed(0)
+    model = DistributedDataParallel(torch.nn.Linear(3, 4))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for step in range(3):
+        optimizer.zero_grad()
+        is_off = step == 1 and str(dist.get_rank()) == os.environ["FAULTY_RANK"]
+        x = torch.randn(5, 3) * torch.tensor(dist.get_rank() + (1.5 if is_off else 1.0))
+        y = SyncBatchNorm.apply(model(x), None, None, None, None, 1e-5, 0.1, dist.group.WORLD, 3)
+        (y.sin() * x[:, :1]).sum().backward()
+        for _ in range(3 - dist.get_rank()):
+            y.detach().cos()  # so that the faulty rank is not simply the busiest
+        optimizer.step()
+
+
+torch.optim.SGD([torch.zeros(1)])  # its imports, once
+on_ranks(3, train)
