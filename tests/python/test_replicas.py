@@ -1,6 +1,5 @@
 """Logical replicas in one process. test_distributed.py spreads them over several."""
 
-
 import pytest
 from draws import Noisy, NoisyStream, draw
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset

@@ -67,11 +67,11 @@ class Ranks:
         assert self._journal is not None
         failed = hasattr(sys, "last_value")
         self._leave(patient=not failed)
-        speaks = self._rank == 0 or self._journal.has_unheard()
-        findings = len(_native.status()["findings"])
-        remark = {"line": line if speaks else None, "failed": failed, "findings": findings}
-        delivered = leave_remark({"event": "exit", "rank": self._rank} | remark)
-        return [line] if speaks and not delivered else []
+        heard = self._journal.heard()
+        remark = {"rank": self._rank, "line": line, "failed": failed, "heard": list(heard)}
+        if leave_remark({"event": "exit"} | remark):
+            return []
+        return [line] if self._rank == 0 or _has_findings_beyond(heard) else []
 
     def _join(self) -> None:
         if not dist.is_initialized() or dist.get_backend() == "fake":
@@ -100,20 +100,21 @@ def launchers_lines(own: Line, trained: bool) -> list[Line]:
     said = remarks()
     joins, leaves, exits = ([r for r in said if r["event"] == e] for e in ("join", "leave", "exit"))
     jobs = [remark for remark in joins if remark["rank"] == 0]
-    unfinished = len(jobs) > sum(remark["rank"] == 0 for remark in leaves)
-    if unfinished and len(joins) < sum(job["ranks"] for job in jobs):
-        _native.lower_verdict(
-            "torch.distributed", "lost rank 0 before it heard from other machines"
-        )
-    # A job that failed and was started again has one line.
+    if joins and not jobs and not trained:  # rank 0 is elsewhere
+        heard = {(op, reason) for remark in exits for op, reason in remark["heard"]}
+        return [Line(*exits[0]["line"]) if exits else own] if _has_findings_beyond(heard) else []
+    is_unfinished = len(jobs) > sum(remark["rank"] == 0 for remark in leaves)
+    if is_unfinished and len(joins) < sum(job["ranks"] for job in jobs):
+        _native.lower_verdict("torch.distributed", "lost rank 0 before it heard from every rank")
     ended = [remark for remark in exits if remark["rank"] == 0]
+    # A job that failed and was started again has one line.
     ended = [remark for remark in ended[:-1] if not remark["failed"]] + ended[-1:]
-    if not jobs:
-        ended = [remark for remark in exits if remark["line"]][:1]
     lines = [Line(*remark["line"]) for remark in ended]
-    heard = max((remark["findings"] for remark in exits), default=-1)
-    is_covered = bool(lines) or (not jobs and heard == len(_native.status()["findings"]))
-    return lines if is_covered and not trained else [*lines, own]
+    return lines if lines and not trained else [*lines, own]
+
+
+def _has_findings_beyond(heard: set[tuple[str, str]]) -> bool:
+    return any((op, reason) not in heard for _, op, reason, _ in _native.status()["findings"])
 
 
 def _follow_coalescing(patches: Patches) -> None:

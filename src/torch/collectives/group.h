@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "samebits/samebits.h"
-#include "torch/call.h"
+#include "torch/collectives/tree.h"
 
 namespace c10d {
 class Store;
@@ -15,22 +15,27 @@ class Store;
 
 namespace samebits::bridge {
 
-// What one rank sends in the first half of a reduction.
-struct Pieces {
-  std::vector<Tensor> for_rank;  // contiguous, each with all of this rank's rows
-  Tensor joined;                 // the same in one flat tensor, if they lie so already
-};
+inline constexpr int kEveryRank = -1;
 
-// The part of a flat tensor that a rank reduces. The last ones may be short or empty.
-inline Tensor slice_for(const Tensor& flat, int rank, int ranks) {
-  const std::int64_t length = (flat.numel() + ranks - 1) / ranks;
-  return flat.slice(0, rank * length, (rank + 1) * length);
-}
+// The parts of a flat tensor, one for each rank to reduce. The last ones may be short or empty.
+std::vector<Tensor> slices_of(const Tensor& flat, int ranks);
+
+// In its first round each rank receives its slice of every node's terms, and combines those. In the
+// second, if there is one, it sends the total on. The tensors are flat.
+struct Reduction {
+  Combine how = Combine::sum;
+  std::vector<std::vector<Node>> nodes;  // of each rank
+  std::vector<std::vector<Tensor>>
+      terms;      // of this rank's nodes, in slices; several may be overwritten
+  Tensor joined;  // the only node's, if its slices lie side by side
+  Tensor total;   // it may be this rank's own slice of the terms
+  // For the second round. On a rank that receives, `total` is its slice of this.
+  Tensor whole;
+  int root = kEveryRank;
+};
 
 class Group {
  public:
-  static constexpr int kEveryRank = -1;
-
   // What a call on the group has in common with any other.
   struct Use {
     std::string op;  // for messages
@@ -55,11 +60,8 @@ class Group {
   virtual c10::IValue after_pending(c10::IValue work) = 0;
   static void wait(const c10::IValue& work);
 
-  // The next two are for a body. This one returns the rows that each rank sent here, in rank order.
-  // `rows` says how many each has.
-  virtual Tensor trade(const Pieces& pieces, const std::vector<std::int64_t>& rows) = 0;
-  // Sends this rank's `total` to its slice of `flat` on the root, where it is that very slice.
-  virtual void spread(const Tensor& total, const Tensor& flat, int root) = 0;
+  // For a body to call.
+  virtual void reduce(const Reduction& reduction) = 0;
 };
 
 // While this thread is between a backend's startCoalescing and endCoalescing, no data moves.

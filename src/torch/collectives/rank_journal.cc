@@ -71,12 +71,9 @@ void RankJournal::leave(double patience) {
                             : "has no store left to learn the other ranks' verdicts from"});
 }
 
-bool RankJournal::has_unheard() {
-  const std::vector<Finding> findings = verdict().findings();
+RankJournal::Heard RankJournal::heard() {
   const std::lock_guard lock(mutex_);
-  return std::any_of(findings.begin(), findings.end(), [&](const Finding& finding) {
-    return !heard_.contains({finding.op, finding.reason});
-  });
+  return heard_;
 }
 
 // Rank 0 closes before it reads for the last time, so it reads whatever came before the closing.

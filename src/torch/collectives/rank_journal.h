@@ -30,8 +30,9 @@ class SAMEBITS_API RankJournal {
   // Lets the store go. Rank 0 first gives the others up to `patience` seconds to get here too.
   void leave(double patience);
 
-  // Whether this process knows of a finding that may not have reached rank 0.
-  bool has_unheard();
+  // The op and reason of each finding that surely reached rank 0.
+  using Heard = std::set<std::pair<std::string, std::string>>;
+  Heard heard();
 
  private:
   RankJournal(const std::string& group, std::string prefix, int rank, int ranks);
@@ -47,7 +48,7 @@ class SAMEBITS_API RankJournal {
   int rank_;
   int ranks_;
   int process_;
-  std::set<std::pair<std::string, std::string>> heard_;  // by op and reason
+  Heard heard_;
 };
 
 }  // namespace samebits::bridge

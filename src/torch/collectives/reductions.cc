@@ -71,24 +71,30 @@ class Reducer {
   void reduce(const Tensor& tensor, int root) const {
     if (tensor.numel() == 0) return;
     const Tensor flat = terms(tensor);
-    const Pieces pieces = slices_of(flat);
-    const bool receives = root == Group::kEveryRank || root == group_->rank();
-    const Tensor& own = pieces.for_rank[group_->rank()];
-    const Tensor total = receives ? own : own.new_empty(own.sizes());
-    combine_rows(trade(pieces), how_, total);
-    group_->spread(total, flat, root);
+    Reduction reduction = reduction_of(slices_of(flat, group_->size()), flat);
+    const bool receives = root == kEveryRank || root == group_->rank();
+    const Tensor& own = reduction.terms[0][group_->rank()];
+    reduction.total = receives ? own : own.new_empty(own.sizes());
+    reduction.whole = flat;
+    reduction.root = root;
+    group_->reduce(reduction);
     if (receives && !flat.is_alias_of(tensor)) tensor.copy_(flat.view(tensor.sizes()));
   }
 
   // `inputs` has one tensor for each rank, or one for all.
   void reduce_scatter(const Tensor& output, at::TensorList inputs) const {
-    Pieces pieces;
-    for (const Tensor& input : inputs) pieces.for_rank.push_back(terms(input));
-    if (inputs.size() == 1) pieces = slices_of(pieces.for_rank[0]);
-    const Tensor rows = trade(pieces);
-    Sizes sizes{rows.size(0)};
-    sizes.append(output.sizes().begin(), output.sizes().end());
-    combine_rows(rows.view(sizes), how_, output);
+    std::vector<Tensor> flats;
+    bool is_direct = output.is_contiguous();
+    for (const Tensor& input : inputs) {
+      flats.push_back(terms(input));
+      is_direct = is_direct && !output.is_alias_of(input);
+    }
+    Reduction reduction = flats.size() == 1
+                              ? reduction_of(slices_of(flats[0], group_->size()), flats[0])
+                              : reduction_of(flats, {});
+    reduction.total = is_direct ? output.view(-1) : output.new_empty({output.numel()});
+    group_->reduce(reduction);
+    if (!is_direct) output.copy_(reduction.total.view(output.sizes()));
   }
 
  private:
@@ -101,16 +107,10 @@ class Reducer {
     return given.defined() ? flat.mul(given.reshape({})) : flat.mul(factor_->double_factor);
   }
 
-  Pieces slices_of(const Tensor& flat) const {
-    Pieces pieces{.joined = flat};
-    for (int rank = 0; rank < group_->size(); ++rank) {
-      pieces.for_rank.push_back(slice_for(flat, rank, group_->size()));
-    }
-    return pieces;
-  }
-
-  Tensor trade(const Pieces& pieces) const {
-    return group_->trade(pieces, std::vector<std::int64_t>(group_->size(), 1));
+  Reduction reduction_of(std::vector<Tensor> slices, Tensor joined) const {
+    Reduction reduction{how_, {}, {std::move(slices)}, std::move(joined)};
+    for (int rank = 0; rank < group_->size(); ++rank) reduction.nodes.push_back({Node{rank, 1}});
+    return reduction;
   }
 
   std::shared_ptr<Group> group_;
@@ -161,7 +161,7 @@ bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, boo
   }
   const std::shared_ptr<Group> group = arguments.group();
   if (group == nullptr) return false;
-  const std::int64_t root = arguments.get("root_rank", Group::kEveryRank).toInt();
+  const std::int64_t root = arguments.get("root_rank", kEveryRank).toInt();
   TORCH_CHECK_VALUE(kind != Kind::reduce || (root >= 0 && root < group->size()), name,
                     ": there is no rank ", root, " among ", group->size());
   const auto inputs_of = [kind](const std::vector<Tensor>& all, std::size_t output) {

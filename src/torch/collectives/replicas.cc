@@ -1,10 +1,8 @@
 #include "torch/collectives/replicas.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/mul.h>
-#include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 #include <c10/util/ScopeExit.h>
 
@@ -76,7 +74,7 @@ std::vector<Tensor> GradientSum::finish() {
     const at::AutoDispatchBelowADInplaceOrView below;
     push_zeros_up_to(first_replica(rank_ + 1, ranks_, replicas_));
     totals = sum_over_ranks().split_with_sizes(lengths_);
-    sums_ = {};
+    sums_ = PartialTree();
     for (std::size_t i = 0; i < totals.size(); ++i) {
       const Tensor& parameter = parameters_[i];
       totals[i] = totals[i].view(parameter.sizes());
@@ -95,7 +93,7 @@ void GradientSum::push_zeros_up_to(std::int64_t replica) {
   pushed_ = replica;
 }
 
-// As an all-reduce, but a rank has a row for each of its nodes.
+// As an all-reduce, but a rank may have several nodes.
 Tensor GradientSum::sum_over_ranks() {
   const std::vector<Tensor> own = sums_.totals();
   Tensor flat = own.at(0);
@@ -105,28 +103,14 @@ Tensor GradientSum::sum_over_ranks() {
   }
   const std::shared_ptr<Group> group = Group::named(group_, {"samebits.Replicas", flat.device()});
   TORCH_CHECK(group != nullptr, "samebits.Replicas: this process group cannot move data now");
-  std::vector<Node> nodes;
-  std::vector<std::int64_t> rows;
-  Pieces pieces{.joined = own.size() == 1 ? flat : Tensor()};
+  Reduction reduction{.joined = own.size() == 1 ? flat : Tensor(), .whole = flat};
   for (int rank = 0; rank < ranks_; ++rank) {
-    const std::vector<Node> theirs = nodes_covering(first_replica(rank, ranks_, replicas_),
-                                                    first_replica(rank + 1, ranks_, replicas_));
-    nodes.insert(nodes.end(), theirs.begin(), theirs.end());
-    rows.push_back(std::ssize(theirs));
-    std::vector<Tensor> slices;
-    slices.reserve(own.size());
-    for (const Tensor& total : own) slices.push_back(slice_for(total, rank, ranks_));
-    pieces.for_rank.push_back(own.size() == 1 ? slices[0] : at::stack(slices));
+    reduction.nodes.push_back(nodes_covering(first_replica(rank, ranks_, replicas_),
+                                             first_replica(rank + 1, ranks_, replicas_)));
   }
-  const auto body = [&] {
-    const Tensor received = group->trade(pieces, rows);
-    PartialSums sums;
-    for (int row = 0; row < std::ssize(nodes); ++row) sums.push(nodes[row], received[row]);
-    const Tensor total = slice_for(flat, rank_, ranks_);
-    sums.finish(total);
-    group->spread(total, flat, Group::kEveryRank);
-  };
-  Group::wait(group->start(body, own, {flat}, false));
+  for (const Tensor& total : own) reduction.terms.push_back(slices_of(total, ranks_));
+  reduction.total = reduction.terms[0][rank_];
+  Group::wait(group->start([&] { group->reduce(reduction); }, own, {flat}, false));
   return flat;
 }
 

@@ -44,7 +44,7 @@ class SAMEBITS_API GradientSum {
   at::TensorOptions options_;
   std::int64_t pushed_;  // the first replica that `sums_` lacks
   std::int64_t next_;
-  PartialSums sums_;
+  PartialTree sums_;
 };
 
 }  // namespace samebits::bridge

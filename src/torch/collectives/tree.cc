@@ -3,35 +3,39 @@
 #include <ATen/ops/add.h>
 #include <ATen/ops/maximum.h>
 #include <ATen/ops/minimum.h>
+#include <ATen/ops/mul.h>
 
 namespace samebits::bridge {
 namespace {
 
-void combine_into(Tensor left, const Tensor& right, Combine how) {
+void combine_pair(Tensor out, const Tensor& left, const Tensor& right, Combine how) {
   switch (how) {
-    case Combine::product: left.mul_(right); break;
-    case Combine::minimum: at::minimum_out(left, left, right); break;
-    case Combine::maximum: at::maximum_out(left, left, right); break;
-    default: left.add_(right);
+    case Combine::product: at::mul_out(out, left, right); break;
+    case Combine::minimum: at::minimum_out(out, left, right); break;
+    case Combine::maximum: at::maximum_out(out, left, right); break;
+    default: at::add_out(out, left, right);
   }
 }
 
-// With +0 added, a term of zeros is the same as none.
-void finish_sum(const Tensor& total, Tensor result) { at::add_out(result, total, 0); }
+// With +0 added to a sum, a term of zeros is the same as none.
+void finish_root(const Tensor& total, std::int64_t leaves, Combine how, Tensor result) {
+  if (how == Combine::sum) {
+    at::add_out(result, total, 0);
+  } else {
+    result.copy_(how == Combine::mean ? total.add(0).div_(leaves) : total);
+  }
+}
 
 }  // namespace
 
 void combine_rows(const Tensor& rows, Combine how, const Tensor& result) {
-  const std::int64_t leaves = rows.size(0);
   Tensor level = rows.to(wide_type(rows.scalar_type()));
-  for (std::int64_t count = leaves; count > 1; count = level.size(0)) {
-    combine_into(level.slice(0, 0, count - 1, 2), level.slice(0, 1, count, 2), how);
+  for (std::int64_t count = rows.size(0); count > 1; count = level.size(0)) {
+    const Tensor lefts = level.slice(0, 0, count - 1, 2);
+    combine_pair(lefts, lefts, level.slice(0, 1, count, 2), how);
     level = level.slice(0, 0, count, 2);
   }
-  const Tensor total = level.select(0, 0);
-  if (how == Combine::sum) return finish_sum(total, result);
-  if (how == Combine::mean) total.add_(0).div_(leaves);
-  result.copy_(total);
+  finish_root(level[0], rows.size(0), how, result);
 }
 
 std::vector<Node> nodes_covering(std::int64_t first, std::int64_t end) {
@@ -45,26 +49,34 @@ std::vector<Node> nodes_covering(std::int64_t first, std::int64_t end) {
   return nodes;
 }
 
-void PartialSums::push(Node node, Tensor total) {
-  nodes_.push_back(node);
-  totals_.push_back(std::move(total));
-  while (nodes_.size() > 1) {
-    const Node& left = nodes_.end()[-2];
-    if (left.leaves != nodes_.back().leaves || left.first % (2 * left.leaves) != 0) break;
+void PartialTree::push(Node node, const Tensor& total, bool is_borrowed) {
+  entries_.push_back({node, total.to(wide_type(total.scalar_type())), is_borrowed});
+  while (entries_.size() > 1) {
+    const Node& left = entries_.end()[-2].node;
+    if (left.leaves != entries_.back().node.leaves || left.first % (2 * left.leaves) != 0) break;
     merge_last_two();
   }
 }
 
-void PartialSums::finish(const Tensor& result) {
-  while (nodes_.size() > 1) merge_last_two();
-  finish_sum(totals_.at(0), result);
+std::vector<Tensor> PartialTree::totals() const {
+  std::vector<Tensor> totals;
+  totals.reserve(entries_.size());
+  for (const Entry& entry : entries_) totals.push_back(entry.total);
+  return totals;
 }
 
-void PartialSums::merge_last_two() {
-  nodes_.end()[-2].leaves += nodes_.back().leaves;
-  totals_.end()[-2].add_(totals_.back());
-  nodes_.pop_back();
-  totals_.pop_back();
+void PartialTree::finish(const Tensor& result) {
+  while (entries_.size() > 1) merge_last_two();
+  finish_root(entries_.at(0).total, entries_[0].node.leaves, how_, result);
+}
+
+void PartialTree::merge_last_two() {
+  const Entry right = std::move(entries_.back());
+  entries_.pop_back();
+  Entry& left = entries_.back();
+  const Tensor merged = left.is_borrowed ? right.total : left.total;
+  combine_pair(merged, left.total, right.total, how_);
+  left = {{left.node.first, left.node.leaves + right.node.leaves}, merged, false};
 }
 
 }  // namespace samebits::bridge

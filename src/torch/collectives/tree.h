@@ -13,7 +13,8 @@ inline at::ScalarType wide_type(at::ScalarType type) {
   return type == at::kDouble ? at::kDouble : at::kFloat;
 }
 
-// Combines the rows, one for each leaf, into `result`. It may overwrite them.
+// Combines the rows, one for each leaf, into `result`, with one op for each level. It may overwrite
+// them.
 void combine_rows(const Tensor& rows, Combine how, const Tensor& result);
 
 struct Node {
@@ -24,23 +25,31 @@ struct Node {
 // The fewest whole nodes that cover the leaves from `first` up to `end`, in order.
 std::vector<Node> nodes_covering(std::int64_t first, std::int64_t end);
 
-// Adds nodes as they come, from left to right, and keeps only those that lack a sibling so far.
-class PartialSums {
+// Combines nodes as they come, from left to right, and keeps only those that lack a sibling so far.
+class PartialTree {
  public:
-  // It may overwrite `total`.
-  void push(Node node, Tensor total);
+  explicit PartialTree(Combine how = Combine::sum) : how_(how) {}
+
+  // It may overwrite `total`, unless that is borrowed, as one of them may be.
+  void push(Node node, const Tensor& total, bool is_borrowed = false);
 
   // Of the nodes that cover what was pushed.
-  const std::vector<Tensor>& totals() const { return totals_; }
+  std::vector<Tensor> totals() const;
 
   // Once every leaf has been pushed.
   void finish(const Tensor& result);
 
  private:
+  struct Entry {
+    Node node;
+    Tensor total;
+    bool is_borrowed;
+  };
+
   void merge_last_two();
 
-  std::vector<Node> nodes_;
-  std::vector<Tensor> totals_;
+  Combine how_;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace samebits::bridge

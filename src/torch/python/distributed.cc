@@ -18,7 +18,7 @@ void define_distributed(pybind11::module_& module) {
       .def_static("join", &RankJournal::join, Unlocked())
       .def("listen", &RankJournal::listen, Unlocked())
       .def("leave", &RankJournal::leave, Unlocked())
-      .def("has_unheard", &RankJournal::has_unheard, Unlocked());
+      .def("heard", &RankJournal::heard, Unlocked());
   py::class_<GradientSum>(module, "GradientSum")
       .def(py::init<std::vector<Tensor>, std::int64_t, std::string, int, int>())
       .def("add", &GradientSum::add, Unlocked())

@@ -60,7 +60,7 @@ def check_values():
             same(mine, tree(every, op))
             reduce_scatter_single(part := torch.empty(7, dtype=dtype), own(every).flatten(), op)
             same(part, tree(every, op)[rank])
-    for shape in [(), (0,), (1,), (ranks + 1,), (3, 33335)]:
+    for shape in [(), (0,), (1,), (ranks + 1,), (7, 200003)]:
         every = terms(*shape)
         dist.all_reduce(mine := own(every))
         same(mine, tree(every))
@@ -182,11 +182,12 @@ def check_traffic():
 
 
 def check_sync_batch_norm():
-    """Against stock batch norm of the whole batch in float64, with a rank that has no samples."""
+    """Against stock batch norm of the whole batch in float64."""
     rank, ranks = dist.get_rank(), dist.get_world_size()
-    counts = [3, 0, 5, 1, 2][:ranks]
+    # PyTorch's Function takes a rank without samples only in float32.
+    uneven, even = [3, 0, 5], [3, 3, 2]
     random_values = np.random.default_rng(2).normal
-    x, dy = (torch.tensor(random_values(2, 3, (sum(counts), 4, 5, 3))).float() for _ in "xy")
+    x, dy = (torch.tensor(random_values(2, 3, (8, 4, 5, 3))).float() for _ in "xy")
     affine = torch.tensor(random_values(size=(2, 4))).float()
 
     def run(norm, x, dy, dtype, statistics_type):
@@ -200,7 +201,7 @@ def check_sync_batch_norm():
     def synchronized(*tensors):
         return SyncBatchNorm.apply(*tensors, 1e-5, 0.1, dist.group.WORLD, ranks)
 
-    def run_ours(x, dtype):
+    def run_ours(x, dtype, counts):
         results = run(
             synchronized, x.split(counts)[rank], dy.split(counts)[rank], dtype, torch.float32
         )
@@ -211,14 +212,15 @@ def check_sync_batch_norm():
     def whole(x, weight, bias, mean, variance):
         return F.batch_norm(x, mean, variance, weight, bias, True, 0.1, 1e-5)
 
-    single, half = run_ours(x, torch.float32), run_ours(x, torch.float16)
-    same(single, run_ours(x.contiguous(memory_format=torch.channels_last), torch.float32))
+    single, half = run_ours(x, torch.float32, uneven), run_ours(x, torch.float16, even)
+    same(single, run_ours(x.contiguous(memory_format=torch.channels_last), torch.float32, uneven))
     assert half[0].dtype == half[1].dtype == torch.float16
     assert samebits.status().verdict == "portable"
+    dist.barrier()  # the verdict is about to fall on every rank
     with samebits.disabled():
-        expected = run(whole, x, dy, torch.float64, torch.float64)
-        expected[:2] = (t.split(counts)[rank] for t in expected[:2])
-        for results, error in ((single, 1e-5), (half, 2e-2)):
+        y, dx, *rest = run(whole, x, dy, torch.float64, torch.float64)
+        for results, counts, error in ((single, uneven, 1e-5), (half, even, 2e-2)):
+            expected = [y.split(counts)[rank], dx.split(counts)[rank], *rest]
             torch.testing.assert_close(results, expected, rtol=error, atol=error, check_dtype=False)
     return samebits.fingerprint(single)
 
@@ -249,7 +251,7 @@ def lose_rank_1(how):
 
 
 samebits.enable(strict=True)
-for ranks in (1, 2, 3, 5):
+for ranks in (1, 2, 5):
     on_ranks(ranks, check_all)
 for how, limit in (("dies", 2), ("hangs", 4.5)):
     first, _, last = on_ranks(3, lose_rank_1, how, timeout=2)

@@ -86,7 +86,9 @@ class Branching(nn.Module):
     def __init__(self):
         super().__init__()
         self.body = build(nn.BatchNorm1d(301), nn.Dropout())[0]
-        self.rare, self.unused = nn.Linear(20, 20), nn.Linear(2, 2)
+        # The first is large enough to travel in several segments.
+        self.rare = nn.Sequential(nn.Linear(20, 30000), nn.Linear(30000, 20))
+        self.unused = nn.Linear(2, 2)
 
     def forward(self, x):
         return self.body(self.rare(x) if x[0, 0] > 1 else x)
