@@ -169,17 +169,67 @@ def test_spawned_ranks_have_one_line_with_the_last_finding(project):
 
 
 def test_diff_names_the_rank_where_a_difference_began(project):
-    def diff():
-        return json.loads(project.samebits("diff", "--json", "a", "b").stdout)
+    def diff(*processes):
+        """Of those processes alone. The first three are one job, and the others another."""
+        folder = project.folder / "".join(map(str, processes))
+        folder.mkdir()
+        for file in (f"{name}.process{number}" for name in "ab" for number in processes):
+            shutil.copy(project.folder / file, folder)
+        report = json.loads(project.samebits("diff", "--json", folder / "a", folder / "b").stdout)
+        return report["part"], report["cause"]
 
     for name, rank in (("a", ""), ("b", "2")):
         done = project.samebits("run", "--record", name, RANKS / "faulty.py", FAULTY_RANK=rank)
         assert done.returncode == 0, done.stderr
-    report = diff()
-    assert (report["part"], report["cause"]["kind"]) == ("rank2", "data")
-    assert report["cause"]["line"].endswith("faulty.py:20")
-    for name in "ab":
-        (project.folder / f"{name}.process3").unlink()
-    report = diff()
-    assert (report["part"], report["cause"]["kind"]) == ("", "received")
-    assert "c10d::allgather_" in report["cause"]["what"]
+    for job, rank, line in (((1, 2, 3), "rank2", 21), ((4, 5, 6), "rank1", 37)):
+        part, cause = diff(*job)
+        assert (part, cause["kind"], cause["line"]) == (rank, "data", f"{RANKS}/faulty.py:{line}")
+    for innocent, through in (((1, 2), "c10d::allgather_"), ((4, 6), "samebits.Replicas")):
+        part, cause = diff(*innocent)
+        assert (part, cause["kind"]) == ("", "received") and through in cause["what"]
+
+
+@pytest.mark.slow
+def test_ranks_replay_and_light_recordings_blame_none(project):
+    for name, rank in (("a", ""), ("b", "2")):
+        project.samebits("run", "--record", name, "--light", RANKS / "faulty.py", FAULTY_RANK=rank)
+    report = json.loads(project.samebits("diff", "--json", "a", "b").stdout)
+    assert (report["part"], report["cause"]["kind"]) == ("", "weights")
+    for option in ("--record", "--expect"):
+        done = project.samebits("run", option, "full", RANKS / "faulty.py", FAULTY_RANK="")
+        assert done.returncode == 0, done.stderr
+    assert done.stderr.count("3 of 3 steps") == done.stderr.count("2 of 2 steps") == 3
+
+
+@pytest.mark.slow
+def test_ranks_without_a_launcher_share_their_verdict(project):
+    project.write(
+        "train.py",
+        """
+        import os, sys, samebits, torch, torch.distributed as dist
+
+        rank, covered = int(sys.argv[1]), sys.argv[2] == "covered"
+        if rank == 0 or covered:
+            samebits.enable()
+        if rank == 1 and covered:
+            with samebits.disabled():
+                torch.ones(2).exp()
+        store = f"file://{os.getcwd()}/{sys.argv[2]}"
+        dist.init_process_group("gloo", store, rank=rank, world_size=2)
+        dist.barrier()
+        print(samebits.status().verdict)
+        """,
+    )
+
+    def start(rank, mode):
+        return project.call(sys.executable, "train.py", rank, mode, **LOOPBACK)
+
+    for mode, seen, reason in (
+        ("covered", "unverified", "(train.py:8)"),
+        ("bare", "portable", "has a rank that did not start samebits"),
+    ):
+        with ThreadPoolExecutor(2) as pool:
+            first, second = pool.map(start, "01", [mode] * 2)
+        (line,) = verdicts(first.stderr + second.stderr)
+        assert line in first.stderr and line.startswith("samebits: unverified") and reason in line
+        assert last_line(first) == seen

@@ -38,7 +38,7 @@ def compare(first: str, second: str) -> Json:
     if not results:
         raise ToolError("the two recordings have no process in common")
     chosen = min(results, key=_urgency)
-    if len(results) > 1 and _only_spread(chosen) and any(map(_rank_of, chosen["runs"])):
+    if _rank_of(chosen["runs"][0]) and sum(map(_only_spread, results)) > 1 and _only_spread(chosen):
         remark = "The ranks share this difference, and the recordings do not show which began it."
         chosen = chosen | {"part": "", "remarks": [*chosen["remarks"], remark]}
     return {"outcome": OUTCOMES[chosen["status"]], **chosen}

@@ -9,10 +9,11 @@ from samebits._settings import JOURNAL_VARIABLE
 
 _ACCESS = os.O_RDWR | os.O_APPEND
 _REMARK = b"#"  # starts a line that is no finding
+_address = ""  # the variable's value, which a script may clear
 
 
-def _open_inherited() -> int | None:
-    path, _, name = os.environ.get(JOURNAL_VARIABLE, "").partition(",")
+def _open_again() -> int | None:
+    path, _, name = _address.partition(",")
     try:
         # Its owner may have gone, and left its process number to another program.
         if os.readlink(path).startswith(f"/memfd:{name} "):
@@ -24,24 +25,27 @@ def _open_inherited() -> int | None:
 
 def open_journal(patches: Patches) -> int:
     """A new descriptor for the inherited journal, or else for one that children will inherit."""
-    inherited = _open_inherited()
+    global _address
+    _address = os.environ.get(JOURNAL_VARIABLE, "")
+    inherited = _open_again()
     if inherited is not None:
         return inherited
     name = f"samebits-{os.urandom(8).hex()}"
     owned = os.memfd_create(name)
     path = f"/proc/{os.getpid()}/fd/{owned}"
     patches.on_undo(lambda: os.close(owned))
-    patches.export(JOURNAL_VARIABLE, f"{path},{name}")
+    _address = f"{path},{name}"
+    patches.export(JOURNAL_VARIABLE, _address)
     return os.open(path, _ACCESS)
 
 
 def owns_journal() -> bool:
-    return os.environ.get(JOURNAL_VARIABLE, "").startswith(f"/proc/{os.getpid()}/")
+    return _address.startswith(f"/proc/{os.getpid()}/")
 
 
 def leave_remark(remark: dict[str, Any]) -> bool:
     """For the journal's owner. Returns whether that is still there."""
-    descriptor = _open_inherited()
+    descriptor = _open_again()
     if descriptor is None:
         return False
     with open(descriptor, "ab", buffering=0) as journal:
@@ -50,7 +54,7 @@ def leave_remark(remark: dict[str, Any]) -> bool:
 
 
 def remarks() -> list[dict[str, Any]]:
-    descriptor = _open_inherited()
+    descriptor = _open_again()
     if descriptor is None:
         return []
     with open(descriptor, "rb") as journal:

@@ -1,4 +1,4 @@
-"""DDP on three ranks, with SyncBatchNorm's collectives. One rank's data may be off in step 2."""
+"""DDP with SyncBatchNorm's collectives, and then replicas. In each, one rank may be off."""
 
 import os
 
@@ -7,6 +7,7 @@ from launch import on_ranks
 from torch.nn.modules._functions import SyncBatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
+import samebits
 import torch
 
 
@@ -25,5 +26,18 @@ def train():
         optimizer.step()
 
 
+def train_replicas():
+    torch.manual_seed(0)
+    model = torch.nn.Linear(3, 4)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    replicas = samebits.Replicas(model, 4)
+    for batch in replicas.loader(torch.randn(16, 3), 8):
+        for x in replicas.each(batch):
+            is_off = str(dist.get_rank() + 1) == os.environ["FAULTY_RANK"]
+            (model(x) * (1.5 if is_off else 1.0)).sum().backward()
+        optimizer.step()
+
+
 torch.optim.SGD([torch.zeros(1)])  # its imports, once
 on_ranks(3, train)
+on_ranks(3, train_replicas)
