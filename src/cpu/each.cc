@@ -6,9 +6,21 @@
 namespace samebits::cpu {
 namespace {
 
+// The same loop, but where `fma` is one instruction and not a call.
+template <class Body>
+#ifdef __x86_64__
+__attribute__((target("avx2,fma")))
+#endif
+void run_range_with_fma(const Body& body, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; ++i) body(i);
+}
+
 template <class Body>
 void run_body(const Machine& machine, const EachArgs& args) {
-  parallel_each(machine.pool, args.count, args.work_each, *static_cast<const Body*>(args.body));
+  const Body& body = *static_cast<const Body*>(args.body);
+  if (machine.simd == nullptr) return parallel_each(machine.pool, args.count, args.work_each, body);
+  parallel_ranges(machine.pool, args.count, args.work_each,
+                  [&](int64_t begin, int64_t end) { run_range_with_fma(body, begin, end); });
 }
 
 }  // namespace

@@ -15,16 +15,11 @@ namespace samebits::cpu {
 
 template <class T>
 MapLoop<T> scalar_loop(Function function) {
-  if constexpr (std::is_same_v<T, float>) {
-    switch (function) {
-      SAMEBITS_FLOAT32_FUNCTIONS(SAMEBITS_SPEC_LOOP)
-      SAMEBITS_WIDE_FUNCTIONS(SAMEBITS_WIDE_LOOP)
-      default: break;
-    }
-  }
   switch (function) {
     SAMEBITS_ALGEBRAIC_FUNCTIONS(SAMEBITS_SPEC_LOOP)
+    SAMEBITS_FLOAT32_FUNCTIONS(SAMEBITS_SPEC_LOOP)
     SAMEBITS_DIVISION_FUNCTIONS(SAMEBITS_WIDE_LOOP)
+    SAMEBITS_WIDE_FUNCTIONS(SAMEBITS_WIDE_LOOP)
     default: return nullptr;
   }
 }

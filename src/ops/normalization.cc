@@ -5,46 +5,52 @@
 namespace samebits::ops {
 namespace {
 
-Output statistic(const Norm& norm, float* values) {
+template <class T>
+View<T> statistic(const NormOf<T>& norm, std::type_identity_t<T*> values) {
   return per_line(values, norm.x.layout, norm.statistics_dims);
 }
 
-Operand parameter(const Norm& norm, const float* values, double absent) {
+template <class T>
+Operand parameter(const NormOf<T>& norm, const T* values, double absent) {
   if (values == nullptr) return absent;
   return per_line(values, norm.x.layout, norm.parameter_dims);
 }
 
-double terms(const Norm& norm) {
+template <class T>
+double terms(const NormOf<T>& norm) {
   return static_cast<double>(norm.x.layout.subset(norm.statistics_dims).count());
 }
 
 // The two sums over a line that the input gradient needs: of g, and of (x - mean) * g.
+template <class T>
 class GradientSums {
  public:
-  GradientSums(const Device& device, const Norm& norm, const Input& g)
+  GradientSums(const Device& device, const NormOf<T>& norm, const View<const T>& g)
       : plain(device, statistic(norm, nullptr).layout), centred(device, plain.layout) {
     sum(device, Term::value, g, norm.statistics_dims, plain.data);
-    sum_products<float>(device, norm.x, g, norm.statistics_dims, centred.data, norm.mean);
+    sum_products<T>(device, norm.x, g, norm.statistics_dims, centred.data, norm.mean);
   }
 
   // Overwrites the sums.
-  void write_input_gradient(const Device& device, const Norm& norm, const Input& g,
-                            const Output& scale, const Output& out) {
+  void write_input_gradient(const Device& device, const NormOf<T>& norm, const View<const T>& g,
+                            const View<T>& scale, const View<T>& out) {
     map(device, Function::divide, plain, {plain, terms(norm)});
     map(device, Function::norm_slope, centred, {centred, statistic(norm, norm.rstd), terms(norm)});
     map(device, Function::norm_gradient, out,
         {g, norm.x, statistic(norm, norm.mean), plain, centred, scale});
   }
 
-  Scratch<> plain;
-  Scratch<> centred;
+  Scratch<T> plain;
+  Scratch<T> centred;
 };
 
 // A weight is constant along its line, so it factors out of the sums.
-void line_weight_gradients(const Device& device, const Norm& norm, bool measured,
-                           const Input& d_out, const NormGradients& gradients) {
-  const Output rstd = statistic(norm, norm.rstd);
-  GradientSums sums(device, norm, d_out);
+template <class T>
+void line_weight_gradients(const Device& device, const NormOf<T>& norm, bool measured,
+                           const View<const T>& d_out,
+                           const typename NormOf<T>::Gradients& gradients) {
+  const View<T> rstd = statistic(norm, norm.rstd);
+  GradientSums<T> sums(device, norm, d_out);
   if (gradients.bias != nullptr) {
     map(device, Function::identity, statistic(norm, gradients.bias), {sums.plain});
   }
@@ -52,7 +58,7 @@ void line_weight_gradients(const Device& device, const Norm& norm, bool measured
     map(device, Function::multiply, statistic(norm, gradients.weight), {sums.centred, rstd});
   }
   if (gradients.x.data == nullptr) return;
-  const Scratch<> scale(device, rstd.layout);
+  const Scratch<T> scale(device, rstd.layout);
   map(device, Function::multiply, scale, {rstd, parameter(norm, norm.weight, 1)});
   if (measured) return sums.write_input_gradient(device, norm, d_out, scale, gradients.x);
   map(device, Function::multiply, gradients.x, {d_out, scale});
@@ -60,12 +66,13 @@ void line_weight_gradients(const Device& device, const Norm& norm, bool measured
 
 }  // namespace
 
-void measure(const Device& device, const Norm& norm, double epsilon,
-             const RunningStatistics& running) {
-  const Output squares = statistic(norm, norm.rstd);
+template <class T>
+void measure(const Device& device, const NormOf<T>& norm, double epsilon,
+             const typename NormOf<T>::Running& running) {
+  const View<T> squares = statistic(norm, norm.rstd);
   moments(device, norm.x, norm.statistics_dims, norm.mean, squares.data);
-  const auto update = [&](float* values, const Output& total, double count) {
-    const Output average = statistic(norm, values);
+  const auto update = [&](T* values, const View<T>& total, double count) {
+    const View<T> average = statistic(norm, values);
     map(device, Function::running_average, average, {average, total, count, running.momentum});
   };
   if (running.mean != nullptr) update(running.mean, statistic(norm, norm.mean), 1);
@@ -74,37 +81,50 @@ void measure(const Device& device, const Norm& norm, double epsilon,
   map(device, Function::inverse_deviation, squares, {squares, terms(norm), epsilon}, Type::float64);
 }
 
-void normalize(const Device& device, const Norm& norm, const float* bias, const Output& out) {
+template <class T>
+void normalize(const Device& device, const NormOf<T>& norm, typename NormOf<T>::Array bias,
+               const typename NormOf<T>::Output& out) {
   map(device, Function::normalize, out,
       {norm.x, statistic(norm, norm.mean), statistic(norm, norm.rstd),
        parameter(norm, norm.weight, 1), parameter(norm, bias, 0)});
 }
 
-void norm_gradients(const Device& device, const Norm& norm, bool measured, const Input& d_out,
-                    const NormGradients& gradients) {
+template <class T>
+void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,
+                    const typename NormOf<T>::Input& d_out,
+                    const typename NormOf<T>::Gradients& gradients) {
   if (norm.statistics_dims == norm.parameter_dims) {
     return line_weight_gradients(device, norm, measured, d_out, gradients);
   }
-  const Output rstd = statistic(norm, norm.rstd);
+  const View<T> rstd = statistic(norm, norm.rstd);
   const bool wants_x = gradients.x.data != nullptr;
   if (gradients.bias != nullptr) {
     sum(device, Term::value, d_out, norm.parameter_dims, gradients.bias);
   }
   if (gradients.weight != nullptr) {
     // The input gradient's memory is free until the end.
-    const Scratch<> spare(device, wants_x ? Layout() : norm.x.layout);
-    const Output standard = wants_x ? gradients.x : spare;
+    const Scratch<T> spare(device, wants_x ? Layout() : norm.x.layout);
+    const View<T> standard = wants_x ? gradients.x : spare;
     map(device, Function::standardize, standard, {norm.x, statistic(norm, norm.mean), rstd});
-    sum_products<float>(device, standard, d_out, norm.parameter_dims, gradients.weight);
+    sum_products<T>(device, standard, d_out, norm.parameter_dims, gradients.weight);
   }
   if (!wants_x) return;
-  Input weighted = d_out;
+  View<const T> weighted = d_out;
   if (norm.weight != nullptr) {
     map(device, Function::multiply, gradients.x, {d_out, parameter(norm, norm.weight, 1)});
     weighted = gradients.x;
   }
-  GradientSums(device, norm, weighted)
+  GradientSums<T>(device, norm, weighted)
       .write_input_gradient(device, norm, weighted, rstd, gradients.x);
 }
+
+#define SAMEBITS_INSTANTIATE(T)                                                              \
+  template void measure(const Device&, const NormOf<T>&, double, const NormOf<T>::Running&); \
+  template void normalize(const Device&, const NormOf<T>&, const T*, const View<T>&);        \
+  template void norm_gradients(const Device&, const NormOf<T>&, bool, const View<const T>&,  \
+                               const NormOf<T>::Gradients&);
+SAMEBITS_INSTANTIATE(float)
+SAMEBITS_INSTANTIATE(double)
+#undef SAMEBITS_INSTANTIATE
 
 }  // namespace samebits::ops

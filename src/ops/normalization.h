@@ -6,37 +6,48 @@
 namespace samebits::ops {
 
 // Arrays are contiguous. Statistics and parameters have one element for each line of x.
-struct Norm {
+template <class T>
+struct NormOf {
+  using Input = View<const T>;
+  using Output = View<T>;
+  using Array = const T*;
+
+  // Each is optional.
+  struct Running {
+    T* mean = nullptr;
+    T* variance = nullptr;
+    double momentum = 0;
+  };
+  struct Gradients {
+    Output x;
+    T* weight;
+    T* bias;
+  };
+
   Input x;
   uint32_t statistics_dims;  // those that one mean covers
   uint32_t parameter_dims;   // those that one weight covers
-  const float* weight;       // optional
-  float* mean;
-  float* rstd;
+  Array weight;              // optional
+  T* mean;
+  T* rstd;
 };
 
-struct RunningStatistics {
-  float* mean = nullptr;  // optional
-  float* variance = nullptr;
-  double momentum = 0;
-};
+using Norm = NormOf<float>;
 
 // Writes the norm's mean and rstd from x, and updates the running statistics.
-void measure(const Device& device, const Norm& norm, double epsilon,
-             const RunningStatistics& running = {});
+template <class T>
+void measure(const Device& device, const NormOf<T>& norm, double epsilon,
+             const typename NormOf<T>::Running& running = {});
 
 // `bias` is optional.
-void normalize(const Device& device, const Norm& norm, const float* bias, const Output& out);
-
-// Each is optional.
-struct NormGradients {
-  Output x;
-  float* weight;
-  float* bias;
-};
+template <class T>
+void normalize(const Device& device, const NormOf<T>& norm, typename NormOf<T>::Array bias,
+               const typename NormOf<T>::Output& out);
 
 // `measured` is false where the statistics did not come from x, as in a batch norm at inference.
-void norm_gradients(const Device& device, const Norm& norm, bool measured, const Input& d_out,
-                    const NormGradients& gradients);
+template <class T>
+void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,
+                    const typename NormOf<T>::Input& d_out,
+                    const typename NormOf<T>::Gradients& gradients);
 
 }  // namespace samebits::ops

@@ -11,15 +11,16 @@ namespace samebits::ops {
 class Taps {
  public:
   // An axis of size 1 that is passed through.
-  Taps() : starts_{0, 1}, sources_{0}, weights_{1} {}
+  Taps() : starts_{0, 1}, sources_{0}, weights_{1}, wide_weights_{1} {}
 
   // `list(i, add)` calls add(source, weight) for each tap of output i.
   template <class List>
   Taps(int64_t inputs, int64_t outputs, List list) : inputs_(inputs), starts_{0} {
     for (int64_t i = 0; i < outputs; ++i) {
-      list(i, [&](int64_t source, float weight) {
+      list(i, [&](int64_t source, double weight) {
         sources_.push_back(source);
-        weights_.push_back(weight);
+        weights_.push_back(static_cast<float>(weight));
+        wide_weights_.push_back(weight);
       });
       starts_.push_back(std::ssize(sources_));
     }
@@ -28,6 +29,8 @@ class Taps {
   int64_t outputs() const { return std::ssize(starts_) - 1; }
   int64_t count(int64_t output) const { return starts_[output + 1] - starts_[output]; }
   const std::vector<int64_t>& sources() const { return sources_; }
+  const std::vector<int64_t>& starts() const { return starts_; }
+  const std::vector<double>& wide_weights() const { return wide_weights_; }
   bool has_empty_window() const;
   AxisTaps arrays() const { return {starts_.data(), sources_.data(), weights_.data()}; }
 
@@ -39,6 +42,7 @@ class Taps {
   std::vector<int64_t> starts_;
   std::vector<int64_t> sources_;
   std::vector<float> weights_;
+  std::vector<double> wide_weights_;
 };
 
 struct PoolAxis {
@@ -58,9 +62,19 @@ Taps padding_taps(int64_t inputs, int64_t before, int64_t after, bool reflect);
 struct ResizeAxis {
   int64_t inputs, outputs;
   std::optional<double> scale_factor;
+  bool wide = false;  // whether coordinates and weights are float64
 };
 
 Taps linear_taps(const ResizeAxis& axis, bool align_corners);
+Taps cubic_taps(const ResizeAxis& axis, bool align_corners);
 Taps nearest_taps(const ResizeAxis& axis, bool exact);
+
+// Each is its radius in pixels.
+enum class Filter : std::uint8_t { triangle = 1, cubic = 2, lanczos = 3 };
+Taps antialiased_taps(const ResizeAxis& axis, bool align_corners, Filter filter);
+
+// OpenCV's INTER_AREA, which averages where both axes shrink, and otherwise interpolates.
+Taps area_taps(const ResizeAxis& axis, bool averages);
+double area_step(const ResizeAxis& axis);
 
 }  // namespace samebits::ops

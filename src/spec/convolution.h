@@ -56,7 +56,8 @@ SAMEBITS_INLINE Point point_in(const View<T>& view, int64_t position) {
 namespace spec {
 
 // The address of channel 0 at a point, or null where the point lies outside.
-SAMEBITS_INLINE const float* channels_at(const Output& view, int64_t outer, const Point& point) {
+template <class T>
+SAMEBITS_INLINE const T* channels_at(const View<T>& view, int64_t outer, const Point& point) {
   for (int axis = 0; axis < kSpatialRank; ++axis) {
     if (point[axis] < 0 || point[axis] >= view.size(2 + axis)) return nullptr;
   }
@@ -73,15 +74,16 @@ SAMEBITS_INLINE Point tapped_point(const ConvolutionShape& shape, const Point& o
   return in;
 }
 
-SAMEBITS_INLINE float convolve_element(const ConvolutionArgs& args, int64_t sample, int64_t channel,
-                                       const Point& point) {
+template <class Args, class T = typename decltype(Args::x)::Value>
+SAMEBITS_INLINE T convolve_element(const Args& args, int64_t sample, int64_t channel,
+                                   const Point& point) {
   const int64_t inputs = args.w.size(1);
   const int64_t first = channel / (args.w.size(0) / args.shape.groups) * inputs;
-  ChainSum sum;
+  Chain<Addition<T>> sum;
   for (int64_t t = 0; t < plane_size(args.w); ++t) {
     const Point tap = point_in(args.w, t);
-    const float* x = channels_at(args.x, sample, tapped_point(args.shape, point, tap));
-    const float* w = &args.w(channel, 0, tap[0], tap[1], tap[2]);
+    const T* x = channels_at(args.x, sample, tapped_point(args.shape, point, tap));
+    const T* w = &args.w(channel, 0, tap[0], tap[1], tap[2]);
     for (int64_t c = 0; c < inputs; ++c) {
       sum.add_product(x == nullptr ? 0 : x[(first + c) * args.x.stride(1)],
                       w[c * args.w.stride(1)]);
@@ -90,12 +92,13 @@ SAMEBITS_INLINE float convolve_element(const ConvolutionArgs& args, int64_t samp
   return sum.total();
 }
 
-SAMEBITS_INLINE float input_gradient_element(const ConvolutionArgs& args, int64_t sample,
-                                             int64_t channel, const Point& point) {
+template <class Args, class T = typename decltype(Args::x)::Value>
+SAMEBITS_INLINE T input_gradient_element(const Args& args, int64_t sample, int64_t channel,
+                                         const Point& point) {
   const ConvolutionShape& shape = args.shape;
   const int64_t outputs = args.w.size(0) / shape.groups;
   const int64_t first = channel / args.w.size(1) * outputs;
-  ChainSum sum;
+  Chain<Addition<T>> sum;
   for (int64_t t = 0; t < plane_size(args.w); ++t) {
     const Point tap = point_in(args.w, t);
     Point out{};
@@ -106,8 +109,8 @@ SAMEBITS_INLINE float input_gradient_element(const ConvolutionArgs& args, int64_
       out[axis] = reach / shape.stride[axis];
     }
     if (skipped) continue;
-    const float* y = channels_at(args.y, sample, out);
-    const float* w = &args.w(0, channel % args.w.size(1), tap[0], tap[1], tap[2]);
+    const T* y = channels_at(args.y, sample, out);
+    const T* w = &args.w(0, channel % args.w.size(1), tap[0], tap[1], tap[2]);
     for (int64_t c = first; c < first + outputs; ++c) {
       sum.add_product(y == nullptr ? 0 : y[c * args.y.stride(1)], w[c * args.w.stride(0)]);
     }
@@ -115,15 +118,16 @@ SAMEBITS_INLINE float input_gradient_element(const ConvolutionArgs& args, int64_
   return sum.total();
 }
 
-SAMEBITS_INLINE float weight_gradient_element(const ConvolutionArgs& args, int64_t output,
-                                              int64_t input, const Point& tap) {
+template <class Args, class T = typename decltype(Args::x)::Value>
+SAMEBITS_INLINE T weight_gradient_element(const Args& args, int64_t output, int64_t input,
+                                          const Point& tap) {
   const int64_t channel = output / (args.w.size(0) / args.shape.groups) * args.w.size(1) + input;
-  ChainSum sum;
+  Chain<Addition<T>> sum;
   for (int64_t sample = 0; sample < args.y.size(0); ++sample) {
     for (Point out{}; out[0] < args.y.size(2); ++out[0]) {
       for (out[1] = 0; out[1] < args.y.size(3); ++out[1]) {
         for (out[2] = 0; out[2] < args.y.size(4); ++out[2]) {
-          const float* x = channels_at(args.x, sample, tapped_point(args.shape, out, tap));
+          const T* x = channels_at(args.x, sample, tapped_point(args.shape, out, tap));
           sum.add_product(x == nullptr ? 0 : x[channel * args.x.stride(1)],
                           args.y(sample, output, out[0], out[1], out[2]));
         }
@@ -134,16 +138,40 @@ SAMEBITS_INLINE float weight_gradient_element(const ConvolutionArgs& args, int64
 }
 
 // The element [outer, channel, point] of the tensor that the pass writes.
-SAMEBITS_INLINE float convolution_element(const ConvolutionArgs& args, int64_t outer,
-                                          int64_t channel, const Point& point) {
+template <class Args, class T = typename decltype(Args::x)::Value>
+SAMEBITS_INLINE T convolution_element(const Args& args, int64_t outer, int64_t channel,
+                                      const Point& point) {
   if (args.pass == ConvolutionPass::weight_gradient) {
     return weight_gradient_element(args, outer, channel, point);
   }
-  const float sum = args.pass == ConvolutionPass::forward
-                        ? convolve_element(args, outer, channel, point)
-                        : input_gradient_element(args, outer, channel, point);
+  const T sum = args.pass == ConvolutionPass::forward
+                    ? convolve_element(args, outer, channel, point)
+                    : input_gradient_element(args, outer, channel, point);
   return args.bias == nullptr ? sum : sum + args.bias[channel];
 }
 
 }  // namespace spec
+
+// The same in float64, as a body for `for_each` over the elements that the pass writes.
+struct Float64Convolution {
+  ConvolutionPass pass;
+  ConvolutionShape shape;
+  View<double> x;
+  View<double> w;
+  View<double> y;
+  const double* bias = nullptr;
+
+  SAMEBITS_INLINE const View<double>& written() const {
+    if (pass == ConvolutionPass::forward) return y;
+    return pass == ConvolutionPass::input_gradient ? x : w;
+  }
+
+  SAMEBITS_INLINE void operator()(int64_t element) const {
+    const View<double>& out = written();
+    const int64_t plane = element / plane_size(out);
+    out.data[out.layout.offset(element)] = spec::convolution_element(
+        *this, plane / out.size(1), plane % out.size(1), point_in(out, element % plane_size(out)));
+  }
+};
+
 }  // namespace samebits

@@ -1,7 +1,27 @@
 // Every body that `for_each` can run. Only the backends include this.
 #pragma once
 
+#include "spec/convolution.h"
+#include "spec/ctc.h"
 #include "spec/each.h"
+#include "spec/grid.h"
+#include "spec/linear_algebra.h"
+#include "spec/matmul.h"
+#include "spec/ordering.h"
+#include "spec/regions.h"
+#include "spec/samplers.h"
+#include "spec/scatter.h"
+#include "spec/windows.h"
 
 // Rows are X(type).
-#define SAMEBITS_EACH_BODIES(X)
+// clang-format off
+#define SAMEBITS_BODIES_OF_TYPE(X, T)                                                             \
+  X(SortedScatter<T>) X(SortKeys<T>) X(RunningExtreme<T>) X(GridTaps<T>) X(TapSums<T>)            \
+  X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>) X(CtcStep<T>)
+
+#define SAMEBITS_EACH_BODIES(X)                                                                   \
+  SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
+  X(Float64Matmul) X(Float64Convolution) X(Float64Windows) X(Samples) X(RunningLogSum)            \
+  X(CholeskyColumn) X(Substitution) X(MakeReflector) X(ApplyReflector) X(ChoosePivot)             \
+  X(EliminateRow) X(PivotOrder)
+// clang-format on

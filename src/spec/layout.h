@@ -109,6 +109,8 @@ struct Layout {
 // Memory that belongs to someone else. A null `data` stands for an absent optional tensor.
 template <class T>
 struct View {
+  using Value = std::remove_const_t<T>;
+
   T* data = nullptr;
   Layout layout;
 

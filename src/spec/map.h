@@ -4,12 +4,12 @@
 
 #include "spec/element_type.h"
 #include "spec/layout.h"
-#include "spec/wide_functions.h"
+#include "spec/special_functions.h"
 
 // Rows are X(name, number of arguments).
 // clang-format off
 
-// Vectorised, and defined in float64 too.
+// Every function has a float32 and a float64 form. The first two lists are vectorised in float32.
 #define SAMEBITS_ALGEBRAIC_FUNCTIONS(X)                                                           \
   X(identity, 1) X(negate, 1) X(abs, 1) X(sign, 1) X(floor, 1) X(ceil, 1) X(trunc, 1)             \
   X(nearbyint, 1) X(fraction, 1) X(reciprocal, 1) X(sqrt, 1) X(rsqrt, 1) X(square, 1) X(cube, 1)  \
@@ -25,7 +25,6 @@
   X(standardize, 3) X(normalize, 5) X(norm_slope, 3) X(norm_gradient, 6) X(running_average, 4)    \
   X(logit_gradient, 5) X(uniform_between, 3)
 
-// Vectorised, in float32 only.
 #define SAMEBITS_FLOAT32_FUNCTIONS(X)                                                             \
   X(exp, 1) X(expm1, 1) X(log, 1) X(log1p, 1) X(tanh, 1) X(sigmoid, 1) X(erf, 1) X(elu, 4)        \
   X(elu_gradient, 5) X(elu_gradient_from_result, 5) X(gelu, 1) X(gelu_gradient, 2)                \
@@ -34,10 +33,20 @@
   X(log_sigmoid_gradient, 2) X(xlogy, 2) X(binary_cross_entropy, 3)                               \
   X(binary_cross_entropy_gradient, 4) X(logit, 3)
 
-// From wide_functions.h, one element at a time: in both types, and in float32 only.
+// In the namespace `wide`, one element at a time.
 #define SAMEBITS_DIVISION_FUNCTIONS(X) X(fmod, 2) X(remainder, 2) X(floor_divide, 2)
 #define SAMEBITS_WIDE_FUNCTIONS(X)                                                                \
-  X(sin, 1) X(cos, 1) X(tan, 1) X(exp2, 1) X(log2, 1) X(log10, 1) X(erfinv, 1) X(pow, 2)
+  X(sin, 1) X(cos, 1) X(tan, 1) X(exp2, 1) X(log2, 1) X(log10, 1) X(erfinv, 1) X(pow, 2)       \
+  X(nextafter, 2) SAMEBITS_SPECIAL_FUNCTIONS(X)
+
+// Those of them whose float32 form is the float64 one, rounded.
+#define SAMEBITS_SPECIAL_FUNCTIONS(X)                                                             \
+  X(asin, 1) X(acos, 1) X(atan, 1) X(atan2, 2) X(sinh, 1) X(cosh, 1) X(asinh, 1) X(acosh, 1)      \
+  X(atanh, 1) X(hypot, 2) X(sinc, 1) X(logaddexp, 2) X(logaddexp2, 2) X(erfc, 1) X(erfcx, 1)      \
+  X(ndtri, 1) X(log_ndtr, 1) X(entr, 1) X(xlog1py, 2) X(lgamma, 1) X(digamma, 1) X(polygamma, 2)  \
+  X(zeta, 2) X(igamma, 2) X(igammac, 2) X(bessel_i, 2) X(scaled_bessel_i, 2) X(fmax, 2)           \
+  X(fmin, 2) X(heaviside, 2) X(angle, 1) X(mantissa_of, 1) X(exponent_of, 1) X(ldexp, 2)          \
+  X(gamma_sample_gradient, 2) X(dirichlet_sample_gradient, 3)
 
 #define SAMEBITS_FUNCTIONS(X)                                                                     \
   SAMEBITS_ALGEBRAIC_FUNCTIONS(X) SAMEBITS_FLOAT32_FUNCTIONS(X)                                   \
@@ -56,6 +65,16 @@ namespace samebits {
 
 namespace spec {
 #include "spec/pointwise.inc"
+
+namespace wide {
+#define X(name, arity)                                                                     \
+  template <class... Floats>                                                               \
+  SAMEBITS_INLINE float name(float x, Floats... rest) {                                    \
+    return static_cast<float>(name(static_cast<double>(x), static_cast<double>(rest)...)); \
+  }
+SAMEBITS_SPECIAL_FUNCTIONS(X)
+#undef X
+}  // namespace wide
 }  // namespace spec
 
 inline constexpr int kMaxArity = 6;
@@ -72,16 +91,7 @@ inline constexpr int kArities[] = {SAMEBITS_FUNCTIONS(X)};
 
 constexpr int arity(Function function) { return kArities[static_cast<int>(function)]; }
 
-constexpr bool has_float64(Function function) {
-  switch (function) {
-#define X(name, arity) case Function::name:
-    SAMEBITS_ALGEBRAIC_FUNCTIONS(X)
-    SAMEBITS_DIVISION_FUNCTIONS(X)
-#undef X
-    return true;
-    default: return false;
-  }
-}
+constexpr bool has_float64(Function /*function*/) { return true; }
 
 // A tensor of any element type, or a constant where `data` is null.
 struct Operand {

@@ -1,5 +1,5 @@
 // The pointwise functions, one for each row of the tables in map.h.
-// V is float, double (for the algebraic ones) or a vector of floats. Truth is 1 or 0.
+// V is float, double or a vector of floats. Truth is 1 or 0.
 
 #define SAMEBITS_POINTWISE \
   template <class V>       \
@@ -93,18 +93,18 @@ SAMEBITS_POINTWISE elu_gradient_from_result(V g, V y, V alpha, V scale, V input_
   return g * select(y <= V(0), input_scale * (y + alpha * scale), scale);
 }
 
-SAMEBITS_POINTWISE normal_cdf(V x) { return V(0.5F) * (V(1) + erf(x * V(0.70710678F))); }
+SAMEBITS_POINTWISE normal_cdf(V x) { return V(0.5F) * (V(1) + erf(x * V(0.7071067811865476))); }
 SAMEBITS_POINTWISE gelu(V x) { return x * normal_cdf(x); }
 SAMEBITS_POINTWISE gelu_gradient(V g, V x) {
-  return g * fma(x, exp(V(-0.5F) * x * x) * V(0.39894228F), normal_cdf(x));
+  return g * fma(x, exp(V(-0.5F) * x * x) * V(0.3989422804014327), normal_cdf(x));
 }
 
 // (1 + tanh(u)) / 2 for GELU's cubic u, as sigmoid(2u), which does not cancel.
-SAMEBITS_POINTWISE tanh_cdf(V x) { return sigmoid(x * fma(x * x, V(0.071354816F), V(1.5957691F))); }
+SAMEBITS_POINTWISE tanh_cdf(V x) { return sigmoid(x * fma(x * x, V(0.07135481627260025), V(1.5957691216057308))); }
 SAMEBITS_POINTWISE gelu_tanh(V x) { return x * tanh_cdf(x); }
 SAMEBITS_POINTWISE gelu_tanh_gradient(V g, V x) {
   const V s = tanh_cdf(x);
-  return g * fma(x * s * (V(1) - s), fma(x * x, V(0.21406445F), V(1.5957691F)), s);
+  return g * fma(x * s * (V(1) - s), fma(x * x, V(0.21406444881780073), V(1.5957691216057308)), s);
 }
 
 SAMEBITS_POINTWISE silu(V x) { return x * sigmoid(x); }

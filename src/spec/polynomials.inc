@@ -187,3 +187,137 @@ SAMEBITS_INLINE double cos_wide(double t) {
       0x1.a00e7923aff5cp-16,
       -0x1.23c0782da86a1p-22);
 }
+
+// (exp(t) - 1 - t) / t^2
+SAMEBITS_INLINE double exp_remainder64(double t) {
+  return horner(t,
+      0x1p-1,
+      0x1.5555555555555p-3,
+      0x1.5555555555556p-5,
+      0x1.1111111111373p-7,
+      0x1.6c16c16c15f8cp-10,
+      0x1.a01a019eb5edfp-13,
+      0x1.a01a01a864412p-16,
+      0x1.71de4005e837p-19,
+      0x1.27e4d718d3018p-22,
+      0x1.ae4f2281c6054p-26,
+      0x1.1f7afcf2ed07ep-29,
+      0x1.7ed1ad3d9a733p-33);
+}
+
+// (log((1 + s) / (1 - s)) - 2s - 2s^3 / 3) / s^5 at t = s^2
+SAMEBITS_INLINE double log_remainder64(double t) {
+  return horner(t,
+      0x1.999999999999ap-2,
+      0x1.2492492492207p-2,
+      0x1.c71c71c7b3957p-3,
+      0x1.745d16c7c0251p-3,
+      0x1.3b13e90c58d1cp-3,
+      0x1.1103066ba4cc9p-3,
+      0x1.e5eb102af22dap-4,
+      0x1.5fc9b10cf862dp-4,
+      0x1.06c140435187cp-2);
+}
+
+// (sin(x) - x) / x^3 at t = x^2
+SAMEBITS_INLINE double sin_remainder64(double t) {
+  return horner(t,
+      -0x1.5555555555555p-3,
+      0x1.111111111101fp-7,
+      -0x1.a01a019fe8f2p-13,
+      0x1.71de3a111c8a7p-19,
+      -0x1.ae63f9a146f4fp-26,
+      0x1.60e7212eebb7bp-33,
+      -0x1.8e1ed3517a259p-41);
+}
+
+// (cos(x) - 1 + x^2 / 2) / x^4 at t = x^2
+SAMEBITS_INLINE double cos_remainder64(double t) {
+  return horner(t,
+      0x1.5555555555555p-5,
+      -0x1.6c16c16c16a35p-10,
+      0x1.a01a019fb8ceap-16,
+      -0x1.27e4faf0fab5dp-22,
+      0x1.1eecd9b33eb73p-29,
+      -0x1.92ac321f1bffbp-37,
+      0x1.3812d3fd29c2ap-45);
+}
+
+// (atan(x) - x) / x^3 at t = x^2
+SAMEBITS_INLINE double atan_remainder64(double t) {
+  return horner(t,
+      -0x1.5555555555555p-2,
+      0x1.9999999999814p-3,
+      -0x1.2492492481b82p-3,
+      0x1.c71c71bc98c1fp-4,
+      -0x1.745d1564d0663p-4,
+      0x1.3b137bc6d7984p-4,
+      -0x1.110d289c40f63p-4,
+      0x1.e17ea97ac6f7ap-5,
+      -0x1.abc811d27e1a5p-5,
+      0x1.7203e9d3c1474p-5,
+      -0x1.148e404409ad4p-5,
+      0x1.fab43b3af10e7p-7);
+}
+
+// (erf(x) - x) / x at t = x^2
+SAMEBITS_INLINE double erf_remainder64(double t) {
+  return horner(t,
+      0x1.06eba8214db69p-3,
+      -0x1.812746b0379fdp-2,
+      0x1.ce2f21a04362dp-4,
+      -0x1.b82ce312abefep-6,
+      0x1.565bcd1298e84p-8,
+      -0x1.c02db49afb8cbp-11,
+      0x1.f9a335368c5f6p-14,
+      -0x1.f4d3335ad34d6p-17,
+      0x1.b9ee92f3c52p-20,
+      -0x1.5f9810fc0cc3fp-23,
+      0x1.fc77ba102e001p-27,
+      -0x1.4675d488fef9fp-30,
+      0x1.296e609a1cbd9p-34);
+}
+
+// (1 + 2x) exp(x^2) erfc(x) - 1 at t = (x - 4) / (x + 4)
+SAMEBITS_INLINE double scaled_erfc64(double t) {
+  return horner(t,
+      0x1.dd2c8b74febf6p-3,
+      -0x1.1df1ad154a287p-3,
+      0x1.f7f5df66fd93ap-7,
+      0x1.16ecefcfa4d75p-4,
+      -0x1.9ddb23c3e93a3p-4,
+      0x1.7fee004e1e5e5p-4,
+      -0x1.0fb06dfe49ae1p-4,
+      0x1.3079edf524bfp-5,
+      -0x1.09623884a7485p-6,
+      0x1.49c672df1ac9p-8,
+      -0x1.8d4a9a5902a07p-11,
+      -0x1.a1df5d4974bddp-13,
+      0x1.3be0437d55827p-13,
+      -0x1.99538ddc9a65dp-16,
+      -0x1.7884f8eb69c2dp-17,
+      0x1.7ef6eaa3f0f09p-18,
+      0x1.394af2904eec7p-22,
+      -0x1.b8d3f744bcc24p-21,
+      0x1.4d8f911ad229cp-24,
+      0x1.c8c1706da9c6bp-24,
+      -0x1.6350e62a74832p-26,
+      -0x1.a8579f5d7764cp-27,
+      0x1.b9b1f37d0632p-29,
+      0x1.001a5108cf61fp-30,
+      -0x1.2c32160d7f3a8p-32);
+}
+
+// The bits of 2 / pi, 64 at a time. Word 0 is the integer part.
+SAMEBITS_INLINE uint64_t two_over_pi_word(int64_t word) {
+  constexpr uint64_t kWords[] = {
+      0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0,
+      0xdb6295993c439041, 0xfe5163abdebbc561, 0xb7246e3a424dd2e0,
+      0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484,
+      0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b,
+      0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7,
+      0x4f463f669e5fea2d, 0x7527bac7ebe5f17b, 0x3d0739f78a5292ea,
+      0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab, 0xf0cfbc209af4361d,
+  };
+  return kWords[word];
+}

@@ -12,6 +12,8 @@
 #define SAMEBITS_HOST_DEVICE
 #endif
 #define SAMEBITS_INLINE SAMEBITS_HOST_DEVICE inline __attribute__((always_inline))
+// For long functions with many callers, which would otherwise take long to compile.
+#define SAMEBITS_OUTLINED SAMEBITS_HOST_DEVICE inline __attribute__((noinline))
 
 namespace samebits {
 

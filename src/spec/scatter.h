@@ -28,4 +28,44 @@ SAMEBITS_INLINE float scattered_element(const float* source, int64_t stride, con
 }
 
 }  // namespace spec
+
+enum class Fold : std::uint8_t { sum, product, maximum, minimum };
+
+// Any fold, in either type, from each line's indices in stable ascending order and the positions
+// that they came from. A body for `for_each` over (line, sorted term, element of the run).
+template <class T>
+struct SortedScatter {
+  Fold fold;
+  Lines<T> out;
+  Lines<const T> source;
+  const int64_t* sorted;
+  const int64_t* positions;
+  int64_t width;
+  T scale;
+
+  SAMEBITS_INLINE void operator()(int64_t element) const {
+    const int64_t terms = source.along[0].size;
+    const int64_t first = element / width;
+    const int64_t line = first / terms;
+    const int64_t index = sorted[first];
+    // The first term of each destination does the work.
+    if (index < 0 || (first % terms > 0 && sorted[first - 1] == index)) return;
+    const T* from = source.line(line) + element % width;
+    T& to = out.line(line)[index * out.along[0].stride + element % width];
+    spec::Chain<spec::Addition<T>> sum;
+    spec::Chain<spec::Multiplication<T>> product;
+    for (int64_t i = first; i < (line + 1) * terms && sorted[i] == index; ++i) {
+      const T term = from[positions[i] * source.along[0].stride];
+      switch (fold) {
+        case Fold::sum: sum.add(term); break;
+        case Fold::product: product.add(term); break;
+        case Fold::maximum: to = spec::maximum(to, term); break;
+        case Fold::minimum: to = spec::minimum(to, term); break;
+      }
+    }
+    if (fold == Fold::sum) to = sum.total() * scale + to;
+    if (fold == Fold::product) to = product.total() * to;
+  }
+};
+
 }  // namespace samebits

@@ -27,8 +27,8 @@ struct WindowArgs {
 namespace spec {
 
 // Calls `visit(row-major position, offset, weight)` for each tap of the window.
-template <class Visit>
-SAMEBITS_INLINE void for_each_tap(const WindowArgs& args, const Point& point, Visit visit) {
+template <class Args, class Visit>
+SAMEBITS_INLINE void for_each_tap(const Args& args, const Point& point, Visit visit) {
   const auto& [depth, height, width] = args.taps;
   for (int64_t d = depth.starts[point[0]]; d < depth.starts[point[0] + 1]; ++d) {
     for (int64_t h = height.starts[point[1]]; h < height.starts[point[1] + 1]; ++h) {
@@ -43,21 +43,22 @@ SAMEBITS_INLINE void for_each_tap(const WindowArgs& args, const Point& point, Vi
   }
 }
 
-SAMEBITS_INLINE void window_element(const WindowArgs& args, int64_t sample, int64_t channel,
+template <class Args>
+SAMEBITS_INLINE void window_element(const Args& args, int64_t sample, int64_t channel,
                                     const Point& point) {
-  const float* x = &args.x(sample, channel);
-  float& out = args.out(sample, channel, point[0], point[1], point[2]);
+  using T = typename decltype(Args::x)::Value;
+  const T* x = &args.x(sample, channel);
+  T& out = args.out(sample, channel, point[0], point[1], point[2]);
   if (args.positions == nullptr) {
-    ChainSum sum;
-    for_each_tap(args, point, [&](int64_t, int64_t offset, float weight) {
-      sum.add_product(weight, x[offset]);
-    });
+    Chain<Addition<T>> sum;
+    for_each_tap(args, point,
+                 [&](int64_t, int64_t offset, T weight) { sum.add_product(weight, x[offset]); });
     out = sum.total();
     return;
   }
-  float best = 0;
+  T best = 0;
   int64_t where = -1;
-  for_each_tap(args, point, [&](int64_t position, int64_t offset, float) {
+  for_each_tap(args, point, [&](int64_t position, int64_t offset, T) {
     if (where < 0 || displaces(x[offset], best)) {
       best = x[offset];
       where = position;
@@ -68,4 +69,25 @@ SAMEBITS_INLINE void window_element(const WindowArgs& args, int64_t sample, int6
 }
 
 }  // namespace spec
+
+// The same in float64, as a body for `for_each` over the outputs. Its taps are on the device.
+struct Float64Windows {
+  struct Axis {
+    const int64_t* starts;
+    const int64_t* sources;
+    const double* weights;
+  };
+
+  View<const double> x;
+  View<double> out;
+  Axis taps[kSpatialRank];
+  int64_t* positions = nullptr;
+
+  SAMEBITS_INLINE void operator()(int64_t element) const {
+    const int64_t plane = element / plane_size(out);
+    spec::window_element(*this, plane / out.size(1), plane % out.size(1),
+                         point_in(out, element % plane_size(out)));
+  }
+};
+
 }  // namespace samebits

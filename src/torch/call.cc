@@ -26,6 +26,23 @@ const Tensor& Call::floats(int i) const {
 
 Tensor Call::optional_floats(int i) const { return is_none(i) ? Tensor() : floats(i); }
 
+at::ScalarType Call::floating_type() const {
+  for (int i = 0; i < count_; ++i) {
+    if (is_tensor(i) && !is_none(i) && tensor(i).is_floating_point())
+      return tensor(i).scalar_type();
+  }
+  return at::kFloat;
+}
+
+const Tensor& Call::floating(int i) const {
+  const at::ScalarType type = floating_type();
+  need(!is_none(i) && tensor(i).scalar_type() == type &&
+       (type == at::kFloat || type == at::kDouble));
+  return tensor(i);
+}
+
+Tensor Call::optional_floating(int i) const { return is_none(i) ? Tensor() : floating(i); }
+
 std::vector<Tensor> Call::tensors(int i) const {
   std::vector<Tensor> list;
   for (const c10::IValue& element : arguments_[i].toListRef()) {
@@ -40,7 +57,7 @@ double Call::real(int i) const {
   const at::Scalar value = scalar(i);
   need(!value.isComplex());
   const double number = value.toDouble();
-  need(!std::isfinite(number) || std::abs(number) <= FLT_MAX);
+  need(!std::isfinite(number) || std::abs(number) <= FLT_MAX || floating_type() == at::kDouble);
   return number;
 }
 

@@ -41,9 +41,12 @@ class Call {
   const Tensor& tensor(int i) const;
   const Tensor& floats(int i) const;    // declines unless float32
   Tensor optional_floats(int i) const;  // undefined if absent
+  // Declines unless float32 or float64, and of the type of the call's first floating-point tensor.
+  const Tensor& floating(int i) const;
+  Tensor optional_floating(int i) const;
   std::vector<Tensor> tensors(int i) const;
   at::Scalar scalar(int i) const;
-  double real(int i) const;  // declines a complex number, and one that overflows float32
+  double real(int i) const;  // declines a complex number, and one that the call's type can't hold
   std::int64_t integer(int i) const;
   bool flag(int i) const;
   bool flag(int i, int element) const;
@@ -60,6 +63,8 @@ class Call {
   Tensor updatable_self() const;
 
  private:
+  at::ScalarType floating_type() const;
+
   c10::IValue* arguments_;
   int count_;
   Form form_;

@@ -127,7 +127,8 @@ bool can_fuse(at::ArrayRef<Tensor> tensors) {
   return !active.has(c10::DispatchKey::FuncTorchDynamicLayerFrontMode) &&
          std::none_of(tensors.begin(), tensors.end(), [&](const Tensor& tensor) {
            return tensor.defined() &&
-                  (tensor.key_set().has_any(kWrappers) || tensor._fw_grad(0).defined());
+                  (tensor.scalar_type() != at::kFloat || tensor.key_set().has_any(kWrappers) ||
+                   tensor._fw_grad(0).defined());
          });
 }
 

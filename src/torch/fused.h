@@ -5,8 +5,8 @@
 
 namespace samebits::bridge {
 
-// Whether the fused ops can take these. torch.func, forward-mode gradients and tensor subclasses
-// need ops that PyTorch knows.
+// Whether the fused ops can take these, which must be float32. torch.func, forward-mode gradients
+// and tensor subclasses need ops that PyTorch knows.
 bool can_fuse(at::ArrayRef<Tensor> tensors);
 
 struct AttentionOptions {

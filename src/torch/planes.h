@@ -33,20 +33,36 @@ class Planes {
   // New tensors keep the memory format of `like`.
   Tensor new_input(const Tensor& like) const { return allocate(like, sizes_, format(like)); }
   Tensor new_output(const Tensor& like, const ops::Windows& windows,
-                    at::ScalarType type = at::kFloat) const {
+                    std::optional<at::ScalarType> type = {}) const {
     return allocate(like, output_sizes(windows), format(like), type);
   }
 
-  Input read(const Tensor& tensor) const { return as_volume(in(tensor), axes_); }
-  Output write(const Tensor& tensor) const { return as_volume(out(tensor), axes_); }
-
   // Declines a gradient that is not the output's size.
-  Input read_gradient(const Tensor& gradient, const ops::Windows& windows) const {
+  void check_gradient(const Tensor& gradient, const ops::Windows& windows) const {
     need(gradient.sizes() == at::IntArrayRef(output_sizes(windows)));
-    return read(gradient);
   }
 
+  // [sample, channel, position]
+  Tensor flat(const Tensor& tensor) const {
+    return (tensor.dim() == axes_ + 1 ? tensor.unsqueeze(0) : tensor).flatten(2);
+  }
+
+  // These take float32 or float64. Maxima come with their positions.
+  Tensor sums(const ops::Windows& windows, const Tensor& x) const;
+  Tensor sums_gradient(const ops::Windows& windows, const Tensor& d_out, const Tensor& like) const;
+  Tensor averages(const ops::Averages& pool, const Tensor& x) const;
+  Tensor averages_gradient(const ops::Averages& pool, const Tensor& d_out,
+                           const Tensor& like) const;
+  Results maxima(const ops::Windows& windows, const Tensor& x) const;
+  Tensor maxima_gradient(const Tensor& d_out, const Tensor& positions, const Tensor& like) const;
+
  private:
+  Input read(const Tensor& tensor) const { return as_volume(in(tensor), axes_); }
+  Output write(const Tensor& tensor) const { return as_volume(out(tensor), axes_); }
+  void run(const ops::Windows& windows, const Tensor& x, const Tensor& result,
+           const Tensor& positions = {}) const;
+  Tensor float64_divisors(const ops::Averages& pool, const Tensor& like) const;
+
   at::MemoryFormat format(const Tensor& like) const {
     return like.dim() == axes_ + 2 ? like.suggest_memory_format() : at::MemoryFormat::Contiguous;
   }

@@ -28,7 +28,14 @@ enum class Exact : std::uint8_t {
 
 // The first argument's types that a kernel takes. It saves the cost of a Declined, and lets the
 // verdict name the type.
-enum class Takes : std::uint8_t { float32, any };
+enum class Takes : std::uint8_t {
+  float32,
+  // float32 and float64. A call in a 16-bit type is widened to float32, and its results rounded.
+  floating,
+  any,
+};
+
+inline constexpr int kKeepsFloat32 = -1;
 
 struct Definition {
   Kernel kernel;
@@ -42,6 +49,13 @@ struct Definition {
   // Instead of `kernel`, for an op whose results are not tensors. It replaces the arguments on the
   // dispatcher's stack with the results, or returns false and leaves them.
   std::function<bool(const c10::OperatorHandle&, std::vector<c10::IValue>&, StockKernel)> on_stack;
+  // Instead of `kernel`, for calls with sparse tensors.
+  Kernel sparse_kernel;
+  // For an op whose 16-bit calls may have float32 arguments too: the argument whose type each
+  // result takes, or kKeepsFloat32. Otherwise all results take the first argument's.
+  std::vector<int> result_types;
+  // Arguments that a widened kernel changes, besides its destinations.
+  std::vector<int> updates;
 };
 
 // Lists of names are separated by spaces, and the namespace defaults to aten.
@@ -52,6 +66,14 @@ class Table {
   void define(std::string_view overloads, Kernel kernel, Takes takes = Takes::float32) {
     define(overloads, {std::move(kernel), takes});
   }
+  void define_floating(std::string_view overloads, Kernel kernel) {
+    define(overloads, std::move(kernel), Takes::floating);
+  }
+  void define_any(std::string_view overloads, Kernel kernel) {
+    define(overloads, std::move(kernel), Takes::any);
+  }
+  // Follows the overloads' dense definitions, if they have any.
+  void define_sparse(std::string_view overloads, const Kernel& kernel);
   void rewrite(std::string_view overloads, Kernel kernel) {
     define(overloads, {std::move(kernel), Takes::any, true});
   }

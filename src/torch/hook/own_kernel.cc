@@ -3,6 +3,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
 
+#include "torch/floating.h"
+#include "torch/hook/widening.h"
 #include "torch/tensors.h"
 
 namespace samebits::bridge {
@@ -34,14 +36,30 @@ void deliver(const Call& call, Results& results) {
   for (int k = 0; k < std::ssize(results); ++k) {
     const Tensor destination = call.destination(k);
     need(results[k].defined() && destination.scalar_type() == results[k].scalar_type());
+    need(destination.layout() == results[k].layout());
     need(call.form() == Form::out || destination.sizes() == results[k].sizes());
   }
   for (int k = 0; k < std::ssize(results); ++k) {
     const Tensor destination = call.destination(k);
     if (destination.is_same(results[k])) continue;
-    at::native::resize_output(destination, results[k].sizes());
+    if (!destination.is_sparse()) at::native::resize_output(destination, results[k].sizes());
     results[k] = destination.copy_(results[k]);
   }
+}
+
+bool has_sparse_argument(c10::ArrayRef<c10::IValue> arguments) {
+  return std::any_of(arguments.begin(), arguments.end(), [](const c10::IValue& argument) {
+    return argument.isTensor() && argument.toTensor().defined() &&
+           argument.toTensor().layout() != at::kStrided;
+  });
+}
+
+bool takes_type(const Definition& definition, const Call& call) {
+  if (!definition.kernel) return false;
+  if (definition.takes == Takes::any) return true;
+  const at::ScalarType type = call.tensor(0).scalar_type();
+  return type == at::kFloat ||
+         (definition.takes == Takes::floating && (type == at::kDouble || is_16_bit(type)));
 }
 
 }  // namespace
@@ -56,15 +74,22 @@ bool run_own_kernel(const c10::OperatorHandle& op, const Treatment& treatment,
   constexpr c10::DispatchKeySet kAbove =
       c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset;
   const Call call = call_on(treatment, stack);
-  if (definition.takes == Takes::float32 && call.tensor(0).scalar_type() != at::kFloat)
-    return false;
+  const c10::ArrayRef<c10::IValue> arguments = torch::jit::last(stack, treatment.arguments);
+  const bool sparse = definition.sparse_kernel && has_sparse_argument(arguments);
+  if (!sparse && !takes_type(definition, call)) return false;
   const std::vector<c10::Argument>& returns = op.schema().returns();
   Results results;
   try {
     const c10::impl::ExcludeDispatchKeyGuard below(definition.rewrites ? c10::DispatchKeySet()
                                                                        : kAbove);
     prepare_arguments(treatment, definition, stack);
-    results = definition.kernel(call);
+    if (sparse) {
+      results = definition.sparse_kernel(call);
+    } else if (definition.takes == Takes::floating && is_16_bit(call.tensor(0).scalar_type())) {
+      results = run_widened(definition, arguments.slice(0, call.size()));
+    } else {
+      results = definition.kernel(call);
+    }
     TORCH_INTERNAL_ASSERT(results.size() == returns.size(), op.schema());
     if (call.form() != Form::functional) deliver(call, results);
   } catch (const Declined&) {

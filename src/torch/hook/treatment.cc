@@ -65,6 +65,10 @@ Treatment::Treatment(const c10::OperatorHandle& op) {
   const std::string key = signature(schema);
   if (const auto found = definitions->find(key); found != definitions->end()) {
     definition = found->second;
+  } else if (!is_aten && schema.overload_name().empty()) {
+    // Another library's op may be registered after the index was built.
+    const auto named = table().definitions.find(schema.name());
+    if (named != table().definitions.end()) definition = &named->second;
   }
   if (const auto found = table().exact.find(base_name(schema)); found != table().exact.end()) {
     exact = found->second;

@@ -119,9 +119,9 @@ Tensor as_heads(const Tensor& tensor, Sizes leading, int64_t rows, int64_t colum
   return expanded.dim() == 4 ? expanded : expanded.reshape({samples, heads, rows, columns});
 }
 
-Tensor as_bias(const Tensor& mask) {
-  if (mask.scalar_type() != at::kBool) return mask;
-  return mask.new_full(mask.sizes(), -kInfinity, at::kFloat).masked_fill(mask, 0);
+Tensor as_bias(const Tensor& mask, at::ScalarType type) {
+  if (mask.scalar_type() != at::kBool) return mask.to(type);
+  return mask.new_full(mask.sizes(), -kInfinity, type).masked_fill(mask, 0);
 }
 
 // The number that `draw_key` would give, but through an op, which a recording sees.
@@ -131,12 +131,13 @@ int64_t draw_visible_key() {
 }
 
 Results scaled_dot_product_attention(const Call& call) {
-  const Tensor& q = call.floats(0);
-  Tensor k = call.floats(1);
-  Tensor v = call.floats(2);
+  const Tensor& q = call.floating(0);
+  Tensor k = call.floating(1);
+  Tensor v = call.floating(2);
   const double dropout = call.real(4);
   need(q.dim() >= 2 && k.dim() >= 2 && v.dim() >= 2 && dropout >= 0 && dropout <= 1);
-  need(call.is_none(3) || call.tensor(3).scalar_type() == at::kBool || call.floats(3).defined());
+  need(call.is_none(3) || call.tensor(3).scalar_type() == at::kBool ||
+       call.tensor(3).scalar_type() == at::kFloat || call.floating(3).defined());
   const int64_t queries = q.size(-2);
   const int64_t keys = k.size(-2);
   need(k.size(-1) == q.size(-1) && v.size(-2) == keys);
@@ -164,7 +165,8 @@ Results scaled_dot_product_attention(const Call& call) {
   const Tensor k_heads = as_heads(k, k_leading, keys, k.size(-1));
   const Tensor v_heads = as_heads(v, k_leading, keys, v.size(-1));
   const Tensor bias =
-      call.is_none(3) ? Tensor() : as_heads(as_bias(call.tensor(3)), leading, queries, keys);
+      call.is_none(3) ? Tensor()
+                      : as_heads(as_bias(call.tensor(3), q.scalar_type()), leading, queries, keys);
   const double scale = call.is_none(6)
                            ? 1 / std::sqrt(std::max(static_cast<double>(q.size(-1)), 1.0))
                            : call.real(6);
@@ -190,7 +192,7 @@ Tensor attention_dropout_factors(const Tensor& q, const Tensor& k,
   device().run(RandomArgs{Distribution::bernoulli, static_cast<uint64_t>(options.dropout_key),
                           mask.numel(), mask.mutable_data_ptr(),
                           keep_probability(options.dropout)});
-  return mask.to(at::kFloat).mul(keep_scale(options.dropout));
+  return mask.to(q.scalar_type()).mul(keep_scale(options.dropout));
 }
 
 Tensor unfused_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& bias,
@@ -218,8 +220,10 @@ void add_attention(Table& table) {
                    ", Tensor result, Tensor statistics, Tensor gradient, bool with_bias) -> "
                    "(Tensor, Tensor, Tensor, Tensor)",
                attention_backward);
-  table.define("scaled_dot_product_attention",
-               {.kernel = scaled_dot_product_attention, .rewrites = true});
+  table.define("scaled_dot_product_attention", {.kernel = scaled_dot_product_attention,
+                                                .takes = Takes::floating,
+                                                .rewrites = true,
+                                                .result_types = {0}});
 }
 
 }  // namespace samebits::bridge

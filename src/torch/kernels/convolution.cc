@@ -2,13 +2,14 @@
 #include "spec/convolution.h"
 
 #include "ops/reductions.h"
+#include "torch/floating.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 
 namespace samebits::bridge {
 namespace {
 
-using enum ConvolutionPass;
+using Pass = ConvolutionPass;
 
 class Convolution {
  public:
@@ -49,30 +50,39 @@ class Convolution {
 
   Tensor output(const Tensor& input, const Tensor& weight, const Tensor& bias) const {
     Tensor result = allocate(input, output_sizes_, format_);
-    run(transposed_ ? input_gradient : forward, in(input), in(weight), out(result), in(bias).data);
+    run(transposed_ ? Pass::input_gradient : Pass::forward, input, weight, result, bias);
     return result;
   }
 
   Tensor d_input(const Tensor& d_output, const Tensor& input, const Tensor& weight) const {
     Tensor result = allocate(input, input.sizes(), format_);
-    run(transposed_ ? forward : input_gradient, out(result), in(weight), in(d_output));
+    run(transposed_ ? Pass::forward : Pass::input_gradient, result, weight, d_output);
     return result;
   }
 
   Tensor d_weight(const Tensor& d_output, const Tensor& input, const Tensor& weight) const {
     Tensor result = allocate(weight, weight.sizes(), weight.suggest_memory_format());
-    run(weight_gradient, in(input), out(result), in(d_output));
+    run(Pass::weight_gradient, input, result, d_output);
     return result;
   }
 
  private:
-  void run(ConvolutionPass pass, const Input& input, const Input& weight, const Input& output,
-           const float* bias = nullptr) const {
-    const auto volume = [&](const Input& view) {
-      return as_volume(Output{const_cast<float*>(view.data), view.layout}, axes_);
+  void run(ConvolutionPass pass, const Tensor& input, const Tensor& weight, const Tensor& output,
+           const Tensor& bias = {}) const {
+    const auto args = [&]<class Args, class T>(Args, T) {
+      const auto volume = [&](const Tensor& tensor) {
+        return as_volume(View<T>{const_cast<T*>(in<T>(tensor).data), layout_of(tensor)}, axes_);
+      };
+      return Args{pass,
+                  shape_,
+                  volume(transposed_ ? output : input),
+                  volume(weight),
+                  volume(transposed_ ? input : output),
+                  in<T>(bias).data};
     };
-    device().run(ConvolutionArgs{pass, shape_, volume(transposed_ ? output : input), volume(weight),
-                                 volume(transposed_ ? input : output), bias});
+    if (input.scalar_type() == at::kFloat) return device().run(args(ConvolutionArgs{}, 0.0F));
+    const Float64Convolution body = args(Float64Convolution{}, 0.0);
+    for_each(device(), body.written().layout.count(), weight.numel(), body);
   }
 
   int axes_;
@@ -83,16 +93,16 @@ class Convolution {
 };
 
 Results convolve(const Call& call) {
-  const Convolution convolution(call, 3, call.floats(0), call.floats(1));
-  const Tensor bias = contiguous_if_defined(call.optional_floats(2));
+  const Convolution convolution(call, 3, call.floating(0), call.floating(1));
+  const Tensor bias = contiguous_if_defined(call.optional_floating(2));
   need(!bias.defined() || (bias.dim() == 1 && bias.size(0) == convolution.output_sizes()[1]));
-  return {convolution.output(call.floats(0), call.floats(1), bias)};
+  return {convolution.output(call.floating(0), call.floating(1), bias)};
 }
 
 Results convolve_backward(const Call& call) {
-  const Tensor& d_output = call.floats(0);
-  const Tensor& input = call.floats(1);
-  const Tensor& weight = call.floats(2);
+  const Tensor& d_output = call.floating(0);
+  const Tensor& input = call.floating(1);
+  const Tensor& weight = call.floating(2);
   const Convolution convolution(call, 4, input, weight);
   need(d_output.sizes() == at::IntArrayRef(convolution.output_sizes()));
   Results gradients(3);
@@ -100,7 +110,9 @@ Results convolve_backward(const Call& call) {
   if (call.flag(10, 1)) gradients[1] = convolution.d_weight(d_output, input, weight);
   if (call.flag(10, 2)) {
     gradients[2] = allocate(weight, {d_output.size(1)});
-    ops::sum(device(), Term::value, in(d_output), ~0b10U, out(gradients[2]).data);
+    with_real_type(weight, [&]<class T>(T) {
+      ops::sum(device(), Term::value, in<T>(d_output), ~0b10U, out<T>(gradients[2]).data);
+    });
   }
   return gradients;
 }
@@ -108,8 +120,8 @@ Results convolve_backward(const Call& call) {
 }  // namespace
 
 void add_convolution(Table& table) {
-  table.define("convolution _convolution", convolve);
-  table.define("convolution_backward", convolve_backward);
+  table.define_floating("convolution _convolution", convolve);
+  table.define_floating("convolution_backward", convolve_backward);
 }
 
 }  // namespace samebits::bridge

@@ -24,6 +24,13 @@ void add_exact_ops(Table& table) {
     unsafe_split unsafe_split_with_sizes unsqueeze unsqueeze_copy view_copy where zero zeros
     zeros_like
 
+    _coalesced _convert_indices_from_coo_to_csr _convert_indices_from_csr_to_coo _dimI _dimV
+    _indices_copy _nnz _sparse_addmm _sparse_compressed_tensor_with_dims _sparse_coo_tensor_with_dims
+    _sparse_coo_tensor_with_dims_and_tensors _to_dense _to_sparse _to_sparse_csc _to_sparse_csr
+    _validate_compressed_sparse_indices _values_copy copy_sparse_to_sparse indices_copy is_coalesced
+    resize_as_sparse sparse_compressed_tensor sparse_coo_tensor sparse_resize sparse_resize_and_clear
+    values_copy
+
     profiler::_record_function_enter profiler::_record_function_enter_new
     profiler::_record_function_exit
   )",
@@ -35,13 +42,15 @@ void add_exact_ops(Table& table) {
   table.allow(R"(
     __and__ __iand__ __ilshift__ __ior__ __irshift__ __ixor__ __lshift__ __or__ __rshift__ __xor__
     _unique _unique2 abs add addcmul addmm all amax amin aminmax any arange.out arange.start_out
-    argmax argmin bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or
+    argmax argmin bitwise_and bitwise_left_shift bitwise_not bitwise_or
     bitwise_right_shift bitwise_xor bmm bucketize ceil clamp clamp_max clamp_min count_nonzero
     cumprod cumsum dot eq equal floor floor_divide fmod gcd ge gt hardtanh index_add isin isnan
     isneginf isposinf lcm le logical_and logical_not logical_or logical_xor lt max maximum min
     minimum mm mul nan_to_num ne neg nonzero nonzero_static pow prod relu remainder round rsub
     scatter_add searchsorted sgn sign signbit sub sum threshold trace trunc unique_consecutive
     unique_dim
+
+    addbmm addmv addr baddbmm fmax fmin heaviside index_reduce linalg_cross nansum scatter_reduce unique_dim_consecutive
   )",
               Exact::for_integers);
 
@@ -52,6 +61,12 @@ void add_exact_ops(Table& table) {
     hamming_window hann_window isinf linear linspace log_softmax logspace logsumexp mv normal
     normal_functional rad2deg rand rand_like randn randn_like range soft_margin_loss
     soft_margin_loss_backward softmax
+
+    _unsafe_masked_index_put_accumulate as_strided_scatter cholesky_solve 
+    mvlgamma norm rrelu_with_noise_backward conv_tbc
+
+    _foreach_acos _foreach_asin _foreach_atan _foreach_cosh _foreach_erfc _foreach_lgamma
+    _foreach_mm _foreach_powsum _foreach_sinh
 
     _foreach_abs _foreach_add _foreach_addcdiv _foreach_addcmul _foreach_ceil _foreach_clamp_max
     _foreach_clamp_min _foreach_clone _foreach_copy _foreach_cos _foreach_div _foreach_erf

@@ -1,28 +1,14 @@
 // Loss functions: a pointwise function or a gather, then a lane sum.
-#include <ATen/core/Reduction.h>
 #include <ATen/ops/log_sigmoid.h>
 
+#include "torch/floating.h"
+#include "torch/kernels/losses.h"
 #include "torch/pointwise.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 
 namespace samebits::bridge {
 namespace {
-
-int64_t reduction_of(const Call& call, int i) {
-  need(call.integer(i) >= at::Reduction::None && call.integer(i) <= at::Reduction::Sum);
-  return call.integer(i);
-}
-
-Tensor reduced(const Tensor& losses, int64_t reduction) {
-  if (reduction == at::Reduction::None) return losses;
-  return reduction == at::Reduction::Mean ? losses.mean() : losses.sum();
-}
-
-// The gradient that reaches each element's loss.
-Tensor share(const Tensor& gradient, const Tensor& x, int64_t reduction) {
-  return reduction == at::Reduction::Mean ? gradient.div(x.numel()) : gradient;
-}
 
 // The forward schema is (x, target, reduction, parameter?), and the backward one starts with the
 // gradient.
@@ -53,13 +39,13 @@ void add_distance(Table& table, const std::string& name, Function loss, Function
 
 Argument weight_or_one(const Call& call, int i, const Tensor& x) {
   if (call.is_none(i)) return 1.0;
-  need(is_expandable(call.floats(i), x.sizes()));
-  return call.floats(i);
+  need(is_expandable(call.floating(i), x.sizes()));
+  return call.floating(i);
 }
 
 Results binary_cross_entropy(const Call& call) {
-  const Tensor& x = call.floats(0);
-  const Tensor& target = call.floats(1);
+  const Tensor& x = call.floating(0);
+  const Tensor& target = call.floating(1);
   need(x.sizes() == target.sizes());
   need_all(x.clamp(0, 1).eq(x), "all elements of input should be between 0 and 1");
   need_all(target.clamp(0, 1).eq(target), "all elements of target should be between 0 and 1");
@@ -69,19 +55,19 @@ Results binary_cross_entropy(const Call& call) {
 }
 
 Results binary_cross_entropy_backward(const Call& call) {
-  const Tensor& x = call.floats(1);
-  need(x.sizes() == call.floats(2).sizes() && is_expandable(call.floats(0), x.sizes()));
+  const Tensor& x = call.floating(1);
+  need(x.sizes() == call.floating(2).sizes() && is_expandable(call.floating(0), x.sizes()));
   return {compute(Function::binary_cross_entropy_gradient,
-                  {share(call.floats(0), x, reduction_of(call, 4)), x, call.floats(2),
+                  {share(call.floating(0), x, reduction_of(call, 4)), x, call.floating(2),
                    weight_or_one(call, 3, x)})};
 }
 
 // PyTorch's own gradient formula for this op changed between its versions.
 Results binary_cross_entropy_with_logits(const Call& call) {
-  const Tensor& x = call.floats(0);
-  const Tensor& target = call.floats(1);
-  const Tensor weight = call.optional_floats(2);
-  const Tensor positive_weight = call.optional_floats(3);
+  const Tensor& x = call.floating(0);
+  const Tensor& target = call.floating(1);
+  const Tensor weight = call.optional_floating(2);
+  const Tensor positive_weight = call.optional_floating(3);
   need(x.sizes() == target.sizes());
   for (const Tensor& factor : {weight, positive_weight}) {
     need(!factor.defined() || is_expandable(factor, x.sizes()));
@@ -96,9 +82,11 @@ Results binary_cross_entropy_with_logits(const Call& call) {
 struct Targets {
   // The call's arguments from `first` on are x, target, weight, reduction and ignore_index.
   Targets(const Call& call, int first, bool spatial)
-      : x(call.floats(first)), dim(x.dim() == 1 ? 0 : 1), reduction(reduction_of(call, first + 3)) {
+      : x(call.floating(first)),
+        dim(x.dim() == 1 ? 0 : 1),
+        reduction(reduction_of(call, first + 3)) {
     const Tensor& target = call.tensor(first + 1);
-    const Tensor class_weights = call.optional_floats(first + 2);
+    const Tensor class_weights = call.optional_floating(first + 2);
     need(spatial ? x.dim() == 4 : x.dim() == 1 || x.dim() == 2);
     need(target.scalar_type() == at::kLong || (target.scalar_type() == at::kByte && !spatial));
     loss_sizes.assign(x.sizes().begin(), x.sizes().end());
@@ -111,7 +99,7 @@ struct Targets {
     need_within(classes, 0, x.size(dim));
     need(!class_weights.defined() || class_weights.sizes() == at::IntArrayRef{x.size(dim)});
     weights = class_weights.defined() ? class_weights.take(classes).masked_fill_(ignored, 0)
-                                      : ignored.logical_not().to(at::kFloat);
+                                      : ignored.logical_not().to(x.scalar_type());
   }
 
   // -weight * values, and zero where the target is ignored, whatever the value.
@@ -129,7 +117,7 @@ struct Targets {
 };
 
 void add_likelihood(Table& table, const std::string& name, bool spatial) {
-  table.define(name + "_forward", [=](const Call& call) -> Results {
+  table.define_floating(name + "_forward", [=](const Call& call) -> Results {
     const Targets targets(call, 0, spatial);
     const Tensor losses = targets.weigh(targets.x.gather(targets.dim, targets.classes));
     if (targets.reduction == at::Reduction::None && targets.x.dim() > 1) {
@@ -139,16 +127,16 @@ void add_likelihood(Table& table, const std::string& name, bool spatial) {
     return {targets.reduction == at::Reduction::Mean ? losses.sum().div(weight) : losses.sum(),
             weight};
   });
-  table.define(name + "_backward", [=](const Call& call) -> Results {
+  table.define_floating(name + "_backward", [=](const Call& call) -> Results {
     const Targets targets(call, 1, spatial);
-    Tensor gradient = call.floats(0);
+    Tensor gradient = call.floating(0);
     if (targets.reduction == at::Reduction::None && targets.x.dim() > 1) {
       need(gradient.sizes() == at::IntArrayRef(targets.loss_sizes));
       gradient = gradient.unsqueeze(targets.dim);
     } else {
-      need(gradient.dim() <= 1 && gradient.numel() == 1 && call.floats(6).numel() == 1);
+      need(gradient.dim() <= 1 && gradient.numel() == 1 && call.floating(6).numel() == 1);
       if (targets.reduction == at::Reduction::Mean)
-        gradient = gradient.div(call.floats(6).squeeze());
+        gradient = gradient.div(call.floating(6).squeeze());
     }
     return {allocate(targets.x, targets.x.sizes())
                 .zero_()
@@ -164,10 +152,12 @@ void add_losses(Table& table) {
                [](double beta) { return beta >= 0; });
   add_distance(table, "huber_loss", Function::huber, Function::huber_gradient,
                [](double delta) { return delta > 0; });
-  table.define("binary_cross_entropy", binary_cross_entropy);
-  table.define("binary_cross_entropy_backward", binary_cross_entropy_backward);
-  table.define("binary_cross_entropy_with_logits",
-               {.kernel = binary_cross_entropy_with_logits, .rewrites = true});
+  table.define_floating("binary_cross_entropy", binary_cross_entropy);
+  table.define_floating("binary_cross_entropy_backward", binary_cross_entropy_backward);
+  table.define("binary_cross_entropy_with_logits", {.kernel = binary_cross_entropy_with_logits,
+                                                    .takes = Takes::floating,
+                                                    .rewrites = true,
+                                                    .result_types = {1}});
   add_likelihood(table, "nll_loss", false);
   add_likelihood(table, "nll_loss2d", true);
 }

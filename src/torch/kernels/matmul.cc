@@ -1,6 +1,9 @@
 // Matrix and vector products.
 #include "spec/matmul.h"
 
+#include <ATen/ops/gelu.h>
+
+#include "torch/floating.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 
@@ -21,61 +24,94 @@ View<T> as_matrices(const View<T>& view, uint32_t dims) {
   return matrices;
 }
 
+void run_product(const MatmulArgs& args) { device().run(args); }
+void run_product(const Float64Matmul& body) {
+  for_each(device(), body.out.layout.count(), body.a.size(2), body);
+}
+
 // alpha * a b + beta * addend
 Tensor product(uint32_t dims, const Tensor& a, const Tensor& b, const Tensor& addend = {},
                double beta = 0, double alpha = 1) {
-  MatmulArgs args{as_matrices(in(a), dims | kColumn), as_matrices(in(b), dims | kRow), {}};
-  need(args.a.size(0) == args.b.size(0) && args.a.size(2) == args.b.size(1));
-  Sizes sizes;
-  if ((dims & kBatch) != 0) sizes.push_back(args.a.size(0));
-  if ((dims & kRow) != 0) sizes.push_back(args.a.size(1));
-  if ((dims & kColumn) != 0) sizes.push_back(args.b.size(2));
-  need(!addend.defined() || is_expandable(addend, sizes));
-  Tensor result = allocate(a, sizes);
-  const Output written = out(result);
-  const Tensor bias = beta == 0 ? Tensor() : beta == 1 ? addend : addend.mul(beta);
-  if (bias.defined()) {
-    args.bias =
-        as_matrices(Input{in(bias).data, layout_of(bias).broadcast_to(written.layout)}, dims);
-  }
-  args.out = as_matrices(written, dims);
-  args.scale = static_cast<float>(alpha);
-  device().run(args);
-  return result;
+  return with_real_type(a, [&]<class T>(T) {
+    std::conditional_t<std::is_same_v<T, float>, MatmulArgs, Float64Matmul> args{
+        as_matrices(in<T>(a), dims | kColumn), as_matrices(in<T>(b), dims | kRow), {}};
+    need(args.a.size(0) == args.b.size(0) && args.a.size(2) == args.b.size(1));
+    Sizes sizes;
+    if ((dims & kBatch) != 0) sizes.push_back(args.a.size(0));
+    if ((dims & kRow) != 0) sizes.push_back(args.a.size(1));
+    if ((dims & kColumn) != 0) sizes.push_back(args.b.size(2));
+    need(!addend.defined() || is_expandable(addend, sizes));
+    Tensor result = allocate(a, sizes);
+    const View<T> written = out<T>(result);
+    const Tensor bias = beta == 0 ? Tensor() : beta == 1 ? addend : addend.mul(beta);
+    if (bias.defined()) {
+      args.bias = as_matrices(
+          View<const T>{in<T>(bias).data, layout_of(bias).broadcast_to(written.layout)}, dims);
+    }
+    args.out = as_matrices(written, dims);
+    args.scale = static_cast<T>(alpha);
+    run_product(args);
+    return result;
+  });
 }
 
 Kernel plain(uint32_t dims) {
   return [dims](const Call& call) -> Results {
-    return {product(dims, call.floats(0), call.floats(1))};
+    return {product(dims, call.floating(0), call.floating(1))};
   };
 }
 
 Kernel with_addend(uint32_t dims) {
   return [dims](const Call& call) -> Results {
-    return {
-        product(dims, call.floats(1), call.floats(2), call.floats(0), call.real(3), call.real(4))};
+    return {product(dims, call.floating(1), call.floating(2), call.floating(0), call.real(3),
+                    call.real(4))};
   };
 }
 
 // One chain over (batch, k).
 Results addbmm(const Call& call) {
-  const Tensor& a = call.floats(1);
-  const Tensor& b = call.floats(2);
+  const Tensor& a = call.floating(1);
+  const Tensor& b = call.floating(2);
   need(a.dim() == 3 && b.dim() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1));
-  return {product(kRow | kColumn, a.transpose(0, 1).flatten(1), b.flatten(0, 1), call.floats(0),
+  return {product(kRow | kColumn, a.transpose(0, 1).flatten(1), b.flatten(0, 1), call.floating(0),
                   call.real(3), call.real(4))};
+}
+
+Results outer_product(const Call& call) {
+  need(call.floating(1).dim() == 1 && call.floating(2).dim() == 1);
+  need(!call.scalar(3).isBoolean() && !call.scalar(4).isBoolean());
+  return {product(kRow | kColumn, call.floating(1).unsqueeze(1), call.floating(2).unsqueeze(0),
+                  call.floating(0), call.real(3), call.real(4))};
+}
+
+Results activated_product(const Call& call) {
+  const Tensor result = with_addend(kRow | kColumn)(call)[0];
+  return {call.flag(5) ? at::gelu(result) : result.relu_()};
+}
+
+Results cross_product(const Call& call) {
+  const Tensor& a = call.floating(0);
+  const Tensor& b = call.floating(1);
+  const int dim = wrap_dim(call.integer(2), a);
+  need(a.dim() > 0 && a.dim() == b.dim() && a.size(dim) == 3 && b.size(dim) == 3);
+  need_separate(call, a);
+  need_separate(call, b);
+  return {a.roll(-1, dim).mul(b.roll(1, dim)).sub_(a.roll(1, dim).mul(b.roll(-1, dim)))};
 }
 
 }  // namespace
 
 void add_matmul(Table& table) {
-  table.define("dot vdot", plain(0));
-  table.define("mm", plain(kRow | kColumn));
-  table.define("bmm", plain(kBatch | kRow | kColumn));
-  table.define("addmv", with_addend(kRow));
-  table.define("addmm", with_addend(kRow | kColumn));
-  table.define("baddbmm", with_addend(kBatch | kRow | kColumn));
-  table.define("addbmm", addbmm);
+  table.define_floating("dot vdot", plain(0));
+  table.define_floating("mm", plain(kRow | kColumn));
+  table.define_floating("bmm", plain(kBatch | kRow | kColumn));
+  table.define_floating("addmv", with_addend(kRow));
+  table.define_floating("addmm", with_addend(kRow | kColumn));
+  table.define_floating("baddbmm", with_addend(kBatch | kRow | kColumn));
+  table.define_floating("addbmm", addbmm);
+  table.define_floating("addr", outer_product);
+  table.define_floating("_addmm_activation", activated_product);
+  table.define_floating("linalg_cross", cross_product);
 }
 
 }  // namespace samebits::bridge

@@ -1,6 +1,7 @@
 // Batch, layer and group norm.
 #include "ops/normalization.h"
 
+#include "torch/floating.h"
 #include "torch/pointwise.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
@@ -10,10 +11,22 @@ namespace {
 
 // An optional argument with `count` elements, made contiguous.
 Tensor vector_of(const Call& call, int i, int64_t count) {
-  const Tensor values = call.optional_floats(i);
+  const Tensor values = call.optional_floating(i);
   need(!values.defined() || values.numel() == count);
   return contiguous_if_defined(values);
 }
+
+struct NormTensors {
+  Tensor weight;
+  Tensor mean;
+  Tensor rstd;
+};
+
+struct RunningTensors {
+  Tensor mean;
+  Tensor variance;
+  double momentum = 0;
+};
 
 // An input seen in the dimensions that its norm reduces or keeps.
 class Grouping {
@@ -30,48 +43,56 @@ class Grouping {
   int64_t statistics() const { return layout_of(x_).subset(~statistics_dims_).count(); }
   int64_t parameters() const { return layout_of(x_).subset(~parameter_dims_).count(); }
 
-  ops::Norm norm(const Tensor& weight, const Tensor& mean, const Tensor& rstd) const {
-    need(mean.defined() && rstd.defined());
-    return {in(x_),
-            statistics_dims_,
-            parameter_dims_,
-            in(weight).data,
-            const_cast<float*>(in(mean).data),
-            const_cast<float*>(in(rstd).data)};
-  }
-
-  Tensor normalized(const ops::Norm& norm, const Tensor& bias) const {
+  Tensor normalized(const NormTensors& tensors, const Tensor& bias) const {
     Tensor result = allocate(input_, input_.sizes(), format_);
-    ops::normalize(device(), norm, in(bias).data, out(result.view(sizes_)));
+    with_real_type(x_, [&]<class T>(T) {
+      ops::normalize(device(), norm<T>(tensors), in<T>(bias).data, out<T>(result.view(sizes_)));
+    });
     return result;
   }
 
   // The output, and the mean and rstd that it measured.
   Results forward(const Tensor& weight, const Tensor& bias, at::IntArrayRef statistics_sizes,
-                  double epsilon, const ops::RunningStatistics& running = {}) const {
-    const Tensor mean = allocate(input_, statistics_sizes);
-    const Tensor rstd = allocate(input_, statistics_sizes);
-    const ops::Norm measured = norm(weight, mean, rstd);
-    ops::measure(device(), measured, epsilon, running);
-    return {normalized(measured, bias), mean, rstd};
+                  double epsilon, const RunningTensors& running = {}) const {
+    const NormTensors measured{weight, allocate(input_, statistics_sizes),
+                               allocate(input_, statistics_sizes)};
+    with_real_type(x_, [&]<class T>(T) {
+      ops::measure(device(), norm<T>(measured), epsilon,
+                   {out<T>(running.mean).data, out<T>(running.variance).data, running.momentum});
+    });
+    return {normalized(measured, bias), measured.mean, measured.rstd};
   }
 
-  // The call's first argument is the output's gradient, and its last says which to compute.
-  Results backward(const Call& call, const ops::Norm& norm, at::IntArrayRef parameter_sizes,
-                   bool measured = true) const {
-    need(call.floats(0).sizes() == input_.sizes());
+  // The call's first argument is the output's gradient, and argument `wanted` says which to
+  // compute.
+  Results backward(const Call& call, int wanted, const NormTensors& tensors,
+                   at::IntArrayRef parameter_sizes, bool measured = true) const {
+    need(call.floating(0).sizes() == input_.sizes());
     Results results(3);
-    const int wanted = call.size() - 1;
     if (call.flag(wanted, 0)) results[0] = allocate(input_, input_.sizes(), format_);
     if (call.flag(wanted, 1)) results[1] = allocate(input_, parameter_sizes);
     if (call.flag(wanted, 2)) results[2] = allocate(input_, parameter_sizes);
-    ops::norm_gradients(device(), norm, measured, in(call.floats(0).reshape(sizes_)),
-                        {results[0].defined() ? out(results[0].view(sizes_)) : Output(),
-                         out(results[1]).data, out(results[2]).data});
+    with_real_type(x_, [&]<class T>(T) {
+      ops::norm_gradients(device(), norm<T>(tensors), measured,
+                          in<T>(call.floating(0).reshape(sizes_)),
+                          {out<T>(results[0].defined() ? results[0].view(sizes_) : Tensor()),
+                           out<T>(results[1]).data, out<T>(results[2]).data});
+    });
     return results;
   }
 
  private:
+  template <class T>
+  ops::NormOf<T> norm(const NormTensors& tensors) const {
+    need(tensors.mean.defined() && tensors.rstd.defined());
+    return {in<T>(x_),
+            statistics_dims_,
+            parameter_dims_,
+            in<T>(tensors.weight).data,
+            const_cast<T*>(in<T>(tensors.mean).data),
+            const_cast<T*>(in<T>(tensors.rstd).data)};
+  }
+
   Tensor input_;
   at::MemoryFormat format_;
   Sizes sizes_;
@@ -94,35 +115,55 @@ Tensor running_rstd(const Tensor& variance, double epsilon) {
   return compute(Function::inverse_deviation, {variance, 1.0, epsilon});
 }
 
-Results batch_norm(const Call& call) {
-  const Grouping grouping = by_channel(call.floats(0));
+// The call starts with the input, weight, bias, running mean and running variance.
+Results run_batch_norm(const Call& call, bool training, double momentum, double epsilon) {
+  const Grouping grouping = by_channel(call.floating(0));
   const int64_t channels = grouping.parameters();
   const Tensor weight = vector_of(call, 1, channels);
   const Tensor bias = vector_of(call, 2, channels);
   const Tensor mean = vector_of(call, 3, channels);
   const Tensor variance = vector_of(call, 4, channels);
   need(mean.defined() == variance.defined());
-  if (!call.flag(5)) {
-    const Tensor rstd = running_rstd(variance, call.real(7));
-    return {grouping.normalized(grouping.norm(weight, mean, rstd), bias), allocate(rstd, {0}),
+  if (!training) {
+    const Tensor rstd = running_rstd(variance, epsilon);
+    return {grouping.normalized({weight, mean, rstd}, bias), allocate(rstd, {0}),
             allocate(rstd, {0})};
   }
-  Results results = grouping.forward(weight, bias, {channels}, call.real(7),
-                                     {out(mean).data, out(variance).data, call.real(6)});
+  Results results = grouping.forward(weight, bias, {channels}, epsilon, {mean, variance, momentum});
   if (mean.defined() && !mean.is_same(call.tensor(3))) call.tensor(3).copy_(mean);
   if (mean.defined() && !variance.is_same(call.tensor(4))) call.tensor(4).copy_(variance);
   return results;
 }
 
+Results batch_norm(const Call& call) {
+  return run_batch_norm(call, call.flag(5), call.real(6), call.real(7));
+}
+
+Kernel batch_norm_with_reserve(bool training) {
+  return [=](const Call& call) {
+    Results results = run_batch_norm(call, training, call.real(5), call.real(6));
+    results.push_back(results[0].new_empty({0}, at::kByte));
+    return results;
+  };
+}
+
+Results batch_norm_without_running(const Call& call) {
+  need(call.flag(3));
+  const Grouping grouping = by_channel(call.floating(0));
+  const int64_t channels = grouping.parameters();
+  return grouping.forward(vector_of(call, 1, channels), vector_of(call, 2, channels), {channels},
+                          call.real(5));
+}
+
 Results batch_norm_backward(const Call& call) {
-  const Grouping grouping = by_channel(call.floats(1));
+  const Grouping grouping = by_channel(call.floating(1));
   const int64_t channels = grouping.parameters();
   const bool training = call.flag(7);
   const Tensor weight = vector_of(call, 2, channels);
   const Tensor mean = vector_of(call, training ? 5 : 3, channels);
   const Tensor rstd = training ? vector_of(call, 6, channels)
                                : running_rstd(vector_of(call, 4, channels), call.real(8));
-  return grouping.backward(call, grouping.norm(weight, mean, rstd), {channels}, training);
+  return grouping.backward(call, 9, {weight, mean, rstd}, {channels}, training);
 }
 
 Grouping by_row(const Tensor& x, at::IntArrayRef row_sizes) {
@@ -134,11 +175,11 @@ Grouping by_row(const Tensor& x, at::IntArrayRef row_sizes) {
 
 Tensor row_parameter(const Call& call, int i, at::IntArrayRef row_sizes) {
   need(call.is_none(i) || call.tensor(i).sizes() == row_sizes);
-  return contiguous_if_defined(call.optional_floats(i));
+  return contiguous_if_defined(call.optional_floating(i));
 }
 
 Results layer_norm(const Call& call) {
-  const Tensor& x = call.floats(0);
+  const Tensor& x = call.floating(0);
   const Sizes row_sizes = call.integers(1);
   const Grouping grouping = by_row(x, row_sizes);
   Sizes statistics_sizes(x.sizes());
@@ -149,11 +190,11 @@ Results layer_norm(const Call& call) {
 
 Results layer_norm_backward(const Call& call) {
   const Sizes row_sizes = call.integers(2);
-  const Grouping grouping = by_row(call.floats(1), row_sizes);
+  const Grouping grouping = by_row(call.floating(1), row_sizes);
   const Tensor mean = vector_of(call, 3, grouping.statistics());
   const Tensor rstd = vector_of(call, 4, grouping.statistics());
   const Tensor weight = row_parameter(call, 5, row_sizes);
-  return grouping.backward(call, grouping.norm(weight, mean, rstd), row_sizes);
+  return grouping.backward(call, 7, {weight, mean, rstd}, row_sizes);
 }
 
 // The call's arguments from `first` on are the samples, channels, positions and groups.
@@ -169,29 +210,43 @@ Grouping by_group(const Tensor& x, const Call& call, int first) {
 }
 
 Results group_norm(const Call& call) {
-  const Grouping grouping = by_group(call.floats(0), call, 3);
+  const Grouping grouping = by_group(call.floating(0), call, 3);
   const int64_t channels = grouping.parameters();
   return grouping.forward(row_parameter(call, 1, {channels}), row_parameter(call, 2, {channels}),
                           {call.integer(3), call.integer(6)}, call.real(7));
 }
 
 Results group_norm_backward(const Call& call) {
-  const Grouping grouping = by_group(call.floats(1), call, 5);
+  const Grouping grouping = by_group(call.floating(1), call, 5);
   const Tensor mean = vector_of(call, 2, grouping.statistics());
   const Tensor rstd = vector_of(call, 3, grouping.statistics());
   const Tensor weight = vector_of(call, 4, grouping.parameters());
-  return grouping.backward(call, grouping.norm(weight, mean, rstd), {grouping.parameters()});
+  return grouping.backward(call, 9, {weight, mean, rstd}, {grouping.parameters()});
 }
 
 }  // namespace
 
 void add_normalization(Table& table) {
-  table.define("native_batch_norm _native_batch_norm_legit", batch_norm);
-  table.define("native_batch_norm_backward", batch_norm_backward);
-  table.define("native_layer_norm", layer_norm);
-  table.define("native_layer_norm_backward", layer_norm_backward);
-  table.define("native_group_norm", group_norm);
-  table.define("native_group_norm_backward", group_norm_backward);
+  // Statistics stay in float32 for 16-bit inputs, as they do in PyTorch's CUDA kernels.
+  const std::vector<int> output = {0, kKeepsFloat32, kKeepsFloat32};
+  const auto define = [&](std::string_view overloads, Kernel kernel, std::vector<int> types,
+                          std::vector<int> updates = {}) {
+    table.define(overloads, {.kernel = std::move(kernel),
+                             .takes = Takes::floating,
+                             .result_types = std::move(types),
+                             .updates = std::move(updates)});
+  };
+  define("native_batch_norm _native_batch_norm_legit", batch_norm, output, {3, 4});
+  define("_native_batch_norm_legit.no_stats", batch_norm_without_running, output);
+  define("_batch_norm_with_update", batch_norm_with_reserve(true),
+         {0, kKeepsFloat32, kKeepsFloat32, 0}, {3, 4});
+  define("_batch_norm_no_update", batch_norm_with_reserve(false),
+         {0, kKeepsFloat32, kKeepsFloat32, 0});
+  define("native_batch_norm_backward batch_norm_backward", batch_norm_backward, {1, 2, 2});
+  define("native_layer_norm", layer_norm, output);
+  define("native_layer_norm_backward", layer_norm_backward, {1, 5, 6});
+  define("native_group_norm", group_norm, output);
+  define("native_group_norm_backward", group_norm_backward, {1, 4, 4});
 }
 
 }  // namespace samebits::bridge

@@ -1,5 +1,6 @@
 // Arithmetic, comparisons, activations, conversions and ranges.
 #include "torch/pointwise.h"
+#include "torch/floating.h"
 
 #include <ATen/native/Resize.h>
 
@@ -8,6 +9,8 @@
 
 namespace samebits::bridge {
 namespace {
+// Keeps the enumerators away from the folder's other files, which may be compiled with this one.
+namespace formulas {
 
 using enum Function;
 using enum Promotion;
@@ -47,6 +50,39 @@ constexpr Row kRows[] = {
     {"erf", Function::erf, floating, 1},
     {"erfinv", erfinv, floating, 1},
 
+    {"asin", Function::asin, floating, 1},
+    {"acos", Function::acos, floating, 1},
+    {"atan", Function::atan, floating, 1},
+    {"sinh", Function::sinh, floating, 1},
+    {"cosh", Function::cosh, floating, 1},
+    {"asinh", Function::asinh, floating, 1},
+    {"acosh", Function::acosh, floating, 1},
+    {"atanh", Function::atanh, floating, 1},
+    {"angle", angle, floating, 1},
+    {"sinc", sinc, floating, 1},
+    {"erfc", Function::erfc, floating, 1},
+    {"special_erfcx", erfcx, floating, 1},
+    {"special_ndtri", ndtri, floating, 1},
+    {"special_log_ndtr", log_ndtr, floating, 1},
+    {"special_entr", entr, floating, 1},
+    {"lgamma", Function::lgamma, floating, 1},
+    {"digamma", digamma, floating, 1},
+
+    {"atan2", Function::atan2, floating, 2},
+    {"hypot", Function::hypot, common, 2},
+    {"logaddexp", logaddexp, common, 2},
+    {"logaddexp2", logaddexp2, common, 2},
+    {"fmax", Function::fmax, common, 2},
+    {"fmin", Function::fmin, common, 2},
+    {"heaviside", heaviside, none, 2},
+    {"ldexp.Tensor", Function::ldexp, floating, 2},
+    {"igamma", igamma, common, 2},
+    {"igammac", igammac, common, 2},
+    {"special_zeta special_zeta.self_scalar special_zeta.other_scalar", zeta, floating, 2},
+    {"special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar", xlog1py, floating,
+     2},
+    {"_standard_gamma_grad", gamma_sample_gradient, none, 2},
+    {"_dirichlet_grad", dirichlet_sample_gradient, none, 3},
     {"mul.Tensor mul.Scalar", multiply, common, 2},
     {"div.Tensor div.Scalar", divide, floating, 2},
     {"floor_divide floor_divide.Scalar", floor_divide, common, 2},
@@ -250,20 +286,27 @@ void add_activations(Table& table) {
     const int64_t half = x.size(dim) / 2;
     return std::pair(x.narrow(dim, 0, half), x.narrow(dim, half, half));
   };
-  table.define("glu", [=](const Call& call) -> Results {
-    const auto [value, gate] = halves(call.floats(0), wrap_dim(call.integer(1), call.floats(0)));
+  table.define_floating("glu", [=](const Call& call) -> Results {
+    const auto [value, gate] =
+        halves(call.floating(0), wrap_dim(call.integer(1), call.floating(0)));
     return {value.mul(gate.sigmoid())};
   });
-  table.define("glu_backward", [=](const Call& call) -> Results {
-    const Tensor& x = call.floats(1);
+  table.define_floating("glu_backward", [=](const Call& call) -> Results {
+    const Tensor& x = call.floating(1);
     const Tensor d_x = allocate(x, x.sizes());
     const auto [value, gate] = halves(x, wrap_dim(call.integer(2), x));
     const auto [d_value, d_gate] = halves(d_x, wrap_dim(call.integer(2), x));
-    need(call.floats(0).sizes() == value.sizes());
+    need(call.floating(0).sizes() == value.sizes());
     const Tensor open = gate.sigmoid();
-    compute(multiply, {call.floats(0), open}, d_value);
-    compute(sigmoid_gradient, {call.floats(0).mul(value), open}, d_gate);
+    compute(multiply, {call.floating(0), open}, d_value);
+    compute(sigmoid_gradient, {call.floating(0).mul(value), open}, d_gate);
     return {d_x};
+  });
+  table.define_floating("glu_jvp", [=](const Call& call) -> Results {
+    const int dim = wrap_dim(call.integer(3), call.floating(1));
+    const Tensor open = halves(call.floating(1), dim).second.sigmoid();
+    const auto [d_value, d_gate] = halves(call.floating(2), dim);
+    return {d_value.mul(open).addcmul_(call.floating(0).mul(d_gate), open.neg().add_(1))};
   });
 }
 
@@ -288,6 +331,8 @@ void add_truth_tests(Table& table) {
   logical("logical_or", [](const Call& c) { return kTruth(c, 0).logical_or(kTruth(c, 1)); });
   logical("logical_xor", [](const Call& c) { return kTruth(c, 0).logical_xor(kTruth(c, 1)); });
   define("nonzero", [](const Call& call) { return kTruth(call, 0).nonzero(); });
+  define("nonzero_static",
+         [](const Call& c) { return kTruth(c, 0).nonzero_static(c.integer(1), c.integer(2)); });
   define("isnan", [](const Call& call) { return call.tensor(0).ne(call.tensor(0)); });
   define("signbit", [](const Call& c) { return pointwise(sign_bit, predicate, {c.tensor(0)}); });
   define("isposinf", [](const Call& c) {
@@ -347,9 +392,7 @@ Results linspace(const Call& call) {
   return write_range(call, compute(lerp, {call.real(0), call.real(1), weights}));
 }
 
-}  // namespace
-
-void add_pointwise(Table& table) {
+void add_all(Table& table) {
   for (const Row& row : kRows) {
     table.define(
         row.overloads, [&row](const Call& call) { return apply_row(call, row); }, Takes::any);
@@ -361,5 +404,10 @@ void add_pointwise(Table& table) {
   table.define("arange.out arange.start_out", arange, Takes::any);
   table.define("linspace.out", linspace, Takes::any);
 }
+
+}  // namespace formulas
+}  // namespace
+
+void add_pointwise(Table& table) { formulas::add_all(table); }
 
 }  // namespace samebits::bridge

@@ -1,4 +1,4 @@
-// Max, average and adaptive pooling.
+// Max, average and adaptive pooling, and unpooling.
 #include <ATen/ops/max_pool1d_with_indices.h>
 
 #include "torch/planes.h"
@@ -65,50 +65,49 @@ ops::Averages averages(const Call& call, int first, const Planes& planes, bool a
 }
 
 void add_max_pool(Table& table, const std::string& name, int axes, bool adaptive) {
-  table.define(name, [=](const Call& call) {
-    const Tensor& x = call.floats(0);
-    const Planes planes(x.sizes(), axes);
-    const ops::Windows windows = max_windows(call, 1, planes, adaptive);
-    Results results{planes.new_output(x, windows), planes.new_output(x, windows, at::kLong)};
-    ops::window_maxima(device(), windows, planes.read(x), planes.write(results[0]),
-                       out<int64_t>(results[1]).data);
-    return results;
+  table.define_floating(name, [=](const Call& call) {
+    const Planes planes(call.floating(0).sizes(), axes);
+    return planes.maxima(max_windows(call, 1, planes, adaptive), call.floating(0));
   });
-  table.define(name + "_backward", [=](const Call& call) -> Results {
-    const Tensor& gradient = call.floats(0);
-    const Tensor& x = call.floats(1);
-    const Tensor& positions = call.tensor(call.size() - 1);
-    const Planes planes(x.sizes(), axes);
-    planes.read_gradient(gradient, max_windows(call, 2, planes, adaptive));
-    need(positions.scalar_type() == at::kLong && positions.sizes() == gradient.sizes());
-    const auto flat = [&](const Tensor& tensor) {
-      return (tensor.dim() == axes + 1 ? tensor.unsqueeze(0) : tensor).flatten(2);
-    };
-    const Tensor d_x = planes.new_input(x);
-    need_within(positions, 0, flat(d_x).size(2));
-    ops::window_maxima_gradient(device(), in(flat(gradient)), in<int64_t>(flat(positions)),
-                                out(flat(d_x)));
-    return {d_x};
+  table.define_floating(name + "_backward", [=](const Call& call) -> Results {
+    const Planes planes(call.floating(1).sizes(), axes);
+    planes.check_gradient(call.floating(0), max_windows(call, 2, planes, adaptive));
+    return {
+        planes.maxima_gradient(call.floating(0), call.tensor(call.size() - 1), call.floating(1))};
   });
 }
 
 void add_average_pool(Table& table, const std::string& name, int axes, bool adaptive) {
-  table.define(name, [=](const Call& call) -> Results {
-    const Tensor& x = call.floats(0);
+  table.define_floating(name, [=](const Call& call) -> Results {
+    const Planes planes(call.floating(0).sizes(), axes);
+    return {planes.averages(averages(call, 1, planes, adaptive), call.floating(0))};
+  });
+  table.define_floating(name + "_backward", [=](const Call& call) -> Results {
+    const Planes planes(call.floating(1).sizes(), axes);
+    return {planes.averages_gradient(averages(call, 2, planes, adaptive), call.floating(0),
+                                     call.floating(1))};
+  });
+}
+
+// Where positions collide, the last one wins.
+Kernel unpooling(int axes) {
+  return [=](const Call& call) -> Results {
+    const Tensor& x = call.floating(0);
+    const Tensor& positions = call.tensor(1);
     const Planes planes(x.sizes(), axes);
-    const ops::Averages pool = averages(call, 1, planes, adaptive);
-    const Tensor result = planes.new_output(x, pool.windows);
-    ops::window_averages(device(), pool, planes.read(x), planes.write(result));
-    return {result};
-  });
-  table.define(name + "_backward", [=](const Call& call) -> Results {
-    const Planes planes(call.floats(1).sizes(), axes);
-    const ops::Averages pool = averages(call, 2, planes, adaptive);
-    const Tensor d_x = planes.new_input(call.floats(1));
-    ops::window_averages_gradient(
-        device(), pool, planes.read_gradient(call.floats(0), pool.windows), planes.write(d_x));
-    return {d_x};
-  });
+    need(positions.scalar_type() == at::kLong && positions.sizes() == x.sizes());
+    for (int i = 2; i < call.size(); ++i) {
+      need(std::ssize(call.integers(i)) == axes);
+      for (const int64_t value : for_each_axis(call.integers(i), axes))
+        need(value >= (i == 3 ? 1 : 0));
+    }
+    Sizes sizes(x.sizes().slice(0, x.dim() - axes));
+    sizes.append(call.integers(2));
+    const Tensor result = x.new_zeros(sizes);
+    need_within(positions, 0, planes.flat(result).size(2));
+    planes.flat(result).scatter_(2, planes.flat(positions), planes.flat(x));
+    return {x.dim() == 4 && axes == 2 ? result.contiguous(x.suggest_memory_format()) : result};
+  };
 }
 
 // Without gradients, PyTorch's max_pool1d would compute by itself, out of the hook's sight.
@@ -128,6 +127,8 @@ void add_pooling(Table& table) {
     add_average_pool(table, "avg_pool" + suffix, axes, false);
     add_average_pool(table, "_adaptive_avg_pool" + suffix, axes, true);
   }
+  table.define_floating("max_unpool2d", unpooling(2));
+  table.define_floating("max_unpool3d", unpooling(3));
   table.rewrite("max_pool1d", max_pool1d);
 }
 

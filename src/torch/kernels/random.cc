@@ -1,6 +1,4 @@
 // Random fills and dropout. Each call draws one key, once its arguments are known to be good.
-#include "spec/random.h"
-
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/native_dropout.h>
@@ -8,6 +6,8 @@
 #include <cfloat>
 #include <numbers>
 
+#include "torch/floating.h"
+#include "torch/kernels/draws.h"
 #include "torch/pointwise.h"
 #include "torch/random_stream.h"
 #include "torch/table.h"
@@ -16,47 +16,41 @@
 namespace samebits::bridge {
 namespace {
 
-using enum Distribution;
-
-void fill(const Tensor& contiguous, Distribution distribution, uint64_t key,
-          double probability = 0) {
-  device().run(RandomArgs{distribution, key, contiguous.numel(), contiguous.mutable_data_ptr(),
-                          static_cast<float>(probability)});
-}
-
 // The generator is the last argument of every sampler.
 uint64_t key_for(const Call& call) { return draw_key(call.generator(call.size() - 1)); }
 
-Tensor draw(const Tensor& like, at::IntArrayRef sizes, Distribution distribution, uint64_t key,
-            double probability = 0) {
-  Tensor values = allocate(like, sizes, at::MemoryFormat::Contiguous,
-                           distribution == bernoulli ? at::kBool : at::kFloat);
-  fill(values, distribution, key, probability);
-  return values;
-}
-
 // Standard values for the call's first argument, in its own memory where that is contiguous.
 Tensor draw_for_self(const Call& call, Distribution distribution) {
-  const Tensor& self = call.floats(0);
+  const Tensor& self = call.floating(0);
   need(at::has_internal_overlap(self) != at::MemOverlap::Yes);
   const bool in_place = call.form() == Form::in_place && self.is_contiguous();
   Tensor values = in_place ? self : allocate(self, self.sizes());
-  fill(values, distribution, key_for(call));
+  fill_random(values, distribution, key_for(call));
   return values;
 }
 
 Results uniform_fill(const Call& call) {
+  const Tensor& self = call.tensor(0);
   const double from = call.real(1);
   const double to = call.real(2);
-  need(from <= to && to - from <= FLT_MAX);
-  const Tensor values = draw_for_self(call, uniform);
-  return {compute(Function::uniform_between, {values, from, to}, values)};
+  need(from <= to && to - from <= (self.scalar_type() == at::kDouble ? DBL_MAX : FLT_MAX));
+  if (!is_16_bit(self.scalar_type())) {
+    const Tensor values = draw_for_self(call, Distribution::uniform);
+    return {compute(Function::uniform_between, {values, from, to}, values)};
+  }
+  need(at::has_internal_overlap(self) != at::MemOverlap::Yes);
+  need(self.scalar_type() != at::kHalf || std::max({-from, to, to - from}) <= 65504);
+  const Tensor units = draw_like(self, self.sizes(), Distribution::uniform, key_for(call));
+  const Tensor values =
+      compute(Function::uniform_between, {units, from, to}, allocate(self, self.sizes()));
+  // Rounding to 16 bits can reach the upper end again.
+  return {values.masked_fill_(values.ge(to), from)};
 }
 
 Results normal_fill(const Call& call) {
   const double mean = call.real(1);
   need(call.real(2) >= 0);
-  const Tensor values = draw_for_self(call, normal);
+  const Tensor values = draw_for_self(call, Distribution::normal);
   return {compute(Function::add_scaled, {mean, values, call.real(2)}, values)};
 }
 
@@ -67,7 +61,7 @@ Results log_normal_fill(const Call& call) {
 
 // -log(1 - u), which is finite.
 Tensor standard_exponential(const Call& call) {
-  return draw_for_self(call, uniform).neg_().log1p_().neg_();
+  return draw_for_self(call, Distribution::uniform).neg_().log1p_().neg_();
 }
 
 Results exponential_fill(const Call& call) {
@@ -77,21 +71,24 @@ Results exponential_fill(const Call& call) {
 
 Results geometric_fill(const Call& call) {
   need(call.real(1) > 0 && call.real(1) < 1);
-  const float rate = -spec::log1p(static_cast<float>(-call.real(1)));
+  const double rate = with_real_type(call.floating(0), [&]<class T>(T) -> double {
+    return -spec::log1p(static_cast<T>(-call.real(1)));
+  });
   return {standard_exponential(call).div_(rate).floor_().add_(1)};
 }
 
 Results cauchy_fill(const Call& call) {
   const double median = call.real(1);
   need(call.real(2) > 0);
-  const Tensor values = draw_for_self(call, uniform).sub_(0.5).mul_(std::numbers::pi).tan_();
+  const Tensor values =
+      draw_for_self(call, Distribution::uniform).sub_(0.5).mul_(std::numbers::pi).tan_();
   return {compute(Function::add_scaled, {median, values, call.real(2)}, values)};
 }
 
 // The mean, the deviation or both are tensors.
 Results normal_around(const Call& call) {
   const auto argument = [&](int i) {
-    return call.is_tensor(i) ? Argument(call.floats(i)) : call.real(i);
+    return call.is_tensor(i) ? Argument(widened(call.tensor(i))) : call.real(i);
   };
   const Argument mean = argument(0);
   const Argument deviation = argument(1);
@@ -100,16 +97,17 @@ Results normal_around(const Call& call) {
   const Tensor& first = call.is_tensor(0) ? mean.tensor : deviation.tensor;
   const Tensor& second = call.is_tensor(1) ? deviation.tensor : first;
   const Sizes sizes = at::infer_size_dimvector(first.sizes(), second.sizes());
-  return {
-      compute(Function::add_scaled, {mean, draw(first, sizes, normal, key_for(call)), deviation})};
+  const Tensor standard = draw_like(first, sizes, Distribution::normal, key_for(call));
+  const Tensor values = compute(Function::add_scaled, {mean, standard, deviation});
+  return {values.to(call.tensor(call.is_tensor(0) ? 0 : 1).scalar_type())};
 }
 
 Results bernoulli_of(const Call& call, const Tensor& probabilities, const Tensor& like) {
   need(probabilities.is_floating_point() && is_expandable(probabilities, like.sizes()));
   need_all(probabilities.clamp(0, 1).eq(probabilities), "bernoulli expects 0 <= p <= 1");
   const Tensor destination = call.destination();
-  const Tensor hits =
-      draw(like, like.sizes(), uniform, key_for(call)).lt(probabilities.to(at::kFloat));
+  const Tensor hits = draw(like, like.sizes(), at::kFloat, Distribution::uniform, key_for(call))
+                          .lt(probabilities.to(like.device(), at::kFloat));
   return {hits.to((destination.defined() ? destination : like).scalar_type())};
 }
 
@@ -118,10 +116,11 @@ Results bernoulli_fill(const Call& call) {
   if (call.is_tensor(1)) return bernoulli_of(call, call.tensor(1), self);
   need(call.real(1) >= 0 && call.real(1) <= 1);
   type_of(self.scalar_type());
-  return {draw(self, self.sizes(), bernoulli, key_for(call), call.real(1)).to(self.scalar_type())};
+  return {draw(self, self.sizes(), at::kBool, Distribution::bernoulli, key_for(call), call.real(1))
+              .to(self.scalar_type())};
 }
 
-double keep_scale(double drop) { return drop == 1 ? 0 : 1 / (1 - drop); }
+double dropout_scale(double drop) { return drop == 1 ? 0 : 1 / (1 - drop); }
 
 Results native_dropout(const Call& call) {
   const Tensor& x = call.tensor(0);
@@ -129,8 +128,8 @@ Results native_dropout(const Call& call) {
   need(x.is_floating_point() && drop >= 0 && drop <= 1);
   type_of(x.scalar_type());
   if (!call.is_none(2) && !call.flag(2)) return {x.clone(), x.new_ones(x.sizes(), at::kBool)};
-  const Tensor mask = draw(x, x.sizes(), bernoulli, draw_key(), 1 - drop);
-  return {compute(Function::multiply_twice, {x, mask, keep_scale(drop)}), mask};
+  const Tensor mask = draw(x, x.sizes(), at::kBool, Distribution::bernoulli, draw_key(), 1 - drop);
+  return {compute(Function::multiply_twice, {x, mask, dropout_scale(drop)}), mask};
 }
 
 // PyTorch takes the fused op only on a GPU, and its other path rounds the scale differently.
@@ -146,14 +145,13 @@ Results dropout(const Call& call) {
 }  // namespace
 
 void add_random(Table& table) {
-  table.define("uniform_", uniform_fill);
-  table.define("normal_", normal_fill);
-  table.define("log_normal_", log_normal_fill);
-  table.define("exponential_", exponential_fill);
-  table.define("geometric_", geometric_fill);
-  table.define("cauchy_", cauchy_fill);
-  table.define("normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor", normal_around,
-               Takes::any);
+  table.define("uniform_", uniform_fill, Takes::any);
+  table.define_floating("normal_", normal_fill);
+  table.define_floating("log_normal_", log_normal_fill);
+  table.define_floating("exponential_", exponential_fill);
+  table.define_floating("geometric_", geometric_fill);
+  table.define_floating("cauchy_", cauchy_fill);
+  table.define_any("normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor", normal_around);
   table.define("bernoulli_.float bernoulli_.Tensor", bernoulli_fill, Takes::any);
   table.define(
       "bernoulli",

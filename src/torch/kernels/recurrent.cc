@@ -100,16 +100,15 @@ class Stack {
     need(state.size() == (lstm ? 2 : 1) && layers_ > 0 && layers_ <= std::ssize(parameters_));
     for (const Tensor& part : state) {
       need(part.dim() == 3 && part.size(0) == layers_ * directions_ &&
-           part.scalar_type() == at::kFloat);
+           part.scalar_type() == call.floating(0).scalar_type());
       need(part.size(1) == state[0].size(1));
     }
     h_ = state[0];
     if (lstm) c_ = state[1];
     projected_ = lstm && h_.size(2) != c_.size(2);
     need(std::ssize(parameters_) == layers_ * directions_ * parameters_each());
-    for (const Tensor& parameter : parameters_) need(parameter.scalar_type() == at::kFloat);
-    // PyTorch has its own rules for these under autocast.
-    need(c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU));
+    for (const Tensor& parameter : parameters_)
+      need(parameter.scalar_type() == call.floating(0).scalar_type());
   }
 
   // The output's rows, and the final h and c.
@@ -167,9 +166,9 @@ class Stack {
 
 void add_stack(Table& table, const std::string& name, bool lstm) {
   const auto padded = [=](const Call& call) {
-    need(call.floats(0).dim() == 3);
+    need(call.floating(0).dim() == 3);
     const bool batch_first = call.flag(8);
-    const Tensor input = batch_first ? call.floats(0).transpose(0, 1) : call.floats(0);
+    const Tensor input = batch_first ? call.floating(0).transpose(0, 1) : call.floating(0);
     const Stack stack(call, 1, lstm, std::vector<int64_t>(input.size(0), input.size(1)));
     Results results = stack.run(input.flatten(0, 1));
     results[0] = results[0].view({input.size(0), input.size(1), results[0].size(1)});
@@ -180,10 +179,10 @@ void add_stack(Table& table, const std::string& name, bool lstm) {
     const Tensor sizes = call.tensor(1).contiguous();
     need(sizes.dim() == 1 && sizes.scalar_type() == at::kLong);
     const auto* first = sizes.const_data_ptr<int64_t>();
-    return Stack(call, 2, lstm, {first, first + sizes.numel()}).run(call.floats(0));
+    return Stack(call, 2, lstm, {first, first + sizes.numel()}).run(call.floating(0));
   };
-  table.define(name + ".input", {.kernel = padded, .rewrites = true});
-  table.define(name + ".data", {.kernel = packed, .rewrites = true});
+  table.define(name + ".input", {.kernel = padded, .takes = Takes::floating, .rewrites = true});
+  table.define(name + ".data", {.kernel = packed, .takes = Takes::floating, .rewrites = true});
 }
 
 // Sequences that have ended, or not yet begun, keep their state.

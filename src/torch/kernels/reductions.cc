@@ -2,6 +2,7 @@
 #include "ops/reductions.h"
 
 #include "spec/softmax.h"
+#include "torch/floating.h"
 #include "torch/pointwise.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
@@ -144,15 +145,22 @@ Kernel spread(bool root, bool with_mean) {
   };
 }
 
-Results vector_norm(const Call& call) {
+// The call starts with the input and the order. Without `root`, it gives the sum of the powers.
+Results vector_norm(const Call& call, Positions at, bool root) {
   need(call.tensor(0).is_floating_point());
-  const at::ScalarType type = call.dtype(4).value_or(call.tensor(0).scalar_type());
+  const at::ScalarType type = at.dtype == kAbsent
+                                  ? call.tensor(0).scalar_type()
+                                  : call.dtype(at.dtype).value_or(call.tensor(0).scalar_type());
   need(at::promoteTypes(call.tensor(0).scalar_type(), type) == type);
   need(!call.destination().defined() || call.destination().scalar_type() == type);
-  const Reduction reduction(call, {2, 3, 4});
+  const Reduction reduction(call, at);
   const Tensor& x = reduction.x();
-  const double order = call.real(1);
+  const double order = call.is_none(1) ? 2 : call.real(1);
   need(order >= 0 || reduction.terms() > 0);
+  if (!root) {
+    if (order == 2) return {reduction.rounded(reduction.sum(Term::square, x))};
+    return {reduction.rounded(reduction.sum(Term::value, x.abs().pow_(order)))};
+  }
   Tensor norm;
   if (order == 2) {
     norm = reduction.sum(Term::square, x).sqrt_();
@@ -203,8 +211,22 @@ Kernel scan(bool multiply) {
   };
 }
 
+// The float32 kernel's steps as separate ops.
+Tensor float64_softmax(int dim, bool logarithm, const Tensor& x, const Tensor& gradient) {
+  if (gradient.defined()) {
+    if (logarithm) return gradient.sub(x.exp().mul_(gradient.sum(dim, true)));
+    return gradient.sub(gradient.mul(x).sum(dim, true)).mul_(x);
+  }
+  const Tensor shifted = x.sub(x.amax(dim, true));
+  const Tensor e = shifted.exp();
+  return logarithm ? shifted.sub_(e.sum(dim, true).log_()) : e.div_(e.sum(dim, true));
+}
+
 Tensor softmax_along(int64_t dim, bool logarithm, const Tensor& x, const Tensor& gradient) {
   const int along = wrap_dim(dim, x);
+  if (x.scalar_type() == at::kDouble && x.numel() > 0) {
+    return float64_softmax(along, logarithm, x, gradient).contiguous();
+  }
   const auto as_rows = [&](const Tensor& tensor) {
     const bool last = along >= tensor.dim() - 1;
     return contiguous_if_defined(last || !tensor.defined() ? tensor : tensor.transpose(along, -1));
@@ -220,14 +242,21 @@ Tensor softmax_along(int64_t dim, bool logarithm, const Tensor& x, const Tensor&
   return as_rows(result);
 }
 
+// A float16 input may ask for a float32 result, and then gets a float16 gradient from it.
 void add_softmax(Table& table, const std::string& name, bool logarithm) {
-  table.define(name, [=](const Call& call) -> Results {
-    need(!call.flag(2));
-    return {softmax_along(call.integer(1), logarithm, call.floats(0), {})};
+  table.define_any(name, [=](const Call& call) -> Results {
+    const Tensor& x = call.tensor(0);
+    need(!call.flag(2) || x.scalar_type() == at::kHalf);
+    const Tensor result = softmax_along(call.integer(1), logarithm, widened(x), {});
+    return {call.flag(2) ? result : result.to(x.scalar_type())};
   });
-  table.define(name + "_backward_data", [=](const Call& call) -> Results {
-    need(call.floats(0).sizes() == call.floats(1).sizes() && call.dtype(3) == at::kFloat);
-    return {softmax_along(call.integer(2), logarithm, call.floats(1), call.floats(0))};
+  table.define_any(name + "_backward_data", [=](const Call& call) -> Results {
+    const Tensor& gradient = call.tensor(0);
+    const Tensor& y = call.tensor(1);
+    const at::ScalarType type = call.dtype(3).value_or(y.scalar_type());
+    need(gradient.sizes() == y.sizes() && gradient.dtype() == y.dtype());
+    need(type == y.scalar_type() || (type == at::kHalf && y.scalar_type() == at::kFloat));
+    return {softmax_along(call.integer(2), logarithm, widened(y), widened(gradient)).to(type)};
   });
 }
 
@@ -285,7 +314,21 @@ void add_reductions(Table& table) {
   define("std.correction", spread(true, false));
   define("var_mean.correction", spread(false, true));
   define("std_mean.correction", spread(true, true));
-  define("linalg_vector_norm", vector_norm);
+  const auto norm = [](Positions at, bool root = true) {
+    return [=](const Call& call) { return vector_norm(call, at, root); };
+  };
+  define("linalg_vector_norm norm.ScalarOpt_dim_dtype", norm({2, 3, 4}));
+  define("norm.ScalarOpt_dim", norm({2, 3}));
+  define("linalg__powsum", norm({2, 3, 4}, false));
+  define("nansum", [](const Call& call) -> Results {
+    const Reduction reduction(call, {1, 2, 3});
+    return {reduction.rounded(
+        reduction.sum(Term::value, reduction.x().masked_fill(reduction.x().isnan(), 0)))};
+  });
+  table.define_floating("trace", [](const Call& call) -> Results {
+    need(call.floating(0).dim() == 2);
+    return {call.floating(0).diagonal().sum()};
+  });
   define("aminmax", both_extremes);
   define("cumsum", scan(false));
   define("cumprod", scan(true));

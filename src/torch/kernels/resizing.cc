@@ -1,27 +1,51 @@
 // Interpolation, and the gradients of padding.
+#include "torch/floating.h"
 #include "torch/planes.h"
 #include "torch/table.h"
 
 namespace samebits::bridge {
 namespace {
 
-enum class Mode : std::uint8_t { linear, nearest, nearest_exact };
+enum class Mode : std::uint8_t {
+  nearest,
+  nearest_exact,
+  area,
+  linear,
+  cubic,
+  smooth_linear,
+  smooth_cubic,
+  lanczos,
+};
 
-// The call has the output's sizes as its second argument, and ends with align_corners (if linear)
-// and one scale factor for each axis.
+// The call has the output's sizes as its second argument, and ends with align_corners (from linear
+// on) and one scale factor for each axis.
 ops::Windows resize_windows(const Call& call, const Planes& planes, Mode mode) {
   const Sizes outputs = call.integers(1);
   need(std::ssize(outputs) == planes.axes());
   const int scales = call.size() - planes.axes();
-  ops::Windows windows;
+  const bool corners = mode >= Mode::linear && call.flag(scales - 1);
+  std::vector<ops::ResizeAxis> axes;
+  bool shrinks = true;
   for (int axis = 0; axis < planes.axes(); ++axis) {
     need(outputs[axis] > 0 && outputs[axis] <= INT32_MAX);
-    ops::ResizeAxis resize{planes.size(axis), outputs[axis], {}};
-    if (!call.is_none(scales + axis)) resize.scale_factor = call.real(scales + axis);
-    windows[planes.slot(axis)] = mode == Mode::linear
-                                     ? ops::linear_taps(resize, call.flag(scales - 1))
-                                     : ops::nearest_taps(resize, mode == Mode::nearest_exact);
+    axes.push_back(
+        {planes.size(axis), outputs[axis], {}, call.tensor(0).scalar_type() == at::kDouble});
+    if (!call.is_none(scales + axis)) axes.back().scale_factor = call.real(scales + axis);
+    shrinks = shrinks && ops::area_step(axes.back()) >= 1;
   }
+  const auto taps = [&](const ops::ResizeAxis& axis) {
+    switch (mode) {
+      case Mode::area: return ops::area_taps(axis, shrinks);
+      case Mode::linear: return ops::linear_taps(axis, corners);
+      case Mode::cubic: return ops::cubic_taps(axis, corners);
+      case Mode::smooth_linear: return ops::antialiased_taps(axis, corners, ops::Filter::triangle);
+      case Mode::smooth_cubic: return ops::antialiased_taps(axis, corners, ops::Filter::cubic);
+      case Mode::lanczos: return ops::antialiased_taps(axis, corners, ops::Filter::lanczos);
+      default: return ops::nearest_taps(axis, mode == Mode::nearest_exact);
+    }
+  };
+  ops::Windows windows;
+  for (int axis = 0; axis < planes.axes(); ++axis) windows[planes.slot(axis)] = taps(axes[axis]);
   return windows;
 }
 
@@ -29,46 +53,35 @@ ops::Windows resize_windows(const Call& call, const Planes& planes, Mode mode) {
 Tensor select_nearest(Tensor x, const Planes& planes, const ops::Windows& windows) {
   const at::MemoryFormat format = x.suggest_memory_format();
   for (int axis = planes.axes() - 1; axis >= 0; --axis) {
-    const std::vector<int64_t>& sources = windows[planes.slot(axis)].sources();
-    const Tensor index =
-        allocate(x, {std::ssize(sources)}, at::MemoryFormat::Contiguous, at::kLong);
-    std::copy(sources.begin(), sources.end(), out<int64_t>(index).data);
-    x = x.index_select(2 + axis, index);
+    x = x.index_select(2 + axis, upload(x, windows[planes.slot(axis)].sources()));
   }
   return x.contiguous(format);
 }
 
-Results input_gradient(const Tensor& gradient, const Tensor& like, const Planes& planes,
-                       const ops::Windows& windows) {
-  const Input d_out = planes.read_gradient(gradient, windows);
-  const Tensor d_x = planes.new_input(like);
-  ops::window_sums_gradient(device(), windows, d_out, planes.write(d_x));
-  return {d_x};
-}
-
 void add_interpolation(Table& table, const std::string& name, int axes, Mode mode) {
-  table.define(name, [=](const Call& call) -> Results {
-    const Tensor& x = call.floats(0);
-    need(x.dim() == axes + 2);
+  table.define_any(name, [=](const Call& call) -> Results {
+    const Tensor& x = call.tensor(0);
+    const bool bytes = x.scalar_type() == at::kByte;
+    need(x.dim() == axes + 2 && (bytes || x.is_floating_point()));
     const Planes planes(x.sizes(), axes);
     const ops::Windows windows = resize_windows(call, planes, mode);
-    if (mode != Mode::linear) return {select_nearest(x, planes, windows)};
-    const Tensor result = planes.new_output(x, windows);
-    ops::window_sums(device(), windows, planes.read(x), planes.write(result));
-    return {result};
+    if (mode <= Mode::nearest_exact) return {select_nearest(x, planes, windows)};
+    need(!bytes || axes == 2);
+    const Tensor result = planes.sums(windows, bytes ? x.to(at::kFloat) : widened(x));
+    return {(bytes ? result.clamp_(0, 255).round_() : result).to(x.scalar_type())};
   });
-  table.define(name + "_backward", [=](const Call& call) {
+  table.define_floating(name + "_backward", [=](const Call& call) -> Results {
     const Sizes input_sizes = call.integers(2);
     need(std::ssize(input_sizes) == axes + 2);
     const Planes planes(input_sizes, axes);
-    return input_gradient(call.floats(0), call.floats(0), planes,
-                          resize_windows(call, planes, mode));
+    return {planes.sums_gradient(resize_windows(call, planes, mode), call.floating(0),
+                                 call.floating(0))};
   });
 }
 
 Kernel padding_gradient(int axes, bool reflect) {
-  return [=](const Call& call) {
-    const Planes planes(call.floats(1).sizes(), axes);
+  return [=](const Call& call) -> Results {
+    const Planes planes(call.floating(1).sizes(), axes);
     need(std::ssize(call.integers(2)) == int64_t{2} * axes);
     const Sizes padding = for_each_axis(call.integers(2), 2 * axes);
     ops::Windows windows;
@@ -81,7 +94,7 @@ Kernel padding_gradient(int axes, bool reflect) {
       windows[planes.slot(axis)] =
           ops::padding_taps(size, padding[pair], padding[pair + 1], reflect);
     }
-    return input_gradient(call.floats(0), call.floats(1), planes, windows);
+    return {planes.sums_gradient(windows, call.floating(0), call.floating(1))};
   };
 }
 
@@ -94,9 +107,14 @@ void add_resizing(Table& table) {
     add_interpolation(table, "upsample_" + (kLinear[axes - 1] + suffix), axes, Mode::linear);
     add_interpolation(table, "upsample_nearest" + suffix, axes, Mode::nearest);
     add_interpolation(table, "_upsample_nearest_exact" + suffix, axes, Mode::nearest_exact);
-    table.define("reflection_pad" + suffix + "_backward", padding_gradient(axes, true));
-    table.define("replication_pad" + suffix + "_backward", padding_gradient(axes, false));
+    table.define_floating("reflection_pad" + suffix + "_backward", padding_gradient(axes, true));
+    table.define_floating("replication_pad" + suffix + "_backward", padding_gradient(axes, false));
   }
+  add_interpolation(table, "upsample_bicubic2d", 2, Mode::cubic);
+  add_interpolation(table, "_upsample_bilinear2d_aa", 2, Mode::smooth_linear);
+  add_interpolation(table, "_upsample_bicubic2d_aa", 2, Mode::smooth_cubic);
+  add_interpolation(table, "_upsample_lanczos2d_aa", 2, Mode::lanczos);
+  add_interpolation(table, "_upsample_inter_area2d", 2, Mode::area);
 }
 
 }  // namespace samebits::bridge

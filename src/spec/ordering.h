@@ -1,0 +1,55 @@
+// Bodies for `for_each` that sorting and the rarer scans are built from.
+#pragma once
+
+#include "spec/reduce.h"
+
+namespace samebits {
+
+// Integers in the order of contiguous floats. The zeros share a key, and so do all NaNs, which
+// come last.
+template <class T>
+struct SortKeys {
+  using Key = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
+  const T* x;
+  Key* keys;
+
+  SAMEBITS_INLINE void operator()(int64_t i) const {
+    const Key magnitude =
+        spec::is_nan(x[i]) ? bit_cast<Key>(T{kInfinity}) + 1 : bit_cast<Key>(spec::abs(x[i]));
+    keys[i] = x[i] < 0 ? -magnitude : magnitude;
+  }
+};
+
+// The position of the extreme so far, along each contiguous row. As in PyTorch, the latest of equal
+// values wins.
+template <class T>
+struct RunningExtreme {
+  bool largest;
+  int64_t length;
+  const T* x;
+  int64_t* positions;
+
+  SAMEBITS_INLINE void operator()(int64_t row) const {
+    const T* values = x + row * length;
+    for (int64_t i = 0, best = 0; i < length; ++i) {
+      const bool reaches = largest ? values[i] >= values[best] : values[i] <= values[best];
+      if (reaches || spec::is_nan(values[i])) best = i;
+      positions[row * length + i] = best;
+    }
+  }
+};
+
+// In place, along each contiguous row.
+struct RunningLogSum {
+  int64_t length;
+  double* x;
+
+  SAMEBITS_INLINE void operator()(int64_t row) const {
+    double* values = x + row * length;
+    for (int64_t i = 1; i < length; ++i)
+      values[i] = spec::wide::logaddexp(values[i - 1], values[i]);
+  }
+};
+
+}  // namespace samebits

@@ -1,0 +1,35 @@
+// Combining terms into the destinations that an index chooses.
+#pragma once
+
+#include "spec/scatter.h"
+#include "torch/call.h"
+
+namespace samebits::bridge {
+
+// Updates a float32 or float64 target along `dim`. The int64 index has the source's sizes, and the
+// target has them in other dimensions. A negative index drops its term.
+void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
+                  const Tensor& source, double scale = 1);
+
+// Declines anything but int32 and int64 values in [low, end), and returns them as int64.
+Tensor checked_index(const Tensor& index, int64_t low, int64_t end);
+
+// A one-dimensional index for `dim`, repeated over the source's other dimensions.
+Tensor spread_index(const Tensor& index, int dim, const Tensor& source);
+
+// How often each of 0 to count - 1 occurs in a one-dimensional index. Unlike `bincount`, it does
+// not wait for the device.
+Tensor occurrences(const Tensor& index, int64_t count);
+
+// The arguments (self, dim, index, source) of index_add and its kin.
+struct Slices {
+  explicit Slices(const Call& call);
+
+  Tensor spread() const { return spread_index(index, dim, source); }
+
+  int dim;
+  Tensor source;
+  Tensor index;
+};
+
+}  // namespace samebits::bridge
