@@ -99,12 +99,20 @@ SAMEBITS_POINTWISE gelu_gradient(V g, V x) {
   return g * fma(x, exp(V(-0.5F) * x * x) * V(0.3989422804014327), normal_cdf(x));
 }
 
+// sqrt(8 / pi). Numerics version 1 has the float32 value one step below the nearest.
+SAMEBITS_POINTWISE cubic_slope_at_zero() {
+  return V(sizeof(V) == sizeof(double) ? 1.5957691216057308 : double{1.5957691F});
+}
+
 // (1 + tanh(u)) / 2 for GELU's cubic u, as sigmoid(2u), which does not cancel.
-SAMEBITS_POINTWISE tanh_cdf(V x) { return sigmoid(x * fma(x * x, V(0.07135481627260025), V(1.5957691216057308))); }
+SAMEBITS_POINTWISE tanh_cdf(V x) {
+  return sigmoid(x * fma(x * x, V(0.07135481627260025), cubic_slope_at_zero<V>()));
+}
 SAMEBITS_POINTWISE gelu_tanh(V x) { return x * tanh_cdf(x); }
 SAMEBITS_POINTWISE gelu_tanh_gradient(V g, V x) {
   const V s = tanh_cdf(x);
-  return g * fma(x * s * (V(1) - s), fma(x * x, V(0.21406444881780073), V(1.5957691216057308)), s);
+  return g *
+         fma(x * s * (V(1) - s), fma(x * x, V(0.21406444881780073), cubic_slope_at_zero<V>()), s);
 }
 
 SAMEBITS_POINTWISE silu(V x) { return x * sigmoid(x); }

@@ -38,31 +38,13 @@ Operand operand_of(const at::TensorIterator& iterator, int index) {
   return operand;
 }
 
-// A CPU tensor's one element, converted as the map kernel would convert it.
-double value_of(const Argument& argument, at::ScalarType compute) {
-  if (!argument.tensor.defined()) return argument.number.toDouble();
-  return visit_type(type_of(argument.tensor.scalar_type()), [&]<class Stored>(Stored) {
-    const Stored value = *static_cast<const Stored*>(argument.tensor.const_data_ptr());
-    return compute == at::kDouble ? spec::widen<double>(value) : spec::widen<float>(value);
-  });
-}
-
 Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
            c10::ArrayRef<Argument> arguments, const Tensor& destination, bool may_resize) {
-  // A zero-dimensional CPU tensor may accompany those of another device, and is then a constant.
-  const bool on_cpu = (!destination.defined() || destination.is_cpu()) &&
-                      std::all_of(arguments.begin(), arguments.end(), [](const Argument& argument) {
-                        return !argument.tensor.defined() || argument.tensor.is_cpu();
-                      });
-  const auto is_constant = [&](const Argument& argument) {
-    const Tensor& tensor = argument.tensor;
-    return !tensor.defined() || (!on_cpu && tensor.is_cpu() && tensor.dim() == 0);
-  };
   at::TensorIteratorConfig config;
   config.check_all_same_dtype(false).resize_outputs(may_resize).add_output(destination);
   if (!destination.defined()) config.declare_static_dtype(result);
   for (const Argument& argument : arguments) {
-    if (!is_constant(argument)) config.add_const_input(argument.tensor);
+    if (argument.tensor.defined()) config.add_const_input(argument.tensor);
   }
   const at::TensorIterator iterator = config.build();
   if (iterator.numel() == 0) return iterator.output();
@@ -74,8 +56,8 @@ Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
   Operand* next = args.in;
   int tensors = 0;
   for (const Argument& argument : arguments) {
-    *next++ = is_constant(argument) ? Operand(value_of(argument, compute))
-                                    : operand_of(iterator, ++tensors);
+    *next++ = argument.tensor.defined() ? operand_of(iterator, ++tensors)
+                                        : Operand(argument.number.toDouble());
   }
   device().run(args);
   return iterator.output();
@@ -101,6 +83,7 @@ Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument>
   TORCH_INTERNAL_ASSERT(std::ssize(arguments) == arity(function));
   const at::ScalarType common = common_type(arguments, promotion);
   const at::ScalarType result = promotion == Promotion::predicate ? at::kBool : common;
+  need(common != at::kDouble || has_float64(function));
   if (destination.defined()) {
     type_of(destination.scalar_type());
     need(promotion == Promotion::none ? destination.scalar_type() == result

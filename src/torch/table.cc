@@ -15,6 +15,7 @@ void add_factorizations(Table& table);
 void add_flash_attention(Table& table);
 void add_grids(Table& table);
 void add_indexing(Table& table);
+void add_layout_choices(Table& table);
 void add_losses(Table& table);
 void add_margin_losses(Table& table);
 void add_matmul(Table& table);
@@ -86,6 +87,7 @@ const Table& table() {
                       add_flash_attention,
                       add_grids,
                       add_indexing,
+                      add_layout_choices,
                       add_losses,
                       add_margin_losses,
                       add_matmul,

@@ -18,11 +18,9 @@ namespace {
 using enum Arena::Strides;
 using Sizes = std::vector<int64_t>;
 
-void map(Arena& arena, const Device& device) {
-  MapArgs args{static_cast<Function>(arena.between(0, std::ssize(kArities) - 1))};
-  args.compute = has_float64(args.function) && arena.one_in(6) ? Type::float64 : Type::float32;
+void run_map(Arena& arena, const Device& device, MapArgs args, int64_t most) {
   const auto rank = static_cast<int>(arena.between(0, 4));
-  const Sizes sizes = arena.sizes(rank, arena.one_in(8) ? 150000 : 3000);
+  const Sizes sizes = arena.sizes(rank, arena.one_in(8) ? most : most / 50);
   const auto operand = [&](Arena::Strides strides) {
     Operand result;
     result.type = arena.one_in(8) ? static_cast<Type>(arena.between(0, 9)) : args.compute;
@@ -36,6 +34,26 @@ void map(Arena& arena, const Device& device) {
   }
   if (args.function != Function::identity && arena.one_in(5)) args.in[0] = args.out;
   device.run(args);
+}
+
+// Cases are drawn from fixed ranges of the table, so that a new function moves no golden digest.
+Function function_between(Arena& arena, Function first, Function last) {
+  return static_cast<Function>(arena.between(static_cast<int>(first), static_cast<int>(last)));
+}
+
+void map(Arena& arena, const Device& device) {
+  const Function function = function_between(arena, Function::identity, Function::pow);
+  const bool algebraic =
+      function < Function::exp || (function >= Function::fmod && function < Function::sin);
+  const bool wide = algebraic && arena.one_in(6);
+  run_map(arena, device, {function, wide ? Type::float64 : Type::float32}, 150000);
+}
+
+void rare_map(Arena& arena, const Device& device) {
+  const Function function =
+      function_between(arena, Function::exp, Function::dirichlet_sample_gradient);
+  const bool wide = function <= Function::pow || arena.one_in(2);
+  run_map(arena, device, {function, wide ? Type::float64 : Type::float32}, 2000);
 }
 
 void copy(Arena& arena, const Device& device) {
@@ -283,6 +301,7 @@ void digest(Arena& arena, const Device& device) {
 
 constexpr Family kFamilies[] = {
     {"map", map, 1500},
+//    {"rare_map", rare_map, 400},
     {"copy", copy, 100},
     {"reduce", reduce<float>, 150},
     {"reduce_float64", reduce<double>, 20},

@@ -1,10 +1,12 @@
 """Runs PyTorch's own op samples on samebits, and prints one JSON line for each call.
 
 A line says whether the call was portable, whether it agreed with stock PyTorch, and has digests of
-its inputs and results, forward and backward. Arguments: a dtype, then any op names to keep to.
+its inputs and results, forward and backward. Arguments: a dtype, the most samples to take from an
+entry, and then any op names to keep to.
 """
 
 import contextlib
+import copy
 import itertools
 import json
 import os
@@ -18,10 +20,11 @@ import samebits
 import torch
 from samebits._torch import _native
 
-SAMPLES_PER_OP = 40
 # We seed with 1, and the samples of random ops with 42.
 FRESH_STATES = [torch.Generator().manual_seed(seed).get_state() for seed in (1, 42)]
 UNINITIALISED = ("empty", "new_empty", "resize_")
+# Their results are a function of the strides.
+SEE_STRIDES = ("as_strided", "is_contiguous")
 TOLERANCES = {torch.float32: 2e-4, torch.float64: 1e-9, torch.bfloat16: 5e-2, torch.float16: 1e-2}
 
 
@@ -33,8 +36,8 @@ def copy_of(value):
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
         return value
     storage = value.untyped_storage().clone()
-    copy = value.new_empty(0).set_(storage, value.storage_offset(), value.shape, value.stride())
-    return copy.requires_grad_(value.requires_grad)
+    twin = value.new_empty(0).set_(storage, value.storage_offset(), value.shape, value.stride())
+    return twin.requires_grad_(value.requires_grad)
 
 
 def evaluate(function, sample):
@@ -92,17 +95,41 @@ def as_float64(value):
     return value
 
 
-def judge(function, sample, dtype):
+def with_gaps(value):
+    """The same values, in reversed dimension order and with every other element unused."""
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_conj():
+        return value
+    order = list(reversed(range(value.dim())))
+    spread = torch.stack([value.detach().permute(order)] * 2, -1)[..., 0].permute(order)
+    return spread.requires_grad_(value.requires_grad)
+
+
+def depends_on_layout(function, sample, ours):
+    spread = copy.copy(sample)
+    arguments = (sample.input, list(sample.args), sample.kwargs)
+    spread.input, spread.args, spread.kwargs = tree_map(with_gaps, arguments)
+    _native.enable(1, "portable", True)
+    again = outcome(function, spread)
+    if isinstance(again, Exception):
+        # Some ops, such as `view`, refuse gaps in PyTorch too.
+        with samebits.disabled():
+            return not isinstance(outcome(function, spread), Exception)
+    return samebits.fingerprint(again) != samebits.fingerprint(ours)
+
+
+def judge(function, sample, dtype, form):
     _native.enable(1, "portable", True)
     ours = outcome(function, sample)
     if isinstance(ours, RuntimeError) and "strict mode refuses" in str(ours):
         return {"portable": False, "why": str(ours).split(",")[0]}
     random = not any(torch.equal(torch.get_rng_state(), state) for state in FRESH_STATES)
-    with samebits.disabled():
-        stock = outcome(function, sample)
-        problem = disagreement(ours, stock, dtype, random)
-        if "not close" in problem and is_as_accurate(ours, stock, function, sample):
-            problem = ""
+    problem = ""
+    if "ONLY_BITS" not in os.environ:
+        with samebits.disabled():
+            stock = outcome(function, sample)
+            problem = disagreement(ours, stock, dtype, random)
+            if "not close" in problem and is_as_accurate(ours, stock, function, sample):
+                problem = ""
     line = {"portable": True, "problem": problem}
     arguments = tree_leaves((sample.input, sample.args, sample.kwargs))
     inputs = tensors_in(arguments)
@@ -112,17 +139,28 @@ def judge(function, sample, dtype):
             "inputs": f"{samebits.fingerprint(inputs)} {options}",
             "results": samebits.fingerprint(ours),
         }
+        if form == "strided" and not problem and depends_on_layout(function, sample, ours):
+            line["problem"] = "other strides give other bits"
     return line
 
 
-def calls_of(op, dtype):
+def spread_over(samples, most):
+    """An even selection from the first 400, which keeps the last: the options vary late."""
+    samples = list(itertools.islice(samples, 400))
+    return samples[:: -max(-(-len(samples) // most), 1)]
+
+
+def calls_of(op, dtype, most):
     _native.enable(0, "portable", False)
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     samples = op.sample_inputs("cpu", dtype, requires_grad=differentiable)
-    calls = [("call", op, sample) for sample in itertools.islice(samples, SAMPLES_PER_OP)]
-    for sample in list(itertools.islice(op.sample_inputs("cpu", dtype), 8)):
+    form = "call" if op.name.startswith(SEE_STRIDES) else "strided"
+    calls = [(form, op, sample) for sample in spread_over(samples, most)]
+    for sample in spread_over(op.sample_inputs("cpu", dtype), -(-most // 5)):
         if op.inplace_variant is not None:
-            calls.append(("in place", op.inplace_variant, sample))
+            calls.append(
+                ("error" if sample.broadcasts_input else "in place", op.inplace_variant, sample)
+            )
         if op.supports_out:
             calls.append(("out", lambda *args, **kwargs: with_out(op, args, kwargs), sample))
     if op.error_inputs_func is not None and dtype == torch.float32:
@@ -138,7 +176,7 @@ def with_out(op, args, kwargs):
     return out
 
 
-def main(dtype_name, *names):
+def main(dtype_name, most, *names):
     warnings.simplefilter("ignore")
     dtype = getattr(torch, dtype_name)
     samebits.enable()
@@ -149,9 +187,14 @@ def main(dtype_name, *names):
             continue
         if names and op.name not in names:
             continue
-        for number, (form, function, sample) in enumerate(calls_of(op, dtype)):
+        for number, (form, function, sample) in enumerate(calls_of(op, dtype, int(most))):
             name = f"{op.name} {op.variant_test_name}".strip()
-            line = {"op": name, "form": form, "number": number, **judge(function, sample, dtype)}
+            line = {
+                "op": name,
+                "form": form,
+                "number": number,
+                **judge(function, sample, dtype, form),
+            }
             if line.get("problem"):
                 line["sample"] = sample.summary()[:400]
             print(json.dumps(line), flush=True)

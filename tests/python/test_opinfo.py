@@ -21,7 +21,7 @@ LESS_EXACT_IN_PYTORCH = {("nn.functional.hardsigmoid", "float64")}
 
 
 def sweep(project, dtype, **variables):
-    done = project.call(sys.executable, SWEEP, dtype, **variables)
+    done = project.call(sys.executable, SWEEP, dtype, "10", **variables)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 

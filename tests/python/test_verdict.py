@@ -5,30 +5,33 @@ import threading
 
 import pytest
 import torch.distributed as dist
-import torch.nn.functional as F
+from torch.special import bessel_j1
 
 import samebits
 import torch
+
+QUANTIZED = torch._empty_affine_quantized([2], dtype=torch.quint8)
 
 
 def reported():
     return {finding.op: finding.level for finding in samebits.status().findings}
 
 
-def unpool():
-    return F.max_unpool1d(torch.ones(1, 1, 2), torch.tensor([[[0, 0]]]), 2)
+def racy():
+    """PyTorch has no deterministic way to resize a quantized tensor."""
+    torch.ops.aten.resize(QUANTIZED, [4])
 
 
 @pytest.mark.usefixtures("lenient")
 def test_a_missing_kernel_is_named_once_with_the_line(capfd):
     for _ in range(2):
-        result, line = torch.ones(2).lgamma(), inspect.currentframe().f_lineno
+        result, line = bessel_j1(torch.zeros(2)), inspect.currentframe().f_lineno
     assert result.tolist() == [0, 0]
     status = samebits.status()
     (finding,) = status.findings
-    assert (status.verdict, finding.op) == ("machine", "aten::lgamma")
+    assert (status.verdict, finding.op) == ("machine", "aten::special_bessel_j1")
     assert finding.location.endswith(f"test_verdict.py:{line}")
-    assert capfd.readouterr().err.count("aten::lgamma") == 1
+    assert capfd.readouterr().err.count("aten::special_bessel_j1") == 1
 
 
 @pytest.mark.usefixtures("lenient")
@@ -37,7 +40,7 @@ def test_a_missing_kernel_is_named_once_with_the_line(capfd):
     [
         (lambda: torch.ones(2).cfloat(), "aten::copy_", "complex64"),
         (lambda: torch.kaiser_window(5), "aten::kaiser_window", "no samebits kernel"),
-        (lambda: torch.eye(2).to_sparse().sum(), "aten::sum", "SparseCPU"),
+        (lambda: torch.eye(2).to_sparse().sin(), "aten::sin", "SparseCPU"),
         (lambda: torch.quasirandom.SobolEngine(1).draw(2), "aten::_sobol_engine_draw", "kernel"),
     ],
 )
@@ -49,18 +52,19 @@ def test_less_usual_routes_are_reported(call, op, reason):
 @pytest.mark.usefixtures("lenient")
 def test_the_backward_pass_and_other_threads_are_watched():
     x = torch.ones(2, requires_grad=True)
-    x.lgamma().sum().backward()
-    thread = threading.Thread(target=torch.ones(2).i0)
+    x.register_hook(bessel_j1)
+    x.sum().backward()
+    thread = threading.Thread(target=lambda: torch.special.airy_ai(torch.ones(2)))
     thread.start()
     thread.join()
-    assert set(reported()) == {"aten::lgamma", "aten::digamma", "aten::i0"}
+    assert set(reported()) == {"aten::special_bessel_j1", "aten::special_airy_ai"}
 
 
 @pytest.mark.usefixtures("lenient")
 @pytest.mark.filterwarnings("error")
 def test_a_racy_kernel_is_unverified_and_pytorchs_switches_are_put_back():
-    unpool()
-    assert reported() == {"aten::max_unpool2d": "unverified"}
+    racy()
+    assert reported() == {"aten::resize": "unverified"}
     assert not torch.are_deterministic_algorithms_enabled()
     assert torch.utils.deterministic.fill_uninitialized_memory
 
@@ -70,15 +74,15 @@ def test_data_movement_integers_and_meta_tensors_keep_the_verdict():
     x = torch.arange(12).view(3, 4)
     torch.cat([x, x.t().reshape(3, 4)]).flip(0).cumsum(1).remainder(5).sort().values.unique()
     torch.ones(3, dtype=torch.complex64).repeat(2).roll(1).clone()
-    torch.ones(3, device="meta").lgamma()
+    bessel_j1(torch.ones(3, device="meta"))
     assert samebits.status().verdict == "portable"
 
 
 @pytest.mark.usefixtures("strict")
 def test_strict_raises_and_changes_nothing():
     x = torch.full((2,), 3.0)
-    with pytest.raises(RuntimeError, match="aten::lgamma_ has no samebits kernel"):
-        x.lgamma_()
+    with pytest.raises(RuntimeError, match="aten::special_bessel_j1 has no samebits kernel"):
+        bessel_j1(x, out=x)
     assert x.tolist() == [3, 3]
     assert samebits.status().verdict == "portable"
 
@@ -86,9 +90,9 @@ def test_strict_raises_and_changes_nothing():
 def test_strict_at_the_machine_level_refuses_only_races(capfd):
     samebits.enable(level="machine", strict=True)
     capfd.readouterr()
-    torch.ones(2).lgamma()
-    with pytest.raises(RuntimeError, match="max_unpool2d has no deterministic kernel"):
-        unpool()
+    bessel_j1(torch.ones(2))
+    with pytest.raises(RuntimeError, match="resize has no deterministic kernel"):
+        racy()
     assert samebits.status().verdict == "machine"
     assert capfd.readouterr().err == ""
 
@@ -152,7 +156,7 @@ def test_disable_gives_pytorch_back_and_enable_starts_afresh():
     samebits.enable()
     samebits.enable()
     assert noise() != stock
-    torch.ones(2).lgamma()
+    bessel_j1(torch.ones(2))
     samebits.disable()
     samebits.disable()
     assert noise() == stock

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "torch/hook/autocast.h"
 #include "torch/hook/guard.h"
 #include "torch/tensors.h"
 
@@ -146,6 +147,7 @@ void install_guards() {
   // A new listener hears of every existing op.
   state.listener = dispatcher().addRegistrationListener(std::make_unique<Listener>(state.backlog));
   guard_new_ops();
+  install_autocast_rules();
 }
 
 void install_passive_guards() {
@@ -162,6 +164,7 @@ void remove_guards() {
   state.listener.reset();
   state.backlog.take();
   state.guards.clear();
+  remove_autocast_rules();
 }
 
 void guard_new_ops() {

@@ -63,7 +63,7 @@ void add_exact_ops(Table& table) {
     soft_margin_loss_backward softmax
 
     _unsafe_masked_index_put_accumulate as_strided_scatter cholesky_solve 
-    mvlgamma norm rrelu_with_noise_backward conv_tbc
+    norm rrelu_with_noise_backward conv_tbc
 
     _foreach_acos _foreach_asin _foreach_atan _foreach_cosh _foreach_erfc _foreach_lgamma
     _foreach_mm _foreach_powsum _foreach_sinh

@@ -354,6 +354,11 @@ void add_conversion(Table& table) {
     const at::ScalarType from = call.tensor(1).scalar_type();
     return to == from || (at::isIntegralType(to, true) && at::isIntegralType(from, true));
   };
+  table.define("conj_physical", {.is_exact = [](const Call& call) {
+                 const Tensor destination = call.destination();
+                 return !call.tensor(0).is_complex() &&
+                        (!destination.defined() || destination.dtype() == call.tensor(0).dtype());
+               }});
   table.define("copy_", {.kernel = copy, .takes = Takes::any, .is_exact = only_moves});
 }
 
@@ -384,12 +389,18 @@ Results arange(const Call& call) {
   return write_range(call, compute(add_scaled, {start, numbers, step}));
 }
 
-Results linspace(const Call& call) {
+Tensor evenly_spaced(const Call& call) {
   const int64_t steps = call.integer(2);
   need(steps >= 0 && call.destination().is_floating_point());
   const Tensor numbers = count_from_zero(call.destination(), steps);
   const Tensor weights = numbers.div(static_cast<double>(std::max<int64_t>(steps - 1, 1)));
-  return write_range(call, compute(lerp, {call.real(0), call.real(1), weights}));
+  return compute(lerp, {call.real(0), call.real(1), weights});
+}
+
+Results linspace(const Call& call) { return write_range(call, evenly_spaced(call)); }
+
+Results logspace(const Call& call) {
+  return write_range(call, compute(Function::pow, {call.real(3), evenly_spaced(call)}));
 }
 
 void add_all(Table& table) {
@@ -403,6 +414,7 @@ void add_all(Table& table) {
   add_conversion(table);
   table.define("arange.out arange.start_out", arange, Takes::any);
   table.define("linspace.out", linspace, Takes::any);
+  table.define("logspace.out", logspace, Takes::any);
 }
 
 }  // namespace formulas

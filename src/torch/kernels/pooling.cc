@@ -1,8 +1,11 @@
 // Max, average and adaptive pooling, and unpooling.
 #include <ATen/ops/max_pool1d_with_indices.h>
+#include <ATen/ops/max_unpool2d.h>
+#include <ATen/ops/max_unpool3d.h>
 
 #include "torch/planes.h"
 #include "torch/table.h"
+#include "torch/thread_mode.h"
 
 namespace samebits::bridge {
 namespace {
@@ -90,23 +93,36 @@ void add_average_pool(Table& table, const std::string& name, int axes, bool adap
 }
 
 // Where positions collide, the last one wins.
+Results unpool(const Call& call, int axes) {
+  const Tensor& x = call.floating(0);
+  const Tensor& positions = call.tensor(1);
+  const Planes planes(x.sizes(), axes);
+  need(positions.scalar_type() == at::kLong && positions.sizes() == x.sizes());
+  for (int i = 2; i < call.size(); ++i) {
+    need(std::ssize(call.integers(i)) == axes);
+    for (const int64_t value : for_each_axis(call.integers(i), axes))
+      need(value >= (i == 3 ? 1 : 0));
+  }
+  Sizes sizes(x.sizes().slice(0, x.dim() - axes));
+  sizes.append(call.integers(2));
+  const Tensor result = x.new_zeros(sizes);
+  need_within(positions, 0, planes.flat(result).size(2));
+  planes.flat(result).scatter_(2, planes.flat(positions), planes.flat(x));
+  return {x.dim() == 4 && axes == 2 ? result.contiguous(x.suggest_memory_format()) : result};
+}
+
+// Left to the fallback, a wrong call would be refused as racy before PyTorch could name its fault.
 Kernel unpooling(int axes) {
-  return [=](const Call& call) -> Results {
-    const Tensor& x = call.floating(0);
-    const Tensor& positions = call.tensor(1);
-    const Planes planes(x.sizes(), axes);
-    need(positions.scalar_type() == at::kLong && positions.sizes() == x.sizes());
-    for (int i = 2; i < call.size(); ++i) {
-      need(std::ssize(call.integers(i)) == axes);
-      for (const int64_t value : for_each_axis(call.integers(i), axes))
-        need(value >= (i == 3 ? 1 : 0));
+  return [=](const Call& call) {
+    try {
+      return unpool(call, axes);
+    } catch (const Declined&) {
+      const Unobserved stock;
+      axes == 2 ? at::max_unpool2d(call.tensor(0), call.tensor(1), call.integers(2))
+                : at::max_unpool3d(call.tensor(0), call.tensor(1), call.integers(2),
+                                   call.integers(3), call.integers(4));
+      throw;
     }
-    Sizes sizes(x.sizes().slice(0, x.dim() - axes));
-    sizes.append(call.integers(2));
-    const Tensor result = x.new_zeros(sizes);
-    need_within(positions, 0, planes.flat(result).size(2));
-    planes.flat(result).scatter_(2, planes.flat(positions), planes.flat(x));
-    return {x.dim() == 4 && axes == 2 ? result.contiguous(x.suggest_memory_format()) : result};
   };
 }
 

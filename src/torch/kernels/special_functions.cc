@@ -28,6 +28,18 @@ Results round_to_decimals(const Call& call) {
                               : x.mul(scale).round_().div_(scale)};
 }
 
+Results multivariate_lgamma(const Call& call) {
+  const Tensor& given = call.tensor(0);
+  const int64_t p = call.integer(1);
+  need(given.scalar_type() != at::kBool && p >= 1 && p <= INT32_MAX);
+  const at::ScalarType type =
+      given.is_floating_point() ? given.scalar_type() : c10::get_default_dtype_as_scalartype();
+  const Tensor x = widened(given.to(type));
+  const Tensor shifts = count_up(x, p).to(x.scalar_type()).mul_(-0.5);
+  const double constant = static_cast<double>(p * (p - 1)) * spec::log(spec::kPi) / 4;
+  return {x.unsqueeze(-1).add(shifts).lgamma_().sum(-1).add_(constant).to(type)};
+}
+
 Results next_after(const Call& call) {
   const Tensor result = compute(Function::nextafter, {call.tensor(0), call.tensor(1)});
   need(!is_16_bit(result.scalar_type()));
@@ -48,6 +60,7 @@ void add_special_functions(Table& table) {
   table.define_any("special_i1e", bessel_of_order(Function::scaled_bessel_i, 1));
   table.define_any("polygamma", polygamma_with(1, 0));
   table.define_any("polygamma_", polygamma_with(0, 1));
+  table.define_any("mvlgamma", multivariate_lgamma);
   table.define_any("nextafter", next_after);
   table.define_floating("round.decimals", round_to_decimals);
   table.define_floating("frexp.Tensor", split_exponent);
