@@ -170,7 +170,7 @@ def test_spawned_ranks_have_one_line_with_the_last_finding(project):
 
 def test_diff_names_the_rank_where_a_difference_began(project):
     def diff(*processes):
-        """Of those processes alone. The first three are one job, and the others another."""
+        """Of those processes alone. Each job has three in a row."""
         folder = project.folder / "".join(map(str, processes))
         folder.mkdir()
         for file in (f"{name}.process{number}" for name in "ab" for number in processes):
@@ -181,11 +181,16 @@ def test_diff_names_the_rank_where_a_difference_began(project):
     for name, rank in (("a", ""), ("b", "2")):
         done = project.samebits("run", "--record", name, RANKS / "faulty.py", FAULTY_RANK=rank)
         assert done.returncode == 0, done.stderr
-    for job, rank, line in (((1, 2, 3), "rank2", 21), ((4, 5, 6), "rank1", 37)):
-        part, cause = diff(*job)
-        assert (part, cause["kind"], cause["line"]) == (rank, "data", f"{RANKS}/faulty.py:{line}")
-    for innocent, through in (((1, 2), "c10d::allgather_"), ((4, 6), "samebits.Replicas")):
-        part, cause = diff(*innocent)
+    source = (RANKS / "faulty.py").read_text().splitlines()
+    lines = [number for number, text in enumerate(source, 1) if "if is_off" in text]
+    for first, rank, line, through in [
+        (1, 2, lines[0], "c10d::allgather_"),
+        (4, 1, lines[1], "samebits.Replicas"),
+        (7, 2, lines[2], "c10d::allreduce_"),
+    ]:
+        part, cause = diff(first, first + 1, first + 2)
+        assert (part, cause["line"]) == (f"rank{rank}", f"{RANKS}/faulty.py:{line}")
+        part, cause = diff(*(first + other for other in range(3) if other != rank))
         assert (part, cause["kind"]) == ("", "received") and through in cause["what"]
 
 

@@ -9,8 +9,6 @@
 #include <set>
 #include <thread>
 
-#include "torch/watch/watcher.h"
-
 namespace samebits::bridge {
 namespace {
 
@@ -48,8 +46,7 @@ class JobPool {
   }
 
   [[noreturn]] void serve() {
-    c10::setThreadName("samebits_reduce");
-    Watcher::hide(true);
+    c10::setThreadName(kBackgroundThreadName);
     // A team of its own would compete with the backward pass. PyTorch sizes it on first use.
     at::internal::lazy_init_num_threads();
     omp_set_num_threads(1);

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "torch/collectives/background.h"
 #include "torch/verdict.h"
 #include "torch/watch/call_draft.h"
 #include "trace/writer.h"
@@ -31,10 +32,13 @@ bool is_left_out(const c10::OperatorHandle& op, const Treatment& treatment) {
   return name.starts_with("profiler::") || (treatment.is_collective && !name.starts_with("c10d::"));
 }
 
-// Its copies are a part of the collective that it runs.
+// Its ops, and those of the callbacks that it runs, are the end of a collective.
 bool is_backend_thread() {
-  thread_local const bool is_gloos = c10::getThreadName() == "pt_gloo_runloop";
-  return is_gloos;
+  thread_local const bool is_one = [] {
+    const std::string name = c10::getThreadName();
+    return name == "pt_gloo_runloop" || name == kBackgroundThreadName;
+  }();
+  return is_one;
 }
 
 // They are in its first argument, except where the op only sends or waits.
@@ -63,9 +67,13 @@ class RunWatcher final : public Watcher {
 
   void observe(const c10::OperatorHandle& op, const Treatment& treatment, torch::jit::Stack& stack,
                c10::function_ref<void()> run) override {
-    if (is_backend_thread() || (!timed_ && is_left_out(op, treatment))) return run();
+    if (!timed_ && is_left_out(op, treatment)) return run();
     hide(true);
     const auto show = c10::make_scope_exit([] { hide(false); });
+    if (is_backend_thread()) {
+      run();
+      return attribute_to_collective(torch::jit::last(stack, op.schema().returns().size()));
+    }
     const Place place = places_.here();
     if (timed_) return time(intern(op.operator_name().name), place, run);
     if (treatment.is_collective) {
@@ -151,6 +159,14 @@ class RunWatcher final : public Watcher {
     timing = {place.module, name, timing.calls + 1, timing.nanoseconds + spent.count()};
   }
 
+  void attribute_to_collective(c10::ArrayRef<c10::IValue> results) {
+    for (const c10::IValue& result : results) {
+      for_each_leaf(result, [&](const c10::IValue& leaf) {
+        if (leaf.isTensor()) provenance_.set(leaf.toTensor(), {latest_collective_});
+      });
+    }
+  }
+
   void commit(Draft& draft, const Place& place) {
     Op& op = draft.op;
     op.module = place.module;
@@ -162,6 +178,7 @@ class RunWatcher final : public Watcher {
     if (at::GradMode::is_enabled()) op.flags |= Op::kGradients;
     const std::lock_guard lock(mutex_);
     ++ops_;
+    if (op.has(Op::kReceives)) latest_collective_ = ops_;
     for (trace::Value& input : op.inputs) input.age = input.age == 0 ? 0 : ops_ - input.age;
     for (const Tensor& tensor : draft.written()) provenance_.set(tensor, {ops_});
     if (writer_.has_value() && records_ops_) writer_->write(op);
@@ -211,6 +228,7 @@ class RunWatcher final : public Watcher {
   std::optional<trace::Expectation> expectation_;
   bool differs_ = false;
   uint64_t ops_ = 0;
+  std::atomic<uint64_t> latest_collective_ = 0;
   uint64_t steps_ = 0;
   Times times_;
   Times first_step_times_;

@@ -1,9 +1,10 @@
-"""DDP with SyncBatchNorm's collectives, and then replicas. In each, one rank may be off."""
+"""Three jobs of three ranks. In each, one rank may be off."""
 
 import os
 
 import torch.distributed as dist
 from launch import on_ranks
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.modules._functions import SyncBatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
@@ -38,6 +39,15 @@ def train_replicas():
         optimizer.step()
 
 
+def train_with_a_hook():
+    torch.manual_seed(0)
+    model = DistributedDataParallel(torch.nn.Linear(3, 4))
+    model.register_comm_hook(None, fp16_compress_hook)
+    is_off = str(dist.get_rank()) == os.environ["FAULTY_RANK"]
+    model(torch.ones(3) * (1.5 if is_off else 1.0)).sum().backward()
+    torch.optim.SGD(model.parameters(), 0.1).step()
+
+
 torch.optim.SGD([torch.zeros(1)])  # its imports, once
-on_ranks(3, train)
-on_ranks(3, train_replicas)
+for job in (train, train_replicas, train_with_a_hook):
+    on_ranks(3, job)
