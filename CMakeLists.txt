@@ -29,10 +29,16 @@ add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trappi
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 # Buffers are left unwritten on purpose, which GCC cannot follow. GCC 12 also misreads std::string.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 include(cmake/Highway.cmake)
+include(cmake/Nvcc.cmake)
+if(SAMEBITS_TORCH)
+  samebits_find_nvcc()
+endif()
 add_subdirectory(src)
+add_subdirectory(tests/cuda)
 
 if(SAMEBITS_TESTS)
   enable_testing()

@@ -5,7 +5,7 @@ function(samebits_import_torch root)
     message(FATAL_ERROR "There is no PyTorch in '${root}'. Set SAMEBITS_TORCH_ROOT to the folder "
                         "that holds its lib/libtorch_cpu.so.")
   endif()
-  add_library(samebits::torch INTERFACE IMPORTED)
+  add_library(samebits::torch INTERFACE IMPORTED GLOBAL)
   target_include_directories(samebits::torch INTERFACE
                              "${root}/include" "${root}/include/torch/csrc/api/include")
   target_link_libraries(samebits::torch INTERFACE

@@ -1,5 +1,5 @@
-# samebits_core is everything below src/torch.
-file(GLOB core_sources CONFIGURE_DEPENDS cpu/*.cc ops/*.cc trace/*.cc)
+# samebits_core is everything below src/torch, but for the CUDA kernels.
+file(GLOB core_sources CONFIGURE_DEPENDS cpu/*.cc cuda/*.cc ops/*.cc trace/*.cc)
 add_library(samebits_core STATIC ${core_sources})
 target_include_directories(samebits_core PUBLIC .)
 target_link_libraries(samebits_core PUBLIC pthread)
@@ -20,6 +20,9 @@ else()
   add_instruction_set(avx512 HWY_BASELINE_TARGETS=HWY_AVX3)
 endif()
 
+if(SAMEBITS_NVCC)
+  add_subdirectory(cuda)
+endif()
 if(SAMEBITS_TORCH)
   add_subdirectory(torch)
 endif()

@@ -23,7 +23,8 @@ constexpr float kSpecialValues[] = {kNan,       kInfinity, -kInfinity, 0.0F,   -
 
 }  // namespace
 
-Arena::Arena(uint64_t seed) : engine_(seed) {
+Arena::Arena(uint64_t seed, std::pmr::memory_resource* resource)
+    : engine_(seed), resource_(resource) {
   constexpr int64_t kRarities[] = {0, 0, 0, 4, 100, 3000};
   special_rarity_ = kRarities[between(0, 5)];
   tiny_ = one_in(12);
@@ -79,7 +80,8 @@ Layout Arena::layout(const std::vector<int64_t>& sizes, Strides strides) {
 
 void* Arena::memory(Type type, const Layout& layout) {
   const int64_t count = layout.count() == 0 ? 1 : layout.offset(layout.count() - 1) + 1;
-  allocations_.push_back({type, std::vector<std::byte>((count + 2 * kGuard) * bytes_of(type))});
+  allocations_.push_back(
+      {type, std::pmr::vector<std::byte>((count + 2 * kGuard) * bytes_of(type), resource_)});
   std::byte* first = allocations_.back().bytes.data() + kGuard * bytes_of(type);
   visit_type(type, [&]<class Stored>(Stored) {
     for (int64_t i = 0; i < count; ++i) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory_resource>
 #include <random>
 #include <vector>
 
@@ -15,7 +16,8 @@ namespace samebits::test {
 // finds stray writes.
 class Arena {
  public:
-  explicit Arena(uint64_t seed);
+  explicit Arena(uint64_t seed,
+                 std::pmr::memory_resource* resource = std::pmr::get_default_resource());
 
   uint64_t word() { return engine_(); }
   int64_t between(int64_t low, int64_t high);
@@ -54,10 +56,11 @@ class Arena {
  private:
   struct Allocation {
     Type type;
-    std::vector<std::byte> bytes;
+    std::pmr::vector<std::byte> bytes;
   };
 
   std::mt19937_64 engine_;
+  std::pmr::memory_resource* resource_;
   int64_t special_rarity_;
   bool tiny_;
   std::vector<Allocation> allocations_;

@@ -1,6 +1,7 @@
 #include "cases.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "ops/normalization.h"
 #include "ops/recurrent.h"
@@ -301,7 +302,7 @@ void digest(Arena& arena, const Device& device) {
 
 constexpr Family kFamilies[] = {
     {"map", map, 1500},
-//    {"rare_map", rare_map, 400},
+    //    {"rare_map", rare_map, 400},
     {"copy", copy, 100},
     {"reduce", reduce<float>, 150},
     {"reduce_float64", reduce<double>, 20},
@@ -322,5 +323,10 @@ constexpr Family kFamilies[] = {
 }  // namespace
 
 std::span<const Family> families() { return kFamilies; }
+
+int scaled(int cases) {
+  const char* percent = std::getenv("SAMEBITS_TEST_PERCENT");
+  return percent == nullptr ? cases : static_cast<int>(ceil_div(cases * std::stoll(percent), 100));
+}
 
 }  // namespace samebits::test

@@ -22,4 +22,7 @@ struct Family {
 
 std::span<const Family> families();
 
+// SAMEBITS_TEST_PERCENT=1000 runs ten times the cases.
+int scaled(int cases);
+
 }  // namespace samebits::test

@@ -1,7 +1,6 @@
 // Every tuned kernel gives the specification's bits, and the specification gives the golden ones.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <map>
 
 #include "cases.h"
@@ -27,12 +26,6 @@ std::vector<uint64_t> run_case(const Family& family, int seed, const Device& dev
   Arena arena(seed);
   family.run(arena, device);
   return arena.digests();
-}
-
-// SAMEBITS_TEST_PERCENT=1000 runs ten times the cases.
-int scaled(int cases) {
-  const char* percent = std::getenv("SAMEBITS_TEST_PERCENT");
-  return percent == nullptr ? cases : static_cast<int>(ceil_div(cases * std::stoll(percent), 100));
 }
 
 class Kernel : public testing::TestWithParam<Family> {};

@@ -1,0 +1,96 @@
+#include "cuda/backend.h"
+
+#include "cuda/kernels.h"
+
+namespace samebits::cuda {
+namespace {
+
+constexpr int kOldestCapability = 75;
+
+// Its code can be found only if the library was built for this GPU, or the driver can compile it.
+struct Probe {
+  static constexpr int kThreads = 1;
+  SAMEBITS_DEVICE void operator()() const {}
+};
+
+class Gpu final : public Backend {
+ public:
+  Gpu(int index, const Host& host, int multiprocessors)
+      : index_(index), host_(host), multiprocessors_(multiprocessors) {}
+
+  void* allocate(std::size_t bytes) const override { return host_.allocate(bytes); }
+  void release(void* memory) const override { host_.release(memory); }
+
+  void run(const MapArgs& args) const override { cuda::run(queue(), args); }
+  void run(const SumArgs<float>& args) const override { cuda::run(queue(), args); }
+  void run(const SumArgs<double>& args) const override { cuda::run(queue(), args); }
+  void run(const ExtremeArgs<float>& args) const override { cuda::run(queue(), args); }
+  void run(const ExtremeArgs<double>& args) const override { cuda::run(queue(), args); }
+  void run(const ScanArgs<float>& args) const override { cuda::run(queue(), args); }
+  void run(const ScanArgs<double>& args) const override { cuda::run(queue(), args); }
+  void run(const MatmulArgs& args) const override { cuda::run(queue(), args); }
+  void run(const ConvolutionArgs& args) const override { cuda::run(queue(), args); }
+  void run(const WindowArgs& args) const override { cuda::run(queue(), args); }
+  void run(const ScatterArgs& args) const override { cuda::run(queue(), args); }
+  void run(const SoftmaxArgs& args) const override { cuda::run(queue(), args); }
+  void run(const AttentionArgs& args) const override { cuda::run(queue(), args); }
+  void run(const AttentionGradientArgs& args) const override { cuda::run(queue(), args); }
+  void run(const CellArgs& args) const override { cuda::run(queue(), args); }
+  void run(const RandomArgs& args) const override { cuda::run(queue(), args); }
+  void run(const DigestArgs& args) const override { cuda::run(queue(), args); }
+  void run(const EachArgs& args) const override { cuda::run(queue(), args); }
+
+  void run_for_all(const MapArgs& model, std::span<const MapTensors> entries) const override {
+    cuda::run_for_all(queue(), model, entries);
+  }
+  void assert_within(const View<const int64_t>& indices, int64_t low, int64_t end) const override {
+    cuda::assert_within(queue(), indices, low, end);
+  }
+  bool is_capturing() const override { return cuda::is_capturing(queue().stream); }
+  void tune(const Tuning& tuning) override { tuning_ = tuning; }
+
+ private:
+  Queue queue() const {
+    // This library has its own copy of the CUDA runtime, and the host may have set its device only
+    // in another.
+    check(cudaSetDevice(index_), "cudaSetDevice");
+    return {*this, static_cast<cudaStream_t>(host_.stream()), multiprocessors_, tuning_};
+  }
+
+  int index_;
+  const Host& host_;
+  int multiprocessors_;
+  Tuning tuning_;
+};
+
+Backend* open(int index, const Host& host) {
+  const auto attribute = [&](cudaDeviceAttr name) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, name, index), "cudaDeviceGetAttribute");
+    return value;
+  };
+  const int major = attribute(cudaDevAttrComputeCapabilityMajor);
+  const int minor = attribute(cudaDevAttrComputeCapabilityMinor);
+  if (10 * major + minor < kOldestCapability) {
+    throw std::runtime_error("its compute capability is " + std::to_string(major) + '.' +
+                             std::to_string(minor) + ", and samebits needs 7.5 or newer");
+  }
+  check(cudaSetDevice(index), "cudaSetDevice");
+  cudaFuncAttributes found{};
+  check(cudaFuncGetAttributes(&found, entry<Probe>), "loading a kernel");
+  return new Gpu(index, host, attribute(cudaDevAttrMultiProcessorCount));
+}
+
+}  // namespace
+}  // namespace samebits::cuda
+
+samebits::cuda::Backend* samebits_open_gpu(int index, const samebits::cuda::Host& host,
+                                           std::string& obstacle) {
+  try {
+    return samebits::cuda::open(index, host);
+  } catch (const std::runtime_error& error) {
+    obstacle = error.what();
+    if (obstacle.starts_with("samebits: ")) obstacle.erase(0, obstacle.find(' ') + 1);
+    return nullptr;
+  }
+}

@@ -1,0 +1,187 @@
+// Convolution and both gradients as implicit matrix products, one batch for each group. Dilation
+// only changes the steps of the taps.
+#include <array>
+
+#include "cuda/contraction.h"
+#include "cuda/gather.h"
+#include "cuda/kernels.h"
+
+namespace samebits::cuda {
+namespace {
+
+// Indices start + i * step along one axis.
+struct Walk {
+  int64_t size, start, step;
+};
+
+using Walks = std::array<Walk, kSpatialRank>;
+
+template <class Make>
+Walks for_axes(const Make& make) {
+  return {make(0), make(1), make(2)};
+}
+
+Walks whole(const Output& tensor) {
+  return for_axes([&](int axis) { return Walk{tensor.size(2 + axis), 0, 1}; });
+}
+
+Side& add_walks(Side& side, const Output& tensor, const Walks& walks) {
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    side.axis(tensor, axis, walks[axis].size, walks[axis].start, walks[axis].step);
+  }
+  return side;
+}
+
+// Counts through (sample, position).
+Side positions(const Output& tensor, const Walks& walks) {
+  Side side;
+  return add_walks(side.digit(tensor.size(0), tensor.stride(0)), tensor, walks);
+}
+
+// Counts through (tap, channel), with the channels in dimension `dim`.
+Side taps(const Output& tensor, const Walks& walks, int dim, int64_t channels) {
+  Side side;
+  return add_walks(side, tensor, walks).digit(channels, tensor.stride(dim));
+}
+
+Side channels(const Output& tensor, int dim, int64_t count) {
+  return Side().digit(count, tensor.stride(dim));
+}
+
+class Convolution {
+ public:
+  Convolution(const Queue& queue, const ConvolutionArgs& args)
+      : queue_(queue),
+        args_(args),
+        inputs_(args.w.size(1)),
+        outputs_(args.w.size(0) / args.shape.groups) {}
+
+  void forward() const {
+    const auto& [pass, shape, x, w, y, bias] = args_;
+    run({w, 0, outputs_, channels(w, 0, outputs_), taps(w, whole(w), 1, inputs_)},
+        {x, 1, inputs_, positions(x, windows()), taps(x, dilated_taps(), 1, inputs_)},
+        {y, 1, outputs_, channels(y, 1, outputs_), positions(y, whole(y))});
+  }
+
+  // Taps and channels are columns here, not terms, so their order may follow the memory of x.
+  void weight_gradient() const {
+    const auto& [pass, shape, x, w, y, bias] = args_;
+    const auto columns = [&](const Output& tensor, const Walks& walks) {
+      if (x.stride(1) == 1) return taps(tensor, walks, 1, inputs_);
+      Side side = channels(tensor, 1, inputs_);
+      return add_walks(side, tensor, walks);
+    };
+    run({y, 1, outputs_, channels(y, 1, outputs_), positions(y, whole(y))},
+        {x, 1, inputs_, columns(x, dilated_taps()), positions(x, windows())},
+        {w, 0, outputs_, channels(w, 0, outputs_), columns(w, whole(w))});
+  }
+
+  // The inputs whose coordinates leave the same remainders by the stride are reached by the same
+  // taps, and make one product.
+  void input_gradient() const {
+    const Output& x = args_.x;
+    const auto phases = [&](int axis) {
+      return lesser(args_.shape.stride[axis], x.size(2 + axis));
+    };
+    for (Point phase{}; phase[0] < phases(0); ++phase[0]) {
+      for (phase[1] = 0; phase[1] < phases(1); ++phase[1]) {
+        for (phase[2] = 0; phase[2] < phases(2); ++phase[2]) input_gradient(phase);
+      }
+    }
+  }
+
+ private:
+  Walks windows() const {
+    return for_axes([&](int axis) {
+      return Walk{args_.y.size(2 + axis), -args_.shape.padding[axis], args_.shape.stride[axis]};
+    });
+  }
+
+  Walks dilated_taps() const {
+    return for_axes([&](int axis) {
+      return Walk{args_.w.size(2 + axis), 0, args_.shape.dilation[axis]};
+    });
+  }
+
+  void input_gradient(const Point& phase) const {
+    const auto& [pass, shape, x, w, y, bias] = args_;
+    Walks x_points{}, y_points{}, w_taps{}, y_taps{};
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      const int64_t stride = shape.stride[axis];
+      const int64_t dilation = shape.dilation[axis];
+      const int64_t kernel = w.size(2 + axis);
+      const auto reach = [&](int64_t tap) {
+        return phase[axis] + shape.padding[axis] - tap * dilation;
+      };
+      int64_t first = 0;
+      while (first < kernel && reach(first) % stride != 0) ++first;
+      const int64_t period = stride / std::gcd(stride, dilation);
+      const int64_t points = ceil_div(x.size(2 + axis) - phase[axis], stride);
+      x_points[axis] = {points, phase[axis], stride};
+      y_points[axis] = {points, 0, 1};
+      w_taps[axis] = {ceil_div(kernel - first, period), first, period};
+      y_taps[axis] = {w_taps[axis].size, reach(first) / stride, -period * dilation / stride};
+    }
+    run({w, 0, outputs_, channels(w, 1, inputs_), taps(w, w_taps, 0, outputs_)},
+        {y, 1, outputs_, positions(y, y_points), taps(y, y_taps, 1, outputs_)},
+        {x, 1, inputs_, channels(x, 1, inputs_), positions(x, x_points)});
+  }
+
+  void run(const Gather& a, const Gather& b, const Gather& out) const {
+    const int64_t rows = a.rows.count();
+    const Product<Gather> product{{args_.shape.groups, rows, b.rows.count(), a.terms.count()},
+                                  a,
+                                  b,
+                                  out,
+                                  {args_.bias, rows, 1, 0},
+                                  1};
+    contract(queue_, "a convolution", out.along_terms ? product : product.transposed());
+  }
+
+  const Queue& queue_;
+  const ConvolutionArgs& args_;
+  int64_t inputs_;  // of a group
+  int64_t outputs_;
+};
+
+bool fits_places(const ConvolutionArgs& args) {
+  for (const Output* tensor : {&args.x, &args.w, &args.y}) {
+    int64_t last = 0;
+    for (int d = 0; d < tensor->layout.rank; ++d) last += (tensor->size(d) - 1) * tensor->stride(d);
+    if (last > UINT32_MAX) return false;
+  }
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    const int64_t reach = args.x.size(2 + axis) + 2 * args.shape.padding[axis];
+    if (reach + args.w.size(2 + axis) * args.shape.dilation[axis] >= kCoordinateLimit) return false;
+  }
+  return true;
+}
+
+// For tensors beyond 2^32 elements, or axes beyond 2^29.
+struct ConvolutionElement {
+  ConvolutionArgs args;
+
+  SAMEBITS_DEVICE void operator()(int64_t i) const {
+    const Output& out = args.written();
+    const int64_t plane = i / plane_size(out);
+    out.data[out.layout.offset(i)] = spec::convolution_element(
+        args, plane / out.size(1), plane % out.size(1), point_in(out, i % plane_size(out)));
+  }
+};
+
+}  // namespace
+
+void run(const Queue& queue, const ConvolutionArgs& args) {
+  if (!fits_places(args)) {
+    return launch_each(queue, "a convolution", args.written().layout.count(),
+                       ConvolutionElement{args});
+  }
+  const Convolution convolution(queue, args);
+  switch (args.pass) {
+    case ConvolutionPass::forward: return convolution.forward();
+    case ConvolutionPass::input_gradient: return convolution.input_gradient();
+    case ConvolutionPass::weight_gradient: return convolution.weight_gradient();
+  }
+}
+
+}  // namespace samebits::cuda

@@ -1,0 +1,44 @@
+# The backend's own sources, compiled as C++ against the stand-ins in emulation/.
+file(GLOB kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/cuda/*.cu")
+file(GLOB emulation_sources CONFIGURE_DEPENDS emulation/*.cc)
+set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
+add_library(emulated_gpu STATIC EXCLUDE_FROM_ALL ${kernel_sources} ${emulation_sources})
+target_include_directories(emulated_gpu PUBLIC emulation "${PROJECT_SOURCE_DIR}/src")
+# Control-flow protection would take a switch between fibers for an attack.
+target_compile_options(emulated_gpu PRIVATE -O1 -fno-strict-aliasing -fcf-protection=none
+                                            -Wno-unknown-pragmas)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  file(STRINGS /proc/cpuinfo has_fma REGEX "^flags.* fma " LIMIT_COUNT 1)
+  if(has_fma)
+    target_compile_options(emulated_gpu PRIVATE -mfma)
+  endif()
+endif()
+
+add_library(gpu_cases STATIC EXCLUDE_FROM_ALL check_cases.cc gpu_cases.cc ../cpp/arena.cc
+                                              ../cpp/cases.cc)
+target_include_directories(gpu_cases PUBLIC ../cpp)
+target_link_libraries(gpu_cases PUBLIC samebits_core)
+
+add_executable(emulated_cases EXCLUDE_FROM_ALL emulated_rig.cc)
+target_link_libraries(emulated_cases PRIVATE gpu_cases emulated_gpu)
+
+
+if(SAMEBITS_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  set_target_properties(emulated_cases PROPERTIES EXCLUDE_FROM_ALL OFF)
+  add_test(NAME emulated_gpu COMMAND emulated_cases)
+endif()
+
+if(SAMEBITS_TORCH)
+  add_library(emulated_device MODULE EXCLUDE_FROM_ALL emulated_device.cc)
+  target_compile_definitions(emulated_device PRIVATE AT_PER_OPERATOR_HEADERS)
+  target_compile_options(emulated_device PRIVATE -O0)
+  target_link_libraries(emulated_device PRIVATE samebits emulated_gpu)
+  # It must use the installed libsamebits, which Python has loaded.
+  set_target_properties(emulated_device PROPERTIES SKIP_BUILD_RPATH ON)
+endif()
+
+if(SAMEBITS_NVCC)
+  add_executable(real_cases EXCLUDE_FROM_ALL)
+  samebits_add_cuda_sources(real_cases real_rig.cu)
+  target_link_libraries(real_cases PRIVATE gpu_cases samebits_cuda)
+endif()
