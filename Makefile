@@ -4,15 +4,19 @@ VENV ?= .venv
 TORCH ?= torch
 BUILD ?= build/python
 OLDEST_TORCH := torch==2.11.0
+# With no GPU to run on, one architecture shows that the CUDA backend builds.
+export SAMEBITS_CUDA_ARCHITECTURES ?= $(if $(shell command -v nvidia-smi),,75)
+export SAMEBITS_TEST_BUILD := $(BUILD)
 
 NEED := tools/install_system_packages.sh
 JOBS := $(shell nproc)
-CXX_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cc' -o -name '*.inc')
+CXX_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cc' -o -name '*.inc' \
+	-o -name '*.cu' -o -name '*.cuh')
 run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
 	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
-	bench lint format build-tools test-tools
+	test-emulated gpu-check bench lint format build-tools test-tools
 .NOTPARALLEL:
 
 demo: install
@@ -23,13 +27,20 @@ install: build-tools $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
-test: test-cpp test-python
+test: test-cpp test-python test-emulated
 
 test-cpp: test-tools
 	$(call run_cpp_tests,core)
 
 test-python: install
 	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) $(TESTS)
+
+test-emulated: install
+	cmake --build $(BUILD) --target emulated_device
+	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) tests/cuda $(TESTS)
+
+gpu-check:
+	PYTHON=$(PYTHON) tests/cuda/gpu_check.sh $(STAGES)
 
 test-sanitize: test-tools
 	export SAMEBITS_TEST_PERCENT=30; $(call run_cpp_tests,sanitize)

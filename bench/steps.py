@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 
-from workloads import WORKLOADS
+from workloads import WORKLOADS, full
 
 import torch
 
@@ -20,7 +20,7 @@ SAMEBITS = ["-m", "samebits", "run", "--strict"]
 
 def measure(name: str) -> None:
     torch.manual_seed(0)
-    model, inputs, labels = WORKLOADS[name]()
+    model, inputs, labels = WORKLOADS[name](full)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
     seconds = []
     for _ in range(16):

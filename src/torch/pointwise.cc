@@ -3,6 +3,8 @@
 #include <ATen/TensorIterator.h>
 #include <ATen/native/TypeProperties.h>
 
+#include "torch/accelerator/foreach.h"
+#include "torch/accelerator/gpus.h"
 #include "torch/tensors.h"
 
 namespace samebits::bridge {
@@ -38,10 +40,21 @@ Operand operand_of(const at::TensorIterator& iterator, int index) {
   return operand;
 }
 
+// A GPU cannot read a number that lies in the CPU's memory, so it gets a constant.
+Operand constant_of(const Operand& number, Type compute) {
+  return visit_type(number.type, [&]<class Stored>(Stored) {
+    const Stored stored = *static_cast<const Stored*>(number.data);
+    return compute == Type::float64 ? spec::widen<double>(stored) : spec::widen<float>(stored);
+  });
+}
+
 Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
            c10::ArrayRef<Argument> arguments, const Tensor& destination, bool may_resize) {
   at::TensorIteratorConfig config;
-  config.check_all_same_dtype(false).resize_outputs(may_resize).add_output(destination);
+  config.check_all_same_dtype(false)
+      .allow_cpu_scalars(true)
+      .resize_outputs(may_resize)
+      .add_output(destination);
   if (!destination.defined()) config.declare_static_dtype(result);
   for (const Argument& argument : arguments) {
     if (argument.tensor.defined()) config.add_const_input(argument.tensor);
@@ -56,10 +69,16 @@ Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
   Operand* next = args.in;
   int tensors = 0;
   for (const Argument& argument : arguments) {
-    *next++ = argument.tensor.defined() ? operand_of(iterator, ++tensors)
-                                        : Operand(argument.number.toDouble());
+    const Tensor& tensor = argument.tensor;
+    *next =
+        tensor.defined() ? operand_of(iterator, ++tensors) : Operand(argument.number.toDouble());
+    if (tensor.defined() && tensor.is_cpu() && !iterator.output().is_cpu()) {
+      *next = constant_of(*next, args.compute);
+    }
+    ++next;
   }
-  device().run(args);
+  const DeviceScope scope(iterator.output().device());
+  run_map(args);
   return iterator.output();
 }
 
@@ -105,7 +124,8 @@ void convert(const Tensor& to, const Tensor& from) {
   const bool wide = to.scalar_type() == at::kDouble || from.scalar_type() == at::kDouble;
   type_of(to.scalar_type());
   type_of(from.scalar_type());
-  run(Function::identity, wide ? at::kDouble : at::kFloat, to.scalar_type(), {from}, to, false);
+  run(Function::identity, wide ? at::kDouble : at::kFloat, to.scalar_type(),
+      {from.device() == to.device() ? from : from.to(to.device())}, to, false);
 }
 
 }  // namespace samebits::bridge

@@ -2,6 +2,8 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 
+#include "torch/accelerator/generators.h"
+#include "torch/accelerator/gpus.h"
 #include "trace/twister.h"
 
 namespace samebits::bridge {
@@ -79,12 +81,20 @@ bool is_default(const std::optional<at::Generator>& generator) {
          *generator == at::detail::getDefaultCPUGenerator();
 }
 
-std::uint64_t draw_key(std::optional<at::Generator> generator) {
-  if (is_default(generator)) generator = callers_generator();
-  auto* source = at::get_generator_or_default<at::CPUGeneratorImpl>(
-      generator, at::detail::getDefaultCPUGenerator());
-  const std::lock_guard lock(source->mutex_);
-  return source->random64();
+at::Generator generator_or_callers(const std::optional<at::Generator>& generator) {
+  if (!is_default(generator)) return *generator;
+  return callers_generator().value_or(at::detail::getDefaultCPUGenerator());
+}
+
+std::uint64_t draw_key(const std::optional<at::Generator>& generator) {
+  std::uint64_t key = 0;
+  with_generator_for(DeviceScope::device(), generator, [&](const auto& chosen) {
+    const at::Generator source = generator_or_callers(chosen);
+    auto* twister = at::check_generator<at::CPUGeneratorImpl>(source);
+    const std::lock_guard lock(twister->mutex_);
+    key = twister->random64();
+  });
+  return key;
 }
 
 }  // namespace samebits::bridge

@@ -57,7 +57,10 @@ std::optional<at::Generator> callers_generator();
 // Whether an op's generator argument asks for the caller's stream.
 bool is_default(const std::optional<at::Generator>& generator);
 
-// One draw from the given CPU generator, or from the caller's stream.
-std::uint64_t draw_key(std::optional<at::Generator> generator = {});
+// The generator itself, or the caller's stream if it asks for that.
+at::Generator generator_or_callers(const std::optional<at::Generator>& generator);
+
+// One draw for the current op, from the given generator or from the caller's stream.
+std::uint64_t draw_key(const std::optional<at::Generator>& generator = {});
 
 }  // namespace samebits::bridge

@@ -6,6 +6,8 @@
 #include <torch/version.h>
 
 #include "spec/scalar.h"
+#include "torch/accelerator/generators.h"
+#include "torch/accelerator/settings.h"
 #include "torch/hook/registry.h"
 #include "torch/tensors.h"
 #include "torch/thread_mode.h"
@@ -56,7 +58,15 @@ void enable(const Options& options) {
   const std::lock_guard lock(activation.mutex);
   activation.isa = bridge::select_isa();
   bridge::verdict().set_goal(options.level, options.strict);
-  at::manual_seed(options.seed);
+  bridge::prepare_cuda_libraries();
+  if (bridge::python_seeds_gpus()) {
+    // Counting the GPUs would start the driver, before the script has set CUDA_VISIBLE_DEVICES.
+    at::Generator cpu = at::detail::getDefaultCPUGenerator();
+    const std::lock_guard cpu_lock(cpu.mutex());
+    cpu.set_current_seed(options.seed);
+  } else {
+    at::manual_seed(options.seed);
+  }
   if (activation.enabled) return;
   bridge::verdict().restart();
   bridge::install_guards();
@@ -68,6 +78,7 @@ void disable() {
   const std::lock_guard lock(activation.mutex);
   if (!activation.enabled) return;
   bridge::remove_guards();
+  bridge::restore_gpu_settings();
   activation.stock_executor.apply();
   activation.enabled = false;
 }

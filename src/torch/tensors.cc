@@ -3,10 +3,12 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/Parallel.h>
+#include <ATen/ops/_assert_async.h>
 
 #include <cstdlib>
 
 #include "cpu/device.h"
+#include "torch/accelerator/gpus.h"
 
 #if AT_PARALLEL_OPENMP && !defined(_OPENMP)
 #error "at::parallel_for would run serially: compile with OpenMP"
@@ -31,9 +33,15 @@ std::atomic<const Device*> current_device = nullptr;
 
 }  // namespace
 
-const Device& device() { return *current_device.load(std::memory_order_acquire); }
+const Device& device() {
+  const Device* gpu = DeviceScope::gpu();
+  return gpu != nullptr ? *gpu : *current_device.load(std::memory_order_acquire);
+}
 
-bool has_backend(const Tensor& tensor) { return tensor.is_cpu(); }
+bool has_backend(const Tensor& tensor) {
+  return tensor.is_cpu() ||
+         (is_gpu_type(tensor.device().type()) && open_gpu(tensor.device()).backend != nullptr);
+}
 
 std::string_view select_isa() {
   static const auto* const pool = new TorchPool;
@@ -74,6 +82,7 @@ uint64_t infinity_bits(at::ScalarType type) {
 
 Layout layout_of(const Tensor& tensor) {
   need(tensor.dim() <= kMaxRank);
+  need(tensor.is_meta() || tensor.device() == DeviceScope::device());
   const at::IntArrayRef sizes = tensor.sizes();
   const at::IntArrayRef strides = tensor.strides();
   Layout layout;
@@ -86,7 +95,11 @@ Tensor allocate(const Tensor& like, at::IntArrayRef sizes, at::MemoryFormat form
   const at::ScalarType chosen = type.value_or(like.scalar_type());
   // Past the dispatcher, and so past deterministic mode's filling of new memory.
   if (like.is_meta()) return at::detail::empty_meta(sizes, chosen, format);
-  return at::detail::empty_cpu(sizes, chosen, false, format);
+  if (like.is_cpu()) return at::detail::empty_cpu(sizes, chosen, false, format);
+  const c10::DeviceGuard guard(like.device());
+  const c10::DispatchKeySet keys(c10::computeDispatchKey(chosen, at::kStrided, like.device()));
+  return at::detail::empty_generic(sizes, c10::GetAllocator(like.device().type()), keys, chosen,
+                                   format);
 }
 
 int wrap_dim(std::int64_t dim, const Tensor& tensor) {
@@ -123,6 +136,10 @@ void need_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
   for (std::int64_t d = 0; d < indices.dim(); ++d) {
     if (indices.stride(d) == 0) distinct = distinct.narrow(d, 0, 1);
   }
+  if (!distinct.is_cpu()) {
+    const DeviceScope scope(distinct.device());
+    return DeviceScope::gpu()->assert_within(in<std::int64_t>(distinct), low, end);
+  }
   if (!distinct.is_non_overlapping_and_dense()) distinct = distinct.contiguous();
   const auto* values = distinct.const_data_ptr<std::int64_t>();
   bool outside = false;
@@ -132,8 +149,9 @@ void need_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
   need(!outside);
 }
 
-void need_all(const Tensor& conditions, const char* /*what*/) {
-  need(conditions.all().item<bool>());
+void need_all(const Tensor& conditions, const char* what) {
+  if (conditions.is_cpu()) return need(conditions.all().item<bool>());
+  at::_assert_async(conditions.all(), what);
 }
 
 }  // namespace samebits::bridge

@@ -26,7 +26,7 @@ Type type_of(at::ScalarType type);
 // Zero for all but the four usual floating-point types.
 uint64_t infinity_bits(at::ScalarType type);
 
-// Declines too many dimensions.
+// Declines too many dimensions, and a tensor that is not on the current op's device.
 Layout layout_of(const Tensor& tensor);
 
 // An undefined tensor gives a null view.

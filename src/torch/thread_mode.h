@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "samebits/samebits.h"
+
 namespace samebits::bridge {
 
 enum class ThreadMode : std::uint8_t {
@@ -12,7 +14,7 @@ enum class ThreadMode : std::uint8_t {
   unobserved,  // PyTorch's kernels run, for our own bookkeeping
 };
 
-inline ThreadMode& thread_mode() {
+SAMEBITS_API inline ThreadMode& thread_mode() {
   thread_local ThreadMode mode = ThreadMode::normal;
   return mode;
 }

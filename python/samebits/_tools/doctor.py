@@ -14,6 +14,18 @@ _VARIABLES = (
 )
 
 
+def _test_gpu(device: str) -> str:
+    from samebits._torch import _native
+    from samebits._torch.self_test import GOLDEN, run_self_test
+
+    try:
+        if obstacle := _native.gpu_obstacle(device):
+            return f"at best `machine`: {obstacle}"
+        return "passed" if run_self_test(device) == GOLDEN else "FAILED"
+    except RuntimeError as error:
+        return f"FAILED: {str(error).splitlines()[0]}"
+
+
 def _examine() -> Json:
     import torch
     from samebits._torch import _native
@@ -26,6 +38,7 @@ def _examine() -> Json:
     facts = {
         "samebits": f"{samebits.__version__}, numerics {status.numerics}",
         "PyTorch": str(torch.__version__),
+        "CUDA": torch.version.cuda or "none",
         "Python": platform.python_version(),
         "system": platform.platform(),
         "processor": processor(),
@@ -45,7 +58,7 @@ def _examine() -> Json:
             )
     for index in range(torch.cuda.device_count()):
         name = f"cuda:{index} ({torch.cuda.get_device_name(index)})"
-        devices.append({"device": name, "self_test": "no samebits kernels: at best `machine`"})
+        devices.append({"device": name, "self_test": _test_gpu(f"cuda:{index}")})
     return {"facts": facts, "variables": variables, "devices": devices}
 
 
@@ -61,4 +74,6 @@ def main(options: Namespace) -> int:
             "", ("Setting", "Value"), (report["facts"] | report["variables"]).items()
         )
         terminal.show_table("", ("Device", "Self-test"), (d.values() for d in report["devices"]))
-    return DIFFERENT if any(d["self_test"] == "FAILED" for d in report["devices"]) else SAME
+    return (
+        DIFFERENT if any(d["self_test"].startswith("FAILED") for d in report["devices"]) else SAME
+    )

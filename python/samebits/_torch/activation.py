@@ -8,6 +8,7 @@ from samebits._torch import _native
 from samebits._torch.autocast import watch_autocast
 from samebits._torch.compilers import switch_off_fusion
 from samebits._torch.generators import patch_generator, seed_root
+from samebits._torch.gpus import patch_gpus, prepare_gpus
 from samebits._torch.journal import open_journal
 from samebits._torch.loaders import patch_loaders
 from samebits._torch.new_ops import watch_new_ops
@@ -24,6 +25,7 @@ class Activation:
         self.positions = Positions()
 
     def apply(self, settings: Settings) -> None:
+        prepare_gpus(settings.level)
         _native.enable(settings.seed, settings.level, settings.strict)
         seed_root()
         self.report.note_seed("from the parent process" if root.seed is None else settings.origin)
@@ -38,4 +40,5 @@ class Activation:
         watch_new_ops(patches)
         self.report.follow(patches)
         patch_generator(patches, self.report.note_seed)
+        patch_gpus(patches)
         patch_loaders(patches, self.positions)

@@ -10,6 +10,7 @@ from samebits._patches import Patches
 from samebits._random.generators import new_generator_key
 from samebits._random.streams import Stream, current, root
 from samebits._torch import _native
+from samebits._torch.gpus import note_shared_seed, seed_gpus
 
 _STOCK: dict[str, Any] = dict(vars(torch.Generator))
 _ACCESSORS = ("get_state", "set_state", "initial_seed", "clone_state", "__reduce__")
@@ -32,6 +33,7 @@ def write_state(generator: torch.Generator, state: bytes) -> None:
 
 
 def seed_root() -> None:
+    seed_gpus(root.birth if root.seed is None else root.seed)
     if root.seed is None:
         _native.restart_default_stream(root.birth)
     else:
@@ -61,6 +63,7 @@ def patch_generator(patches: Patches, note_seed: Callable[[str], None]) -> None:
         _STOCK["manual_seed"](callers(generator), seed)
         if generator is torch.default_generator:
             current().follow_seed(int(seed))
+            note_shared_seed(int(seed))
             if current() is root:
                 note_seed(f"torch.manual_seed at {user_line()}")
         return generator

@@ -10,6 +10,7 @@ from samebits._random.streams import Stream, current, root
 from samebits._random.tasks import running_threads
 from samebits._torch import _native
 from samebits._torch.generators import write_state
+from samebits._torch.gpus import gpu_generator_states, restore_gpu_generators, save_gpu_generators
 from samebits._torch.positions import Positions
 from samebits._torch.stream_states import State, restore_stream, save_stream, stream_from
 
@@ -32,6 +33,7 @@ def save_state(positions: Positions) -> dict[str, Any]:
         "caller": save_stream(current()),
         "others": {name: save_stream(stream) for name, stream in _other_streams().items()},
         "loaders": positions.save(),
+        "gpus": save_gpu_generators(),
     }
     text = json.dumps(content, separators=(",", ":"))
     return {"format": _FORMAT, "version": _VERSION, "json": text, "sha256": _checksum(text)}
@@ -44,6 +46,7 @@ def load_state(state: object, positions: Positions) -> None:
         if name in content["others"]:
             restore_stream(stream, content["others"][name])
     positions.restore(content["loaders"])
+    restore_gpu_generators(content.get("gpus", {}))
 
 
 def _read(state: object) -> State:
@@ -74,6 +77,7 @@ def _read(state: object) -> State:
 
 def _rehearse(content: State) -> None:
     streams = [content["caller"], *content["others"].values()]
+    gpu_generator_states(content.get("gpus", {}))
     generators = []
     for loader in content["loaders"]:
         generators += loader["generators"]

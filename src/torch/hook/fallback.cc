@@ -1,61 +1,20 @@
 #include "torch/hook/fallback.h"
 
-#include <ATen/Context.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include <mutex>
-
+#include "torch/hook/deterministic_mode.h"
 #include "torch/verdict.h"
 
 namespace samebits::bridge {
 namespace {
 
-// PyTorch's switches are global, so the first thread in sets them and the last one out resets them.
-class DeterministicMode {
- public:
-  DeterministicMode() {
-    const std::lock_guard lock(mutex_);
-    if (users_++ == 0) {
-      at::Context& context = at::globalContext();
-      callers_ = {context.deterministicAlgorithms(), context.deterministicAlgorithmsWarnOnly(),
-                  context.deterministicFillUninitializedMemory(), context.benchmarkCuDNN()};
-      apply(callers_.deterministic ? Switches{true, callers_.warn_only, callers_.fill, false}
-                                   : Switches{true, true, false, false});
-    }
-    asked_by_caller_ = callers_.deterministic;
-  }
-  DeterministicMode(const DeterministicMode&) = delete;
-  DeterministicMode& operator=(const DeterministicMode&) = delete;
-  ~DeterministicMode() {
-    const std::lock_guard lock(mutex_);
-    if (--users_ == 0) apply(callers_);
-  }
-
-  bool asked_by_caller() const { return asked_by_caller_; }
-
- private:
-  struct Switches {
-    bool deterministic, warn_only, fill, benchmark;
-  };
-
-  static void apply(const Switches& switches) {
-    at::Context& context = at::globalContext();
-    context.setDeterministicAlgorithms(switches.deterministic, switches.warn_only);
-    context.setDeterministicFillUninitializedMemory(switches.fill);
-    context.setBenchmarkCuDNN(switches.benchmark);
-  }
-
-  static inline std::mutex mutex_;
-  static inline int users_ = 0;
-  static inline Switches callers_{};
-  bool asked_by_caller_;
-};
-
 // The outermost fallback of this thread. It learns from PyTorch's warnings which kernels race.
 class Running final : public c10::WarningHandler {
  public:
-  explicit Running(Finding& finding) : finding_(finding) { current_ = this; }
+  Running(const c10::OperatorHandle& op, Finding& finding) : finding_(finding), mode_(op) {
+    current_ = this;
+  }
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
   ~Running() override { current_ = nullptr; }
@@ -114,7 +73,10 @@ torch::jit::Stack scratch_arguments(const c10::FunctionSchema& schema,
 }  // namespace
 
 void fall_back(const c10::OperatorHandle& op, Finding finding, StockKernel stock,
-               torch::jit::Stack& stack) {
+               torch::jit::Stack& stack, const std::optional<Finding>& summary) {
+  const auto reported = [&] {
+    return summary && summary->level == finding.level ? *summary : finding;
+  };
   if (Running* outer = Running::current()) {
     outer->lower(finding.level, "calls " + finding.op + ", which " + finding.reason);
     return stock(stack);
@@ -123,16 +85,16 @@ void fall_back(const c10::OperatorHandle& op, Finding finding, StockKernel stock
     // A call that is simply wrong should raise PyTorch's own error, so try it on copies first.
     if (finding.level == Level::machine) {
       torch::jit::Stack copy = scratch_arguments(op.schema(), stack);
-      const Running trial(finding);
+      const Running trial(op, finding);
       stock(copy);
     }
-    refuse(finding);
+    refuse(reported());
   }
   {
-    const Running running(finding);
+    const Running running(op, finding);
     stock(stack);
   }
-  verdict().lower(std::move(finding));
+  verdict().lower(reported());
 }
 
 }  // namespace samebits::bridge

@@ -3,10 +3,16 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "cpu/ieee_scope.h"
+#include "torch/accelerator/foreach.h"
+#include "torch/accelerator/gpus.h"
+#include "torch/accelerator/settings.h"
+#include "torch/accelerator/stand_ins.h"
+#include "torch/hook/deterministic_mode.h"
 #include "torch/hook/fallback.h"
 #include "torch/hook/fresh_memory.h"
 #include "torch/hook/own_kernel.h"
 #include "torch/hook/registry.h"
+#include "torch/hook/visit.h"
 #include "torch/random_stream.h"
 #include "torch/thread_mode.h"
 #include "torch/verdict.h"
@@ -20,114 +26,16 @@ using c10::DispatchKeySet;
 using c10::OperatorHandle;
 using torch::jit::Stack;
 
-constexpr DispatchKeySet kBelowGuard{DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect};
-
-bool is_inexact(at::ScalarType type) { return !at::isIntegralType(type, true); }
-
-bool holds_inexact_number(const c10::IValue& value) {
-  if (value.isTensor()) {
-    return value.toTensor().defined() && is_inexact(value.toTensor().scalar_type());
+void run_unvouched(const OperatorHandle& op, const Treatment& treatment, const Visit& visit,
+                   StockKernel stock, Stack& stack) {
+  if (thread_mode() == ThreadMode::disabled) {
+    stock(stack);
+    return verdict().lower(
+        {Level::unverified, "samebits.disabled", "let PyTorch's own kernels compute"});
   }
-  if (!value.isList()) return value.isDouble() || value.isComplexDouble() || value.isSymFloat();
-  const auto elements = value.toListRef();
-  return std::any_of(elements.begin(), elements.end(), holds_inexact_number);
-}
-
-// One call, as the guard sees it.
-class Visit {
- public:
-  Visit(const OperatorHandle& op, const Treatment& treatment, DispatchKeySet keys, Stack& stack)
-      : op_(op),
-        treatment_(treatment),
-        stack_(stack),
-        backend_((keys & kBelowGuard).highestPriorityTypeId()) {
-    if (backend_ != DispatchKey::Undefined) return;
-    // A factory has no tensor to tell its device.
-    backend_ = DispatchKey::CPU;
-    for (const c10::IValue& argument : arguments()) {
-      if (argument.isDevice()) backend_ = c10::computeDispatchKey({}, {}, argument.toDevice());
-    }
-  }
-
-  bool is_dense_cpu() const { return backend_ == DispatchKey::CPU; }
-
-  bool is_sparse() const {
-    return backend_ == DispatchKey::SparseCPU || backend_ == DispatchKey::SparseCsrCPU;
-  }
-
-  bool is_exact() const {
-    if (c10::toBackendComponent(backend_) == c10::BackendComponent::MetaBit) return true;
-    const Definition* definition = treatment_.definition;
-    if (definition != nullptr && definition->is_exact != nullptr) {
-      return definition->is_exact(call_on(treatment_, stack_));
-    }
-    switch (treatment_.exact) {
-      case Exact::always: return true;
-      case Exact::on_cpu: return is_dense_cpu();
-      case Exact::for_integers: return is_dense_cpu() && has_only_integers();
-      case Exact::if_composed: return definition == nullptr && is_composed();
-      default: return false;
-    }
-  }
-
-  // Whether PyTorch would run a kernel that it lists as only calling other ops.
-  bool is_composed() const {
-    return is_dense_cpu() && !op_.hasKernelForDispatchKey(DispatchKey::CPU);
-  }
-
-  Finding finding() const {
-    const std::string& name = op_.operator_name().name;
-    if (treatment_.is_collective) {
-      return {Level::unverified, name, "is a collective whose order of addition is not fixed"};
-    }
-    if (!treatment_.is_aten) return {Level::unverified, name, "is not one of PyTorch's core ops"};
-    std::string reason = "has no samebits kernel";
-    if (!is_dense_cpu()) {
-      reason += std::string(" for ") + c10::toString(backend_) + " tensors";
-    } else if (treatment_.definition != nullptr) {
-      reason += " for " + unusual_argument();
-    }
-    return {Level::machine, name, reason};
-  }
-
- private:
-  c10::ArrayRef<c10::IValue> arguments() const {
-    return torch::jit::last(stack_, treatment_.arguments);
-  }
-
-  bool has_only_integers() const {
-    std::uint64_t is_dtype = treatment_.dtype_arguments;
-    for (const c10::IValue& argument : arguments()) {
-      if (holds_inexact_number(argument)) return false;
-      if ((is_dtype & 1) != 0 && argument.isInt() && is_inexact(argument.toScalarType()))
-        return false;
-      is_dtype >>= 1;
-    }
-    return true;
-  }
-
-  std::string unusual_argument() const {
-    for (const c10::IValue& argument : arguments()) {
-      if (!argument.isTensor() || !holds_inexact_number(argument)) continue;
-      const Tensor& tensor = argument.toTensor();
-      if (tensor.scalar_type() != at::kFloat &&
-          !tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
-        return std::string(c10::getDtypeNames(tensor.scalar_type()).first);
-      }
-    }
-    return "these arguments";
-  }
-
-  const OperatorHandle& op_;
-  const Treatment& treatment_;
-  Stack& stack_;
-  DispatchKey backend_;
-};
-
-void run_unvouched(const OperatorHandle& op, const Visit& visit, StockKernel stock, Stack& stack) {
-  if (thread_mode() != ThreadMode::disabled) return fall_back(op, visit.finding(), stock, stack);
-  stock(stack);
-  verdict().lower({Level::unverified, "samebits.disabled", "let PyTorch's own kernels compute"});
+  if (!visit.is_on_gpu()) return fall_back(op, visit.finding(), stock, stack);
+  const DilationOffCudnn careful(op, treatment, stack);
+  fall_back(op, visit.finding(), stock, stack, visit.obstacle());
 }
 
 void watched(const OperatorHandle& op, const Treatment& treatment, Stack& stack,
@@ -185,27 +93,51 @@ class Guard final : public c10::OperatorKernel {
     // Even an exact op may convert a number that it is given.
     const cpu::IeeeScope scope;
     const Visit visit(op, treatment_, keys, *stack);
+    const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();
+    if (ours && visit.is_on_gpu()) hold_gpu_settings();
     if (treatment_.generator_argument >= 0 && visit.is_dense_cpu()) use_callers_stream(*stack);
     if (visit.is_exact()) return stock(*stack);
-    const bool ours = thread_mode() == ThreadMode::normal && treatment_.definition != nullptr;
-    if (ours && run_definition(op, visit, stock, *stack)) return;
-    if (is_plain_composite_ && visit.is_composed()) return stock(*stack);
-    run_unvouched(op, visit, stock, *stack);
+    if (ours && visit.is_on_gpu()) {
+      if (run_on_gpu(op, visit, stock, *stack)) return;
+    } else if (ours && run_definition(op, visit, stock, *stack)) {
+      return;
+    }
+    if (is_plain_composite_ && visit.is_dense_cpu() && visit.is_composed()) return stock(*stack);
+    run_unvouched(op, treatment_, visit, stock, *stack);
   }
 
   bool run_definition(const OperatorHandle& op, const Visit& visit, StockKernel stock,
                       Stack& stack) const {
-    const Definition& definition = *treatment_.definition;
-    if (!visit.is_dense_cpu() && !(definition.takes_sparse && visit.is_sparse())) return false;
-    return definition.on_stack ? definition.on_stack(op, stack, stock)
-                               : run_own_kernel(op, treatment_, definition, stack);
+    const Definition* definition = treatment_.definition;
+    if (definition == nullptr) return false;
+    if (!visit.is_dense() && !(definition->takes_sparse && visit.is_sparse())) return false;
+    const DeviceScope scope(visit.device());
+    return definition->on_stack ? definition->on_stack(op, stack, stock)
+                                : run_own_kernel(op, treatment_, *definition, stack);
+  }
+
+  // Whatever route the CPU takes, even where PyTorch has a kernel for the GPU alone.
+  bool run_on_gpu(const OperatorHandle& op, const Visit& visit, StockKernel stock,
+                  Stack& stack) const {
+    if (prefers_vendor(op, treatment_, stack)) return false;
+    const DeviceScope scope(visit.device());
+    hint_at_tensor_cores(op, treatment_, stack);
+    bring_indices_over(op, treatment_, stack);
+    if (run_definition(op, visit, stock, stack)) return true;
+    const bool is_exact_on_cpu = treatment_.exact == Exact::on_cpu;
+    if ((is_plain_composite_ || is_exact_on_cpu) && visit.is_composed()) {
+      // A recording has each tensor's op, as it does on the CPU.
+      const bool together = Watcher::current() == nullptr && run_foreach(op, treatment_, stack);
+      if (!together) run_as_on_cpu(op, stack);
+      return true;
+    }
+    return is_exact_on_cpu && visit.is_dense() && run_stand_in(op, treatment_, stock, stack);
   }
 
   void use_callers_stream(Stack& stack) const {
     c10::IValue& generator =
         torch::jit::peek(stack, treatment_.generator_argument, treatment_.arguments);
-    if (!generator.isNone() && !is_default(generator.toGenerator())) return;
-    if (auto callers = callers_generator()) generator = std::move(*callers);
+    generator = generator_or_callers(generator.toOptional<at::Generator>());
   }
 
   void allocate_zeroed(StockKernel stock, Stack& stack) const {
@@ -230,11 +162,20 @@ class CompositeGuard final : public c10::OperatorKernel {
           has_formula ? DispatchKey::Autograd : DispatchKey::CompositeImplicitAutograd, arguments);
     };
     if (thread_mode() == ThreadMode::unobserved || guards_are_passive()) return stock(*stack);
-    if (!treatment_.rewrites()) {
-      return run_unvouched(op, Visit(op, treatment_, keys, *stack), stock, *stack);
+    const Visit visit(op, treatment_, keys, *stack);
+    if (!treatment_.rewrites() && !is_fused_only_on_gpu(op)) {
+      return run_unvouched(op, treatment_, visit, stock, *stack);
+    }
+    const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();
+    if (ours && visit.is_on_gpu() && prefers_vendor(op, treatment_, *stack)) {
+      // PyTorch chooses among its attention kernels here.
+      const DeterministicMode mode(op);
+      return stock(*stack);
+    }
+    if (ours && !treatment_.rewrites()) {
+      return op.callBoxedForDispatchKey(DispatchKey::CompositeImplicitAutograd, *stack);
     }
     const cpu::IeeeScope scope;
-    const bool ours = thread_mode() == ThreadMode::normal;
     // The ops that PyTorch's version calls have guards of their own.
     if (!ours || !run_own_kernel(op, treatment_, *treatment_.definition, *stack)) stock(*stack);
   }
@@ -248,12 +189,13 @@ class OwnOp final : public c10::OperatorKernel {
   OwnOp(const OperatorHandle& op, const Kernel& kernel)
       : treatment_(op), definition_{kernel, Takes::any} {}
 
-  void operator()(const OperatorHandle& op, DispatchKeySet /*keys*/, Stack* stack) {
+  void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
     watched(op, treatment_, *stack, [&] {
       const OpScope op_scope;
       const cpu::IeeeScope scope;
+      const DeviceScope device(Visit(op, treatment_, keys, *stack).device());
       TORCH_CHECK(run_own_kernel(op, treatment_, definition_, *stack), op.operator_name().name,
-                  ": the arguments' sizes or types do not fit together");
+                  ": the arguments' sizes, types or devices do not fit together");
     });
   }
 
@@ -263,6 +205,13 @@ class OwnOp final : public c10::OperatorKernel {
 };
 
 }  // namespace
+
+bool is_fused_only_on_gpu(const OperatorHandle& op) {
+  return op.operator_name().name.starts_with("aten::") &&
+         op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+         op.hasKernelForDispatchKey(DispatchKey::CUDA) &&
+         !op.hasKernelForDispatchKey(DispatchKey::CPU);
+}
 
 c10::KernelFunction make_guard(const OperatorHandle& op, const Treatment& treatment) {
   return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<Guard>(op, treatment));

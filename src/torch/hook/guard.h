@@ -16,4 +16,7 @@ c10::KernelFunction make_composite_guard(const Treatment& treatment);
 // For an op of our own.
 c10::KernelFunction make_own_op(const c10::OperatorHandle& op, const Kernel& kernel);
 
+// Whether PyTorch decomposes the op above autograd on the CPU, and has a kernel for it on a GPU.
+bool is_fused_only_on_gpu(const c10::OperatorHandle& op);
+
 }  // namespace samebits::bridge

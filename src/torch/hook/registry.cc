@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "torch/accelerator/gpus.h"
 #include "torch/hook/autocast.h"
 #include "torch/hook/guard.h"
 #include "torch/tensors.h"
@@ -27,6 +28,16 @@ c10::RegistrationHandleRAII register_kernel(const OperatorHandle& op, DispatchKe
                                    nullptr, "samebits");
 }
 
+// For the CPU and each kind of GPU.
+std::vector<DispatchKey> keys_of_devices(DispatchKey functionality) {
+  const auto key_for = [&](c10::BackendComponent component) {
+    return c10::toRuntimePerBackendFunctionalityKey(functionality, component);
+  };
+  std::vector<DispatchKey> keys{key_for(c10::BackendComponent::CPUBit)};
+  for (const GpuKind& kind : gpu_kinds()) keys.push_back(key_for(kind.component));
+  return keys;
+}
+
 // A graph that was built before `disable` may still need these, so they stay for good.
 Registrations* define_own_ops() {
   auto* registrations = new Registrations;
@@ -34,7 +45,9 @@ Registrations* define_own_ops() {
     const c10::FunctionSchema schema = torch::jit::parseSchema(text);
     registrations->push_back(dispatcher().registerDef(schema, "samebits"));
     const OperatorHandle op = dispatcher().findSchemaOrThrow(schema.name().c_str(), "");
-    for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::Meta}) {
+    std::vector<DispatchKey> keys = keys_of_devices(DispatchKey::Dense);
+    keys.push_back(DispatchKey::Meta);
+    for (const DispatchKey key : keys) {
       registrations->push_back(register_kernel(op, key, make_own_op(op, kernel)));
     }
   }
@@ -77,8 +90,10 @@ Registrations guards_for(const OperatorHandle& op) {
       register_kernel(op, DispatchKey::BackendSelect, make_guard(op, treatment)));
   const bool unseen = composite && treatment.exact != Exact::always &&
                       !op.hasKernelForDispatchKey(DispatchKey::Autograd);
-  if (!unseen && !(treatment.rewrites() && treatment.form != Form::out)) return registrations;
-  for (const DispatchKey key : {DispatchKey::AutogradCPU, DispatchKey::AutogradCUDA}) {
+  const bool rewritten = treatment.rewrites() && treatment.form != Form::out;
+  if (!unseen && !rewritten && !is_fused_only_on_gpu(op)) return registrations;
+  for (const DispatchKey key : keys_of_devices(DispatchKey::AutogradFunctionality)) {
+    if (key == DispatchKey::AutogradCPU && !unseen && !rewritten) continue;
     if (op.hasKernelForDispatchKey(key)) continue;
     registrations.push_back(register_kernel(op, key, make_composite_guard(treatment)));
   }

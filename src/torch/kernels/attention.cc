@@ -6,6 +6,8 @@
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/empty.h>
 
+#include "torch/accelerator/generators.h"
+#include "torch/accelerator/gpus.h"
 #include "torch/fused.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
@@ -125,9 +127,13 @@ Tensor as_bias(const Tensor& mask, at::ScalarType type) {
 }
 
 // The number that `draw_key` would give, but through an op, which a recording sees.
-int64_t draw_visible_key() {
+int64_t draw_visible_key(at::Device device) {
   const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
-  return at::empty({}, at::kLong).random_(INT64_MIN, std::optional<int64_t>()).item<int64_t>();
+  const Tensor key = at::empty({}, at::kLong);
+  with_generator_for(device, {}, [&](const auto& generator) {
+    key.random_(INT64_MIN, std::optional<int64_t>(), generator);
+  });
+  return key.item<int64_t>();
 }
 
 Results scaled_dot_product_attention(const Call& call) {
@@ -173,7 +179,7 @@ Results scaled_dot_product_attention(const Call& call) {
   AttentionOptions options{call.flag(5), scale, dropout, 0};
   Tensor result;
   if (can_fuse({q, k, v, bias})) {
-    if (dropout > 0) options.dropout_key = draw_visible_key();
+    if (dropout > 0) options.dropout_key = draw_visible_key(q.device());
     result = fused_attention(q_heads, k_heads, v_heads, bias, options);
   } else {
     result = unfused_attention(q_heads, k_heads, v_heads, bias, options, {});
@@ -187,6 +193,7 @@ Results scaled_dot_product_attention(const Call& call) {
 Tensor attention_dropout_factors(const Tensor& q, const Tensor& k,
                                  const AttentionOptions& options) {
   if (options.dropout == 0) return {};
+  const DeviceScope scope(q.device());
   const Tensor mask = allocate(q, {q.size(0), q.size(1), q.size(2), k.size(2)},
                                at::MemoryFormat::Contiguous, at::kBool);
   device().run(RandomArgs{Distribution::bernoulli, static_cast<uint64_t>(options.dropout_key),

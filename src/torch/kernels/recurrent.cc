@@ -1,4 +1,4 @@
-// LSTM and GRU: the rewrites of PyTorch's ops, and the fused ops that run one layer.
+// Recurrent layers: the rewrites of PyTorch's ops, and the fused ops that run one layer.
 #include "ops/recurrent.h"
 
 #include <ATen/ops/cat.h>
@@ -84,18 +84,26 @@ Results recur_backward(const Call& call) {
   return {d_gates, one.h, one.c, d_weight, d_bias};
 }
 
-// The stacked layers of one lstm or gru call, over packed rows.
+enum class CellKind : std::uint8_t { lstm, gru, tanh, relu };
+
+// Has no fused form. It is rewritten because PyTorch multiplies the inputs of all steps at once on
+// the CPU and step by step on a GPU, which rounds the weights' gradients differently.
+Results plain_recurrence(const RecurrentInputs& inputs, CellKind kind);
+
+// The stacked layers of one call, over packed rows.
 class Stack {
  public:
   // The call's arguments from `first` on are the state, parameters, has_biases, num_layers,
   // dropout, train and bidirectional.
-  Stack(const Call& call, int first, bool lstm, std::vector<int64_t> batch_sizes)
-      : parameters_(call.tensors(first + 1)),
+  Stack(const Call& call, int first, CellKind kind, std::vector<int64_t> batch_sizes)
+      : kind_(kind),
+        parameters_(call.tensors(first + 1)),
         batch_sizes_(std::move(batch_sizes)),
         biased_(call.flag(first + 2)),
         layers_(call.integer(first + 3)),
         dropout_(call.flag(first + 5) ? call.real(first + 4) : 0),
         directions_(call.flag(first + 6) ? 2 : 1) {
+    const bool lstm = kind == CellKind::lstm;
     const std::vector<Tensor> state = lstm ? call.tensors(first) : std::vector{call.tensor(first)};
     need(state.size() == (lstm ? 2 : 1) && layers_ > 0 && layers_ <= std::ssize(parameters_));
     for (const Tensor& part : state) {
@@ -137,7 +145,8 @@ class Stack {
 
   Results run_layer(const Tensor& rows, int64_t index, bool reverse) const {
     const Tensor* own = &parameters_[index * parameters_each()];
-    const int64_t width = c_.defined() ? 4 * c_.size(2) : 3 * h_.size(2);
+    const int64_t width =
+        c_.defined() ? 4 * c_.size(2) : (kind_ == CellKind::gru ? 3 : 1) * h_.size(2);
     need(has_sizes(own[0], {width, rows.size(1)}) && has_sizes(own[1], {width, h_.size(2)}));
     need(!biased_ || (has_sizes(own[2], {width}) && has_sizes(own[3], {width})));
     const RecurrentInputs inputs{at::linear(rows, own[0], biased_ ? own[2] : Tensor()),
@@ -147,12 +156,14 @@ class Stack {
                                  biased_ ? own[3] : Tensor(),
                                  batch_sizes_,
                                  reverse};
+    if (kind_ == CellKind::tanh || kind_ == CellKind::relu) return plain_recurrence(inputs, kind_);
     if (projected_) return unfused_recurrence(inputs, own[parameters_each() - 1]);
     const bool fuse =
         can_fuse({inputs.input_gates, inputs.h, inputs.c, inputs.weight, inputs.bias});
     return fuse ? fused_recurrence(inputs) : unfused_recurrence(inputs);
   }
 
+  CellKind kind_;
   std::vector<Tensor> parameters_;
   std::vector<int64_t> batch_sizes_;
   bool biased_;
@@ -164,12 +175,12 @@ class Stack {
   Tensor c_;
 };
 
-void add_stack(Table& table, const std::string& name, bool lstm) {
+void add_stack(Table& table, const std::string& name, CellKind kind) {
   const auto padded = [=](const Call& call) {
     need(call.floating(0).dim() == 3);
     const bool batch_first = call.flag(8);
     const Tensor input = batch_first ? call.floating(0).transpose(0, 1) : call.floating(0);
-    const Stack stack(call, 1, lstm, std::vector<int64_t>(input.size(0), input.size(1)));
+    const Stack stack(call, 1, kind, std::vector<int64_t>(input.size(0), input.size(1)));
     Results results = stack.run(input.flatten(0, 1));
     results[0] = results[0].view({input.size(0), input.size(1), results[0].size(1)});
     if (batch_first) results[0] = results[0].transpose(0, 1);
@@ -179,7 +190,7 @@ void add_stack(Table& table, const std::string& name, bool lstm) {
     const Tensor sizes = call.tensor(1).contiguous();
     need(sizes.dim() == 1 && sizes.scalar_type() == at::kLong);
     const auto* first = sizes.const_data_ptr<int64_t>();
-    return Stack(call, 2, lstm, {first, first + sizes.numel()}).run(call.floating(0));
+    return Stack(call, 2, kind, {first, first + sizes.numel()}).run(call.floating(0));
   };
   table.define(name + ".input", {.kernel = padded, .takes = Takes::floating, .rewrites = true});
   table.define(name + ".data", {.kernel = packed, .takes = Takes::floating, .rewrites = true});
@@ -189,6 +200,18 @@ void add_stack(Table& table, const std::string& name, bool lstm) {
 Tensor with_first_rows(const Tensor& state, const Tensor& rows) {
   const int64_t count = rows.size(0);
   return count == state.size(0) ? rows : at::cat({rows, state.slice(0, count)});
+}
+
+Results plain_recurrence(const RecurrentInputs& inputs, CellKind kind) {
+  std::vector<Tensor> steps = inputs.input_gates.split_with_sizes(inputs.batch_sizes);
+  Tensor h = inputs.h;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    Tensor& step = steps[inputs.reverse ? steps.size() - 1 - i : i];
+    step = step.add(at::linear(h.narrow(0, 0, step.size(0)), inputs.weight, inputs.bias));
+    step = kind == CellKind::tanh ? step.tanh() : step.relu();
+    h = with_first_rows(h, step);
+  }
+  return {at::cat(steps), h, Tensor()};
 }
 
 }  // namespace
@@ -228,8 +251,10 @@ void add_recurrent(Table& table) {
   table.add_op("samebits::recur_backward(" + layer +
                    ", Tensor gradient, Tensor saved) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
                recur_backward);
-  add_stack(table, "lstm", true);
-  add_stack(table, "gru", false);
+  add_stack(table, "lstm", CellKind::lstm);
+  add_stack(table, "gru", CellKind::gru);
+  add_stack(table, "rnn_tanh", CellKind::tanh);
+  add_stack(table, "rnn_relu", CellKind::relu);
 }
 
 }  // namespace samebits::bridge

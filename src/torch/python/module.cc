@@ -1,5 +1,7 @@
 // samebits._torch._native. The Python package is its only caller, and _native.pyi describes it.
 #include "samebits/samebits.h"
+#include "torch/accelerator/generators.h"
+#include "torch/accelerator/gpus.h"
 #include "torch/hook/registry.h"
 #include "torch/python/python_calls.h"
 #include "torch/random_stream.h"
@@ -65,6 +67,7 @@ void define_streams(py::module_& module) {
     auto* owner = static_cast<PyObject*>(RandomStream::current_owner());
     return py::reinterpret_borrow<py::object>(owner == nullptr ? Py_None : owner);
   });
+  module.def("set_separate_seeds", set_separate_seeds);
   module.def("restart_default_stream", restart_default_stream);
   module.def("set_stream_finder", [](py::object finder) {
     python_stream_finder = finder.release().ptr();
@@ -92,6 +95,7 @@ void define(py::module_& module) {
   module.def("status", status_fields);
   module.def("fingerprint", fingerprint);
   module.def("available_isas", isa_names);
+  module.def("gpu_obstacle", [](const std::string& device) { return open_gpu(device).obstacle; });
   module.def("review_op", review_op);
   module.def("share_verdict", [](int descriptor) { verdict().share(descriptor); });
   module.def("set_locator", [](py::object locator) {

@@ -5,6 +5,7 @@
 #include <ATen/ops/view_as_real.h>
 
 #include "spec/digest.h"
+#include "torch/accelerator/gpus.h"
 #include "torch/fingerprint.h"
 #include "torch/hook/fresh_memory.h"
 #include "torch/tensors.h"
@@ -19,13 +20,14 @@ uint64_t digest_values(const Tensor& tensor) {
   if (tensor.is_meta() || tensor.is_mkldnn() || tensor.key_set().has(c10::DispatchKey::Python))
     return 0;
   if (tensor.layout() != at::kStrided || tensor.is_quantized()) return digest_of(tensor);
-  if (!tensor.is_cpu() || tensor.is_neg() || tensor.is_conj() || tensor._is_zerotensor()) {
+  if (!has_backend(tensor) || tensor.is_neg() || tensor.is_conj() || tensor._is_zerotensor()) {
     return digest_values(tensor.new_empty(tensor.sizes(), at::kCPU).copy_(tensor));
   }
   if (tensor.dim() >= kMaxRank) return digest_values(tensor.flatten());
   if (tensor.is_complex()) return digest_values(at::view_as_real(tensor));
   if (tensor.numel() == 0 || tensor.storage().nbytes() == 0) return 0;
   uint64_t digest = 0;
+  const DeviceScope scope(tensor.device());
   device().run(DigestArgs{tensor.const_data_ptr(), layout_of(tensor),
                           static_cast<int>(tensor.element_size()),
                           infinity_bits(tensor.scalar_type()), &digest});

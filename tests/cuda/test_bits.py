@@ -1,0 +1,183 @@
+"""A GPU gives the CPU's bits."""
+
+import copy
+
+import pytest
+import torch.nn.functional as F
+from op_cases import CASES, inputs_of, results_of
+from torch.nn.utils.rnn import pack_padded_sequence
+from torch.utils.checkpoint import checkpoint
+from workloads import WORKLOADS, full, small
+
+import samebits
+import torch
+from torch import nn
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_op_case(name, same_bits, monkeypatch):
+    def pack(x, lengths, **options):
+        with torch.device("cpu"):  # where PyTorch wants the lengths
+            return pack_padded_sequence(x, lengths.cpu(), **options)
+
+    def attend(q, *rest, stock=F.scaled_dot_product_attention, **options):
+        if "attn_mask" in options:
+            options["attn_mask"] = options["attn_mask"].to(q.device)
+        return stock(q, *rest, **options)
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", attend)
+    monkeypatch.setattr("op_cases.pack_padded_sequence", pack)
+    inputs = inputs_of(name)
+
+    def work(device):
+        with device:
+            return results_of(name, [x.to(device) for x in inputs])
+
+    same_bits(work)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload(name, same_bits, is_real):
+    def work(device):
+        model, inputs, labels = (x.to(device) for x in WORKLOADS[name](full if is_real else small))
+        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
+        for _ in range(100 if is_real else 2):
+            optimizer.zero_grad()
+            F.cross_entropy(model(inputs + torch.randn_like(inputs)), labels).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        return [*model.state_dict().values(), *(p.grad for p in model.parameters())]
+
+    same_bits(work)
+
+
+MODULES = {
+    "LSTMCell": lambda: nn.LSTMCell(6, 5),
+    "GRUCell": lambda: nn.GRUCell(6, 5),
+    "RNNCell": lambda: nn.RNNCell(6, 5),
+    "RNN": lambda: nn.RNN(6, 5, 2, bidirectional=True),
+    "RNN with ReLU": lambda: nn.RNN(6, 5, nonlinearity="relu"),
+    "RMSNorm": lambda: nn.RMSNorm(6),
+    "BatchNorm1d": lambda: nn.BatchNorm1d(6),
+    "attention with dropout": lambda: nn.TransformerEncoderLayer(6, 2, 8),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_module_that_pytorch_spells_differently_on_a_gpu(name, same_bits):
+    def work(device):
+        torch.backends.cudnn.enabled = True
+        module, x = MODULES[name]().to(device), torch.randn(9, 6, device=device)
+        y = module(x.requires_grad_())
+        y = y[0] if isinstance(y, tuple) else y
+        return [y, *torch.autograd.grad(y.square().sum(), [x, *module.parameters()])]
+
+    same_bits(work)
+
+
+def test_pytorchs_deterministic_flag_moves_no_bit(same_bits):
+    torch.use_deterministic_algorithms(True)
+
+    def work(device):
+        x = torch.randn(1, 2, 4, 5, 6, device=device, requires_grad=True)
+        results = [
+            F.interpolate(x[0], (7, 9), mode="bilinear"),
+            F.interpolate(x, (7, 9, 5), mode="trilinear"),
+            F.pad(x, (2, 3, 1, 0, 2, 2), "replicate"),
+            F.max_pool3d(x, 2, 1, return_indices=True)[0],
+        ]
+        return [*results, *torch.autograd.grad(sum(y.square().sum() for y in results), x)]
+
+    same_bits(work)
+    assert torch.are_deterministic_algorithms_enabled()
+
+
+def test_the_last_duplicate_wins(same_bits):
+    def work(device):
+        index = torch.randint(5, (40, 3), device=device)
+        values, x = torch.randn(50, 3, device=device), torch.zeros(5, 3, device=device)
+        assigned = x.clone()
+        assigned[index[:, 0].cpu()] = values[:40]
+        return [x.scatter(0, index, values), x.index_copy(0, index[:, 1], values[:40]), assigned]
+
+    same_bits(work)
+
+
+def test_numbers_and_conversions_that_cross_devices(same_bits):
+    def work(device):
+        wide, x = torch.randn(50).double() / 3, torch.randn(50, device=device)
+        narrowed = wide.to(device, torch.float32)
+        x[torch.tensor([1, 1])] += torch.tensor(2.5)
+        number = torch.tensor(2**60 + 2**36 + 1)
+        return [narrowed, x.to("cpu", torch.bfloat16), x / 3, x * wide[0], wide[1] - x, x + number]
+
+    same_bits(work)
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop"])
+def test_an_optimizers_lists_round_as_single_tensors_do(name, same_bits):
+    def work(device):
+        sizes = [(3, 5), (1,), (), (0,), (2, 3, 4, 5), *[(n,) for n in range(2, 50)]]
+        weights = [torch.randn(size, device=device) for size in sizes]
+        weights[4] = weights[4].contiguous(memory_format=torch.channels_last)
+        optimizer = getattr(torch.optim, name)(weights, lr=0.1, weight_decay=0.1)
+        for step in range(3):
+            for i, weight in enumerate(weights):
+                # Some miss a step, and so have other factors in the next.
+                weight.grad = None if step == 1 and i % 7 == 0 else weight * 3 + step
+            optimizer.step()
+        return weights
+
+    same_bits(work)
+
+
+def test_lists_that_share_memory_are_updated_in_order(same_bits):
+    def work(device):
+        a, b, c, d = torch.randn(4, 3000, device=device)
+        torch._foreach_add_([a, b, c, d, a], [d, a, b, c, b])
+        return [a, b, c, d, *torch._foreach_addcmul([a, b, c], [a, c, b], [a, b, b], 0.5)]
+
+    same_bits(work)
+
+
+def test_a_backward_pass_over_two_devices_adds_in_the_cpus_order(same_bits):
+    def work(device):
+        x = torch.randn(300, requires_grad=True)
+        hidden = x * 1.5
+        places = [device, "cpu", device, "cpu", "cpu", device]
+        losses = [
+            (hidden.to(place) * (i + 0.3)).sin().sum().cpu() for i, place in enumerate(places)
+        ]
+        return torch.autograd.grad(torch.stack(losses).sum(), x)
+
+    same_bits(work)
+
+
+def test_checkpointing_repeats_dropout(gpu):
+    model = nn.Sequential(nn.Linear(8, 8), nn.Dropout(), nn.Linear(8, 8)).to(gpu)
+    x = torch.randn(4, 8, device=gpu, requires_grad=True)
+
+    def gradient(run):
+        torch.manual_seed(1)
+        return samebits.fingerprint(torch.autograd.grad(run(x).square().sum(), x))
+
+    assert gradient(lambda x: checkpoint(model, x, use_reentrant=False)) == gradient(model)
+
+
+def test_the_doctors_self_test(gpu):
+    from samebits._torch.self_test import GOLDEN, run_self_test
+
+    assert run_self_test(str(gpu)) == GOLDEN
+
+
+def test_a_model_moves_between_gpus(emulator, same_bits):
+    def work(device):
+        model, x = nn.Linear(5, 5), torch.randn(3, 5)
+        for index in (1, 0):
+            place = torch.device(device.type, index) if device.type != "cpu" else device
+            x = copy.deepcopy(model).to(place)(x.to(place))
+        return x
+
+    before = [emulator.emulated_launches(index) for index in (0, 1)]
+    same_bits(work)
+    assert all(emulator.emulated_launches(index) > before[index] for index in (0, 1))
