@@ -3,6 +3,7 @@ project(samebits VERSION 0.1.0 LANGUAGES CXX)
 
 option(SAMEBITS_TORCH "Build the library that hooks into PyTorch" ON)
 option(SAMEBITS_PYTHON "Build the Python module" OFF)
+option(SAMEBITS_UNITY "Compile files together: faster at first, slower after an edit" ON)
 option(SAMEBITS_TESTS "Build the C++ tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -62,6 +62,7 @@ bench: install
 	$(VENV)/bin/python bench/steps.py
 	$(VENV)/bin/python bench/steps.py --recording
 	$(VENV)/bin/python bench/samples.py
+	$(VENV)/bin/python bench/ddp.py
 
 lint: install test-tools
 	@$(NEED) clang-format=clang-format clang-tidy=clang-tidy

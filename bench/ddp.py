@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
-from workloads import WORKLOADS
+from workloads import WORKLOADS, full
 
 import torch
 
@@ -25,7 +25,7 @@ ELEMENTS = 25 * 2**20 // 4  # as in one of DDP's buckets
 
 def training_step(name: str) -> Callable[[], object]:
     torch.manual_seed(0)
-    model, inputs, labels = WORKLOADS[name]()
+    model, inputs, labels = WORKLOADS[name](full)
     wrapped = DistributedDataParallel(model)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
 

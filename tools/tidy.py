@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -9,11 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# Nearly all of the time goes on PyTorch's and GoogleTest's headers, so each of these folders is
-# checked as one file. Their private names must therefore differ.
-MERGED = ("src/torch", "src/torch/hook", "src/torch/watch", "src/torch/python", "tests/cpp")
+# Nearly all of the time goes on headers, so each of these folders is checked as one file. Their
+# private names must therefore differ.
+MERGED = ("src/cuda", "src/torch", "src/torch/*", "tests/cpp")
 
 Command = dict[str, str]
+
+
+def sources_of(file: str) -> list[str]:
+    """A unity build's file includes several."""
+    if "/Unity/" not in file:
+        return [file]
+    return re.findall(r'#include "(.*)"', Path(file).read_text())
 
 
 def first_commands(builds: list[str]) -> dict[str, Command]:
@@ -21,27 +29,32 @@ def first_commands(builds: list[str]) -> dict[str, Command]:
     commands: dict[str, Command] = {}
     for build in builds:
         for command in json.loads(Path(build, "compile_commands.json").read_text()):
-            if Path(command["file"]).is_relative_to(ROOT):
-                commands.setdefault(command["file"], command)
+            for source in sources_of(command["file"]):
+                if Path(source).is_relative_to(ROOT):
+                    commands.setdefault(source, command)
     return commands
 
 
-def merge_folders(commands: dict[str, Command], scratch: str) -> list[Command]:
-    merged = []
-    for folder in MERGED:
-        parts = [
-            commands.pop(file) for file in list(commands) if Path(file).parent == ROOT / folder
-        ]
-        whole = Path(scratch, folder.replace("/", "-") + ".cc")
-        whole.write_text("".join(f'#include "{part["file"]}"\n' for part in parts))
-        line = parts[0]["command"].rpartition(" -c ")[0] + f" -c {whole}"
-        merged.append(parts[0] | {"file": str(whole), "command": line})
-    return [*merged, *commands.values()]
+def units_of(commands: dict[str, Command], scratch: str) -> list[Command]:
+    """The largest first."""
+    merged = {folder for pattern in MERGED for folder in ROOT.glob(pattern)}
+    groups: dict[Path, list[str]] = {}
+    for source in sorted(commands):
+        path = Path(source)
+        groups.setdefault(path.parent if path.parent in merged else path, []).append(source)
+    units = []
+    for number, sources in enumerate(sorted(groups.values(), key=len, reverse=True)):
+        whole = Path(scratch, f"{number}.cc")
+        whole.write_text("".join(f'#include "{source}"\n' for source in sources))
+        command = commands[sources[0]]
+        line = command["command"].rpartition(" -c ")[0] + f" -c {whole}"
+        units.append(command | {"file": str(whole), "command": line})
+    return units
 
 
 def main(builds: list[str]) -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        commands = merge_folders(first_commands(builds), scratch)
+        commands = units_of(first_commands(builds), scratch)
         Path(scratch, "compile_commands.json").write_text(json.dumps(commands))
         tidy = ["clang-tidy", "-p", scratch, f"--config-file={ROOT}/.clang-tidy"]
 

@@ -81,3 +81,47 @@ def test_the_build_asks_for_pytorch_only_where_there_is_none(project, with_torch
     paths = f"{project.folder}/tools:{ROOT}/tools"
     answer = check(project, project.folder / "env/bin/python", "-c", query, PYTHONPATH=paths)
     assert ("torch" in answer) == (not with_torch)
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """The build's search for nvcc, on a machine with the given GPUs, driver and nvcc."""
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    monkeypatch.delenv("SAMEBITS_CUDA", raising=False)
+    import locate_nvcc
+
+    def describe(gpus, driver, release=None):
+        nvcc = tmp_path / "bin/nvcc"
+        for folder in ("bin", "lib"):
+            (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / "lib/libcudart_static.a").touch()
+        nvcc.write_text(f"#!/bin/sh\necho release {release}.0 sm_75 sm_80 sm_86 sm_90\n")
+        nvcc.chmod(0o755)
+        monkeypatch.setattr(locate_nvcc, "installed_gpus", lambda: gpus)
+        monkeypatch.setattr(locate_nvcc, "driver_major", lambda: driver)
+        monkeypatch.setattr(locate_nvcc, "_candidates", lambda: [nvcc] if release else [])
+        return locate_nvcc
+
+    return describe
+
+
+@pytest.mark.parametrize(
+    ("gpus", "driver", "release", "fetches", "codes", "error"),
+    [
+        ([], 0, None, False, [], None),
+        ([], 0, 12, False, ["75", "80", "90"], None),
+        ([86], 13, 12, False, ["86"], None),
+        ([120], 13, 12, False, ["75"], None),
+        ([86], 13, None, True, [], "pip install 'nvidia-cuda-nvcc"),
+        ([86], 13, 11, True, [], "pip install 'nvidia-cuda-nvcc"),
+        ([86], 12, 13, False, [], "cuda-nvcc=12"),
+    ],
+)
+def test_the_build_finds_or_fetches_an_nvcc_that_suits_the_gpu(
+    machine, capsys, gpus, driver, release, fetches, codes, error
+):
+    search = machine(gpus, driver, release)
+    assert search.needs_packages() == fetches
+    complaint = search.main("AUTO")
+    assert complaint is None if error is None else error in complaint
+    assert capsys.readouterr().out.strip().split(";")[2:] == codes

@@ -98,7 +98,7 @@ bool Visit::is_composed() const {
 Finding Visit::finding() const {
   const std::string& name = op_.operator_name().name;
   if (treatment_.is_collective) {
-    return {Level::unverified, name, "is a collective whose order of addition is not fixed"};
+    return {Level::unverified, name, "is a collective whose order is not fixed"};
   }
   if (!treatment_.is_aten) return {Level::unverified, name, "is not one of PyTorch's core ops"};
   if (is_on_gpu_ && prefers_vendor(op_, treatment_, stack_)) {
