@@ -16,7 +16,7 @@ run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
 	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
-	test-emulated gpu-check bench lint format build-tools test-tools
+	test-emulated gpu-check bench lint format build-tools test-tools cross-tools
 .NOTPARALLEL:
 
 demo: install
@@ -27,7 +27,7 @@ install: build-tools $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
-test: test-cpp test-python test-emulated
+test: test-python test-emulated test-cpp
 
 test-cpp: test-tools
 	$(call run_cpp_tests,core)
@@ -43,16 +43,17 @@ gpu-check:
 	PYTHON=$(PYTHON) tests/cuda/gpu_check.sh $(STAGES)
 
 test-sanitize: test-tools
-	export SAMEBITS_TEST_PERCENT=30; $(call run_cpp_tests,sanitize)
+	export SAMEBITS_TEST_PERCENT=$(or $(PERCENT),15); $(call run_cpp_tests,sanitize)
 
-test-aarch64: test-tools
-	@$(NEED) aarch64-linux-gnu-g++=g++-aarch64-linux-gnu qemu-aarch64=qemu-user
+test-aarch64: cross-tools
 	export SAMEBITS_TEST_PERCENT=5; $(call run_cpp_tests,aarch64)
 
 test-oldest:
 	$(MAKE) test-python VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
 
 test-slow: test-cpp install
+	$(MAKE) test-sanitize PERCENT=100
+	$(MAKE) test-emulated TESTS='-m slow'
 	$(VENV)/bin/python -m pytest --quiet -m slow
 	SAMEBITS_TEST_PERCENT=1000 build/core/tests/cpp/core_tests --gtest_brief=1
 	build/core/tests/cpp/core_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED*'
@@ -82,6 +83,9 @@ build-tools:
 
 test-tools: build-tools
 	@$(NEED) ccache=ccache gtest/gtest.h=libgtest-dev mpfr.h=libmpfr-dev
+
+cross-tools: test-tools
+	@$(NEED) aarch64-linux-gnu-g++=g++-aarch64-linux-gnu qemu-aarch64=qemu-user
 
 $(VENV)/ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV) || { $(NEED) python3-venv=python3-venv && $(PYTHON) -m venv $(VENV); }
