@@ -103,6 +103,7 @@ SAMEBITS_DEVICE void set_weight(Memory& memory, int pair, bool excluded, float w
 
 template <bool kAllFinite>
 SAMEBITS_DEVICE void add_weighted(const Memory& memory, float* sums) {
+  const int feature = 4 * member();
 #pragma unroll(kAllFinite ? 2 : 1)
   for (int first = 0; first < kSide; first += 4) {
     Quad weights[kEach];
@@ -110,7 +111,7 @@ SAMEBITS_DEVICE void add_weighted(const Memory& memory, float* sums) {
     for (int i = 0; i < kEach; ++i) weights[i] = Quad::load(&memory.weights.at[own_row(i)][first]);
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      const Quad values = Quad::load(&memory.values.at[first + k][4 * member()]);
+      const Quad values = Quad::load(&memory.values.at[first + k][feature]);
 #pragma unroll
       for (int p = 0; p < kPairs; ++p) {
         const float weight = weights[p / 4].at[k];

@@ -95,7 +95,7 @@ struct Tile {
 // shared memory are adjacent.
 template <int kExtent, int kEach>
 struct Share {
-  static constexpr int kRun = kEach < 4 ? kEach : 4;
+  static constexpr int kRun = std::min(kEach, 4);
   using Run = Pack<float, kRun>;
   int thread;
 

@@ -38,7 +38,7 @@ double estimated_cycles(const ProductShape& shape, const ProductPlan& plan, int 
 
 ProductPlan plan_product(const ProductShape& shape, int multiprocessors, const Tuning& tuning) {
   ProductPlan best{};
-  double least = kInfinity;
+  double least = HUGE_VAL;
   for (const int64_t span : kSpans) {
     const int64_t splits = std::max<int64_t>(ceil_div(shape.terms, span), 1);
     const bool affordable = span == kSpans[0] || splits * shape.outputs() <= kMostTotals;

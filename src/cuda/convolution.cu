@@ -67,7 +67,7 @@ class Convolution {
   void weight_gradient() const {
     const auto& [pass, shape, x, w, y, bias] = args_;
     const auto columns = [&](const Output& tensor, const Walks& walks) {
-      if (x.stride(1) == 1) return taps(tensor, walks, 1, inputs_);
+      if (args_.x.stride(1) == 1) return taps(tensor, walks, 1, inputs_);
       Side side = channels(tensor, 1, inputs_);
       return add_walks(side, tensor, walks);
     };
@@ -111,7 +111,7 @@ class Convolution {
       const int64_t dilation = shape.dilation[axis];
       const int64_t kernel = w.size(2 + axis);
       const auto reach = [&](int64_t tap) {
-        return phase[axis] + shape.padding[axis] - tap * dilation;
+        return phase[axis] + args_.shape.padding[axis] - tap * dilation;
       };
       int64_t first = 0;
       while (first < kernel && reach(first) % stride != 0) ++first;

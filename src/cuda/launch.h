@@ -79,8 +79,7 @@ void launch(const Queue& queue, const char* name, int64_t blocks, const Kernel& 
   config.blockDim = dim3(Kernel::kThreads);
   config.stream = queue.stream;
   if constexpr (UsesSharedMemory<Kernel>) {
-    static_assert(sizeof(typename Kernel::Shared) <= 48 * 1024,
-                  "every GPU gives a block this much");
+    static_assert(sizeof(typename Kernel::Shared) <= 48 << 10, "every GPU gives a block this much");
     config.dynamicSmemBytes = sizeof(typename Kernel::Shared);
   }
   check(cudaLaunchKernelEx(&config, entry<Kernel>, kernel), name);

@@ -14,11 +14,12 @@ struct Everyday {
   static constexpr int kWidth = 4;
 
   static bool has(Function function) {
-    switch (function) {
-      SAMEBITS_ALGEBRAIC_FUNCTIONS(SAMEBITS_CASE_LABEL) return true;
-      SAMEBITS_FLOAT32_FUNCTIONS(SAMEBITS_CASE_LABEL) return kWithTranscendentals;
-      default: return false;
-    }
+#define X(name, arity) +1
+    // The enumeration lists them in this order.
+    constexpr int kAlgebraic = SAMEBITS_ALGEBRAIC_FUNCTIONS(X);
+    constexpr int kTranscendental = SAMEBITS_FLOAT32_FUNCTIONS(X);
+#undef X
+    return static_cast<int>(function) < kAlgebraic + (kWithTranscendentals ? kTranscendental : 0);
   }
 
   static SAMEBITS_DEVICE void apply(Function function, const Quad* inputs, Quad& results) {

@@ -98,7 +98,7 @@ Tensor allocate(const Tensor& like, at::IntArrayRef sizes, at::MemoryFormat form
   if (like.is_cpu()) return at::detail::empty_cpu(sizes, chosen, false, format);
   const c10::DeviceGuard guard(like.device());
   const c10::DispatchKeySet keys(c10::computeDispatchKey(chosen, at::kStrided, like.device()));
-  return at::detail::empty_generic(sizes, c10::GetAllocator(like.device().type()), keys, chosen,
+  return at::detail::empty_generic(sizes, gpu_allocator(like.device().type()), keys, chosen,
                                    format);
 }
 

@@ -153,6 +153,18 @@ def test_a_backward_pass_over_two_devices_adds_in_the_cpus_order(same_bits):
     same_bits(work)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_autocast_casts_the_same_ops(dtype, same_bits):
+    def work(device):
+        layers = nn.Conv1d(4, 4, 3), nn.BatchNorm1d(4), nn.TransformerEncoderLayer(6, 2, 8)
+        model, x = nn.Sequential(*layers).to(device), torch.randn(3, 4, 8, device=device)
+        with torch.autocast(device.type, dtype):
+            loss = F.cross_entropy(model(x).sum(1), torch.arange(3, device=device))
+        return [loss, *torch.autograd.grad(loss, list(model.parameters()))]
+
+    same_bits(work)
+
+
 def test_checkpointing_repeats_dropout(gpu):
     model = nn.Sequential(nn.Linear(8, 8), nn.Dropout(), nn.Linear(8, 8)).to(gpu)
     x = torch.randn(4, 8, device=gpu, requires_grad=True)

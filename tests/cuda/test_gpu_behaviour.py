@@ -94,6 +94,16 @@ def test_the_machine_level_leaves_products_to_the_vendor_but_not_dilation(gpu):
     assert not torch.are_deterministic_algorithms_enabled()
 
 
+@pytest.mark.parametrize("dropout", [0, 0.5])
+def test_the_machine_level_keeps_an_rnns_dropout_in_the_stream(gpu, dropout):
+    samebits.enable(level="machine", strict=True)
+    layers = torch.nn.RNN(3, 3, 2, dropout=dropout).to(gpu)
+    with torch.autograd.profiler.profile() as profile:
+        layers(torch.ones(2, 3, device=gpu))
+    ours = "aten::split_with_sizes" in {event.name for event in profile.function_events}
+    assert ours == (dropout > 0)
+
+
 def test_disabling_gives_pytorchs_settings_back(gpu):
     torch.ones(2, device=gpu).exp()
     assert not torch.backends.cudnn.enabled and not torch._C._is_multithreading_enabled()
@@ -104,7 +114,8 @@ def test_disabling_gives_pytorchs_settings_back(gpu):
 @pytest.mark.usefixtures("emulator")
 def test_the_first_use_of_a_gpu():
     done = run_alone("""
-        import torch.nn.functional as F
+        import os, torch.nn.functional as F
+        del os.environ["CUBLAS_WORKSPACE_CONFIG"]
         samebits.enable(level="machine")
         samebits.enable()
         half = torch.ones(2, 2, device="emulated:0").half()
@@ -128,6 +139,7 @@ def test_the_first_use_of_a_gpu():
     """)
     assert done.stdout.split()[1:] == ["machine", "cuDNN", "False", "cuDNN", "True"]
     assert float(done.stdout.split()[0]) == pytest.approx(9 * (torch.e + 1))
+    assert "CUDA had already started" in done.stderr
     assert done.stderr.count("use --level machine") == 1
     assert done.stderr.count("at best machine: emulated:2") == 1
     assert "its compute capability is 6.1, and samebits needs 7.5 or newer" in done.stderr
@@ -139,3 +151,44 @@ def test_the_benchmark_runs():
     done = run_alone("import gpu; gpu.main()", False, "--device=emulated", "--small", "mlp")
     assert done.returncode == 0, done.stderr
     assert "layer norm:" in done.stdout and "under autocast" in done.stdout
+
+
+def test_the_recordings_of_a_cpu_and_a_gpu_agree(gpu, is_real, tmp_path, request):
+    start = ""
+    if not is_real:
+        # Importing torch starts samebits here, and the emulated device must be there by then.
+        libraries = [
+            Path(torch.__file__).parent / "lib/libtorch.so",
+            Path(samebits.__file__).parent / "lib/libsamebits.so",
+            request.getfixturevalue("emulator")._name,
+        ]
+        start = f"import ctypes; [ctypes.CDLL(path) for path in {list(map(str, libraries))}]; "
+        start += f"import sys; sys.path.append({str(HERE)!r}); import emulated_gpu"
+    source = f"""
+        {start}
+        import os, torch
+        from torch import nn
+        device = os.environ["DEVICE"]
+        model = nn.Sequential(nn.Linear(5, 9), nn.Dropout(), nn.Linear(9, 3)).to(device)
+        optimizer = torch.optim.Adam(model.parameters())
+        for step in range(3):
+            x = torch.randn(4, 5).to(device) * (1 + step * float(os.environ["DRIFT"]))
+            nn.functional.cross_entropy(model(x), torch.arange(4, device=device) % 3).backward()
+            optimizer.step()
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(source))
+    samebits.disable()
+
+    def call(*words, **variables):
+        command = [sys.executable, "-m", "samebits", *words]
+        environment = os.environ | variables
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    for name, device, drift in (("cpu", "cpu", "0"), ("gpu", gpu, "0"), ("drifting", gpu, "1e-6")):
+        done = call("run", "--record", name, "train.py", DEVICE=str(device), DRIFT=drift)
+        assert done.returncode == 0, done.stderr
+    same, different = call("diff", "cpu", "gpu"), call("diff", "cpu", "drifting")
+    assert same.returncode == 0, same.stdout
+    assert different.returncode == 1 and "train.py:9" in different.stdout, different.stdout

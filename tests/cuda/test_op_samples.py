@@ -85,6 +85,7 @@ def entries(dtype):
     ids=str,
 )
 def test_portable_calls_have_the_cpus_bits(dtype, most, at_least, gpu):
+    pytest.importorskip("expecttest")
     warnings.simplefilter("ignore")
     found = [
         (op.full_name, compare(op, sample, gpu))

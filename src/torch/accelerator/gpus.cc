@@ -55,7 +55,7 @@ cuda::Backend* open_cuda(int index, const cuda::Host& host, std::string& obstacl
 class Lender final : public cuda::Host {
  public:
   Lender(const GpuKind& kind, c10::DeviceIndex index)
-      : allocator_(c10::GetAllocator(kind.type)), stream_(kind.current_stream), index_(index) {}
+      : allocator_(gpu_allocator(kind.type)), stream_(kind.current_stream), index_(index) {}
 
   void* stream() const override { return stream_(index_); }
   void* allocate(std::size_t bytes) const override {
@@ -102,6 +102,11 @@ std::vector<GpuKind>& gpu_kinds() {
 }
 
 bool is_gpu_type(c10::DeviceType type) { return kind_number(type) < gpu_kinds().size(); }
+
+c10::Allocator* gpu_allocator(c10::DeviceType type) {
+  return type == c10::kCUDA ? at::detail::getCUDAHooks().getCUDADeviceAllocator()
+                            : c10::GetAllocator(type);
+}
 
 const Gpu& open_gpu(c10::Device device) {
   constexpr std::size_t kMostKinds = 2;

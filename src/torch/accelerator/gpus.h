@@ -1,6 +1,7 @@
 // Which backend serves a GPU, and which device the current op runs on.
 #pragma once
 
+#include <c10/core/Allocator.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/DispatchKey.h>
 
@@ -23,6 +24,9 @@ struct GpuKind {
 // CUDA is always one. Tests add an emulated one, before they enable samebits.
 SAMEBITS_API std::vector<GpuKind>& gpu_kinds();
 bool is_gpu_type(c10::DeviceType type);
+
+// The one that PyTorch's own tensors use, even if the script has plugged in another.
+c10::Allocator* gpu_allocator(c10::DeviceType type);
 
 struct Gpu {
   const cuda::Backend* backend;  // null if our kernels cannot run on it

@@ -39,8 +39,19 @@ bool is_row_op(const c10::OperatorHandle& op) {
       new std::set<std::string_view>{"aten::native_layer_norm", "aten::native_layer_norm_backward",
                                      "aten::native_group_norm", "aten::native_group_norm_backward",
                                      "aten::native_batch_norm", "aten::native_batch_norm_backward",
-                                     "aten::_fused_rms_norm",   "aten::_foreach_norm"};
+                                     "aten::_fused_rms_norm",   "aten::_foreach_norm",
+                                     "aten::_softmax",          "aten::_softmax_backward_data",
+                                     "aten::_log_softmax",      "aten::_log_softmax_backward_data"};
   return is_one_of(op, *names);
+}
+
+// cuDNN's dropout has a state that cannot be saved.
+bool is_recurrent_without_dropout(const c10::OperatorHandle& op, const Call& call) {
+  static const auto* const names =
+      new std::set<std::string_view>{"aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"};
+  if (!is_one_of(op, *names)) return false;
+  const int dropout = op.schema().argumentIndexWithName("dropout").value();
+  return call.scalar(dropout).toDouble() == 0 || !call.flag(dropout + 1);
 }
 
 bool is_dilated(const c10::OperatorHandle& op, const Treatment& treatment,
@@ -94,7 +105,8 @@ bool prefers_vendor(const c10::OperatorHandle& op, const Treatment& treatment,
   if (op.operator_name().name == "aten::scaled_dot_product_attention") {
     return starts_with_16_bits(treatment, stack);
   }
-  return is_row_op(op) || (is_product(op) && !is_dilated(op, treatment, stack));
+  return is_row_op(op) || is_recurrent_without_dropout(op, call_on(treatment, stack)) ||
+         (is_product(op) && !is_dilated(op, treatment, stack));
 }
 
 void hint_at_tensor_cores(const c10::OperatorHandle& op, const Treatment& treatment,
