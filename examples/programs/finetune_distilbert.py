@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder:
         folder,
         num_train_epochs=3,
         per_device_train_batch_size=8,
-        learning_rate=1e-4,
+        learning_rate=2e-4,
         weight_decay=0.01,
         save_strategy="no",
         disable_tqdm=True,

@@ -5,6 +5,7 @@
 #include "spec/ctc.h"
 #include "spec/each.h"
 #include "spec/grid.h"
+#include "spec/jacobi.h"
 #include "spec/linear_algebra.h"
 #include "spec/matmul.h"
 #include "spec/ordering.h"
@@ -23,5 +24,5 @@
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
   X(Float64Matmul) X(Float64Convolution) X(Float64Windows) X(Samples) X(RunningLogSum)            \
   X(CholeskyColumn) X(Substitution) X(MakeReflector) X(ApplyReflector) X(ChoosePivot)             \
-  X(EliminateRow) X(PivotOrder)
+  X(EliminateRow) X(PivotOrder) X(JacobiRound)
 // clang-format on

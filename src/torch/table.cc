@@ -34,6 +34,7 @@ void add_searching(Table& table);
 void add_solvers(Table& table);
 void add_sorting(Table& table);
 void add_sparse(Table& table);
+void add_spectra(Table& table);
 void add_special_functions(Table& table);
 // From the folders of the same names.
 void add_accelerator(Table& table);
@@ -106,6 +107,7 @@ const Table& table() {
                       add_solvers,
                       add_sorting,
                       add_special_functions,
+                      add_spectra,
                       add_sparse,
                       add_accelerator,
                       add_collectives}) {

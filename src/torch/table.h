@@ -32,6 +32,7 @@ enum class Takes : std::uint8_t {
   float32,
   // float32 and float64. A call in a 16-bit type is widened to float32, and its results rounded.
   floating,
+  only_16_bit,
   any,
 };
 

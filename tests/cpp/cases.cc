@@ -302,7 +302,7 @@ void digest(Arena& arena, const Device& device) {
 
 constexpr Family kFamilies[] = {
     {"map", map, 1500},
-    //    {"rare_map", rare_map, 400},
+    {"rare_map", rare_map, 400},
     {"copy", copy, 100},
     {"reduce", reduce<float>, 150},
     {"reduce_float64", reduce<double>, 20},

@@ -18,6 +18,8 @@ struct Oracle {
   Function function;
   double (*quick)(double);
   int (*exact)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t);
+  // A float64 function rounded once is always sampled, and more thinly.
+  bool is_rounded = false;
 
   friend std::ostream& operator<<(std::ostream& out, const Oracle& self) {
     return out << self.name;
@@ -54,6 +56,11 @@ int exact_sigmoid(mpfr_ptr y, mpfr_srcptr x, mpfr_rnd_t rounding) {
 #name, Function::name, [](double x) { return std::name(x); }, mpfr_##name \
   }
 
+Oracle rounded(Oracle oracle) {
+  oracle.is_rounded = true;
+  return oracle;
+}
+
 const Oracle kOracles[] = {
     SAMEBITS_ORACLE(exp),
     SAMEBITS_ORACLE(exp2),
@@ -70,6 +77,15 @@ const Oracle kOracles[] = {
     {"erfinv", Function::erfinv, quick_erfinv, exact_erfinv},
     {"sigmoid", Function::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, exact_sigmoid},
     {"rsqrt", Function::rsqrt, [](double x) { return 1 / std::sqrt(x); }, mpfr_rec_sqrt},
+    rounded(SAMEBITS_ORACLE(asin)),
+    rounded(SAMEBITS_ORACLE(acos)),
+    rounded(SAMEBITS_ORACLE(atan)),
+    rounded(SAMEBITS_ORACLE(sinh)),
+    rounded(SAMEBITS_ORACLE(cosh)),
+    rounded(SAMEBITS_ORACLE(asinh)),
+    rounded(SAMEBITS_ORACLE(acosh)),
+    rounded(SAMEBITS_ORACLE(atanh)),
+    rounded(SAMEBITS_ORACLE(erfc)),
 };
 
 // Special values and the sign of zero must be exact.
@@ -130,8 +146,8 @@ Worst search(const Oracle& oracle, uint64_t step) {
 class Accuracy : public testing::TestWithParam<Oracle> {};
 
 TEST_P(Accuracy, IsWithinTwoUlp) {
-  const Worst worst =
-      search(GetParam(), std::getenv("SAMEBITS_TEST_ALL_INPUTS") == nullptr ? 1021 : 1);
+  const uint64_t step = std::getenv("SAMEBITS_TEST_ALL_INPUTS") == nullptr ? 1021 : 1;
+  const Worst worst = search(GetParam(), GetParam().is_rounded ? 16381 : step);
   MPFR_DECL_INIT(x, 200);
   MPFR_DECL_INIT(y, 200);
   mpfr_set_flt(x, worst.x, MPFR_RNDN);

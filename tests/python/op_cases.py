@@ -170,3 +170,92 @@ for cell in (nn.LSTM, nn.GRU):
     recurrent(f"{cell.__name__} packed", cell, packed=True, num_layers=2, bidirectional=True)
 recurrent("LSTM projected", nn.LSTM, proj_size=6)
 recurrent("RNN", nn.RNN, num_layers=2)
+
+
+def order_statistics(x):
+    chosen = [x.sort(1), x.topk(9), x.kthvalue(5, 0), x.median(1), x.cummax(1), x.cummin(0)]
+    return [part for pair in chosen for part in pair] + [x.logcumsumexp(1), x.nansum(0)]
+
+
+def resized(x):
+    modes = [("bicubic", False), ("bicubic", True), ("bilinear", True)]
+    return [F.interpolate(x, (8, 16), mode=mode, antialias=smooth) for mode, smooth in modes]
+
+
+def sampled(image, volume, grid):
+    return [
+        F.grid_sample(image, grid[:, 0, ..., :2], "bilinear", "zeros", False),
+        F.grid_sample(image, grid[:, 1, ..., :2], "bicubic", "reflection", True),
+        F.grid_sample(volume, grid, "bilinear", "border", False),
+    ]
+
+
+def unpooled(x):
+    shifts = indices(8, 2, 3, 2).to(x.dtype) / 8
+    values, positions = F.max_pool2d(x, 2, return_indices=True)
+    return [
+        F.fractional_max_pool2d(x, 2, (5, 4), _random_samples=shifts),
+        F.max_unpool2d(values, positions, 2),
+        F.fold(F.unfold(x, 3, padding=1), (8, 8), 3, padding=1),
+        x.unfold(2, 3, 2),
+    ]
+
+
+def scattered(x, source):
+    index = indices(4, 3, 600)
+    names = ["sum", "mean", "amax", "amin"]
+    return [x.scatter_reduce(1, index, source, name, include_self=False) for name in names] + [
+        x.scatter_reduce(1, index[:, :9], source[:, :9], "prod"),
+        x.put(index, source, accumulate=True),
+    ]
+
+
+def bags(weight, factors):
+    words, offsets = indices(9, 700), torch.tensor([0, 5, 5, 650])
+    return [
+        F.embedding_bag(words, weight, offsets, mode="sum", per_sample_weights=factors),
+        *(F.embedding_bag(words, weight, offsets, mode=m, padding_idx=2) for m in ("mean", "max")),
+    ]
+
+
+def rare_losses(x):
+    targets = indices(5, 3, 4) + 1
+    return [
+        F.ctc_loss(x.log_softmax(2), targets, [12, 9, 11], [4, 2, 0]),
+        F.multi_margin_loss(x[0], targets[:, 0], p=2),
+        F.multilabel_margin_loss(x[1], indices(7, 3, 6) - 1),
+    ]
+
+
+def distances(a, b):
+    return torch.cdist(a, b, 3), F.pdist(a), a.renorm(2, 0, 5), torch._weight_norm(a, b[:1, :9].T)
+
+
+def factored(a, b):
+    positive = a @ a.mT + 9 * torch.eye(9)
+    lower = torch.linalg.cholesky(positive)
+    return [
+        *(lower, *torch.linalg.qr(b), torch.cholesky_solve(b, lower), positive.inverse()),
+        *(torch.linalg.solve(positive, b), positive.logdet(), (a / 4).matrix_exp()),
+        *(torch.linalg.svdvals(b), torch.linalg.eigvalsh(positive)),
+    ]
+
+
+def rare_functions(x):
+    inside, positive = x / 2.2, x + 2.5
+    return [
+        *(inside.asin(), inside.acos(), inside.atanh(), x.atan2(positive), x.sinh(), x.asinh()),
+        *(x.erfc(), positive.lgamma(), positive.digamma(), x.logaddexp(inside), x.i0(), x.sinc()),
+    ]
+
+
+case("order statistics", order_statistics, (9, 70))
+case("cubic and antialiased", resized, (2, 3, 16, 8))
+case("grid sample", sampled, (2, 3, 5, 9), (2, 3, 4, 4, 8), (2, 2, 6, 7, 3))
+case("unpooling and folding", unpooled, (2, 3, 8, 8))
+case("scatter_reduce", scattered, (3, 4), (3, 600))
+case("embedding bag", bags, (9, 5), (700,))
+case("rare losses", rare_losses, (12, 3, 6))
+case("distances", distances, (9, 40), (7, 40))
+case("linear algebra", factored, (2, 9, 9), (2, 9, 4))
+case("rare functions", rare_functions, (99,))

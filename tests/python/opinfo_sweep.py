@@ -1,19 +1,17 @@
-"""Runs PyTorch's own op samples on samebits, and prints one JSON line for each call.
+"""Runs PyTorch's own op and module samples on samebits, and prints one JSON line for each call.
 
 A line says whether the call was portable, whether it agreed with stock PyTorch, and has digests of
-its inputs and results, forward and backward. Arguments: a dtype, the most samples to take from an
-entry, and then any op names to keep to.
+its inputs and results, forward and backward.
 """
 
+import argparse
 import contextlib
 import copy
-import itertools
 import json
 import os
-import sys
 import warnings
 
-from torch.testing._internal.common_methods_invocations import op_db
+from opinfo_entries import ENTRIES, slopes_for, tensors_in
 from torch.utils._pytree import tree_leaves, tree_map
 
 import samebits
@@ -22,14 +20,7 @@ from samebits._torch import _native
 
 # We seed with 1, and the samples of random ops with 42.
 FRESH_STATES = [torch.Generator().manual_seed(seed).get_state() for seed in (1, 42)]
-UNINITIALISED = ("empty", "new_empty", "resize_")
-# Their results are a function of the strides.
-SEE_STRIDES = ("as_strided", "is_contiguous")
 TOLERANCES = {torch.float32: 2e-4, torch.float64: 1e-9, torch.bfloat16: 5e-2, torch.float16: 1e-2}
-
-
-def tensors_in(tree):
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
 def copy_of(value):
@@ -46,7 +37,7 @@ def evaluate(function, sample):
     inputs = [t for t in tensors_in((first, args, kwargs)) if t.requires_grad and t.is_leaf]
     outputs = [t for t in results if t.requires_grad and t.layout == torch.strided]
     if inputs and outputs:
-        slopes = [(torch.arange(t.numel()) % 5 - 1).to(t.dtype).view(t.shape) for t in outputs]
+        slopes = slopes_for(outputs)
         results += tensors_in(torch.autograd.grad(outputs, inputs, slopes, allow_unused=True))
     return results
 
@@ -117,88 +108,59 @@ def depends_on_layout(function, sample, ours):
     return samebits.fingerprint(again) != samebits.fingerprint(ours)
 
 
-def judge(function, sample, dtype, form):
+def judge(function, sample, options, form):
     _native.enable(1, "portable", True)
     ours = outcome(function, sample)
     if isinstance(ours, RuntimeError) and "strict mode refuses" in str(ours):
         return {"portable": False, "why": str(ours).split(",")[0]}
     random = not any(torch.equal(torch.get_rng_state(), state) for state in FRESH_STATES)
     problem = ""
-    if "ONLY_BITS" not in os.environ:
+    if not options.only_bits:
         with samebits.disabled():
             stock = outcome(function, sample)
-            problem = disagreement(ours, stock, dtype, random)
+            problem = disagreement(ours, stock, options.dtype, random)
             if "not close" in problem and is_as_accurate(ours, stock, function, sample):
                 problem = ""
-    line = {"portable": True, "problem": problem}
+    line = {"portable": True, "problem": problem, "random": random}
     arguments = tree_leaves((sample.input, sample.args, sample.kwargs))
     inputs = tensors_in(arguments)
-    options = [value for value in arguments if isinstance(value, int | float | str)]
+    numbers = [value for value in arguments if isinstance(value, int | float | str)]
     if not isinstance(ours, Exception) and not any(t.is_meta for t in inputs + ours):
         line |= {
-            "inputs": f"{samebits.fingerprint(inputs)} {options}",
+            "inputs": f"{samebits.fingerprint(inputs)} {numbers}",
             "results": samebits.fingerprint(ours),
         }
-        if form == "strided" and not problem and depends_on_layout(function, sample, ours):
+        if (
+            form == "strided"
+            and not (problem or options.only_bits)
+            and depends_on_layout(function, sample, ours)
+        ):
             line["problem"] = "other strides give other bits"
     return line
 
 
-def spread_over(samples, most):
-    """An even selection from the first 400, which keeps the last: the options vary late."""
-    samples = list(itertools.islice(samples, 400))
-    return samples[:: -max(-(-len(samples) // most), 1)]
-
-
-def calls_of(op, dtype, most):
-    _native.enable(0, "portable", False)
-    differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    samples = op.sample_inputs("cpu", dtype, requires_grad=differentiable)
-    form = "call" if op.name.startswith(SEE_STRIDES) else "strided"
-    calls = [(form, op, sample) for sample in spread_over(samples, most)]
-    for sample in spread_over(op.sample_inputs("cpu", dtype), -(-most // 5)):
-        if op.inplace_variant is not None:
-            calls.append(
-                ("error" if sample.broadcasts_input else "in place", op.inplace_variant, sample)
-            )
-        if op.supports_out:
-            calls.append(("out", lambda *args, **kwargs: with_out(op, args, kwargs), sample))
-    if op.error_inputs_func is not None and dtype == torch.float32:
-        calls += [("error", op, error.sample_input) for error in op.error_inputs("cpu")]
-    return calls
-
-
-def with_out(op, args, kwargs):
-    result = op(*args, **kwargs)
-    # Ops resize an empty output, but PyTorch's `normal` fails to.
-    out = [t.new_zeros(t.shape if op.name == "normal" else 0) for t in tensors_in(result)]
-    op(*args, **kwargs, out=out[0] if isinstance(result, torch.Tensor) else tuple(out))
-    return out
-
-
-def main(dtype_name, most, *names):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=ENTRIES)
+    parser.add_argument("dtype", type=lambda name: getattr(torch, name))
+    parser.add_argument("most", type=int, help="samples to take from each entry")
+    parser.add_argument("names", nargs="*", help="entries to keep to")
+    parser.add_argument("--only-bits", action="store_true", help="do not run stock PyTorch")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    dtype = getattr(torch, dtype_name)
     samebits.enable()
     torch.testing._utils.freeze_rng_state = contextlib.nullcontext  # it would hide their draws
     torch.set_flush_denormal("FLUSH_TO_ZERO" in os.environ)
-    for op in op_db:
-        if dtype not in op.supported_dtypes("cpu") or op.name.startswith(UNINITIALISED):
+    for name, calls_of in ENTRIES[options.kind](options.dtype):
+        if options.names and name.split()[0] not in options.names:
             continue
-        if names and op.name not in names:
-            continue
-        for number, (form, function, sample) in enumerate(calls_of(op, dtype, int(most))):
-            name = f"{op.name} {op.variant_test_name}".strip()
-            line = {
-                "op": name,
-                "form": form,
-                "number": number,
-                **judge(function, sample, dtype, form),
-            }
+        _native.enable(0, "portable", False)
+        for number, (form, function, sample) in enumerate(list(calls_of(options.most))):
+            line = judge(function, sample, options, form)
             if line.get("problem"):
                 line["sample"] = sample.summary()[:400]
-            print(json.dumps(line), flush=True)
+            print(json.dumps({"op": name, "form": form, "number": number, **line}), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,4 +1,4 @@
-"""PyTorch's own op samples, as a search for wrong values and wrong `portable` verdicts."""
+"""PyTorch's op and module samples, as a search for wrong values and wrong verdicts."""
 
 import json
 import sys
@@ -16,30 +16,90 @@ ANOTHER_MACHINE = {
     "SAMEBITS_ISA": "scalar",
     "FLUSH_TO_ZERO": "1",
 }
-# PyTorch's float64 gradient multiplies by a float32 sixth.
-LESS_EXACT_IN_PYTORCH = {("nn.functional.hardsigmoid", "float64")}
+
+# Entries whose values may differ from PyTorch's. Other tests check those that are ours to choose.
+FREE_SIGNS = {"svd", "linalg.svd", "linalg.eigh"}
+FREE_TIES = {"argsort", "kthvalue", "masked.median", "median", "mode", "msort", "nanmedian"}
+FREE_TIES |= {"sort", "topk"}
+# Ours keep their statistics in float32, as PyTorch's GPU kernels do.
+WIDE_STATISTICS = {"_batch_norm_with_update", "_native_batch_norm_legit", "native_batch_norm"}
+WIDE_STATISTICS |= {"native_group_norm", "native_layer_norm"}
+# In 16 bits PyTorch's matrix exponential is NaN, and its trigamma is finite at the poles.
+IN_16_BITS = FREE_TIES | WIDE_STATISTICS | {"matrix_exp", "digamma", "polygamma polygamma_n_0"}
+MAY_DIFFER = {
+    "float32": FREE_SIGNS,
+    # PyTorch's have float32 constants.
+    "float64": FREE_SIGNS | {"nn.functional.hardsigmoid", "nn.functional.interpolate inter-area"},
+    "bfloat16": IN_16_BITS,
+    "float16": IN_16_BITS,
+    "int64": FREE_TIES,
+}
 
 
-def sweep(project, dtype, **variables):
-    done = project.call(sys.executable, SWEEP, dtype, "10", **variables)
+def sweep(project, *arguments, **variables):
+    done = project.call(sys.executable, SWEEP, *map(str, arguments), **variables)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@pytest.mark.parametrize(
-    "dtype",
-    ["float32"]
-    + [pytest.param(name, marks=pytest.mark.slow) for name in ("float64", "bfloat16", "int64")],
-)
-def test_portable_calls_are_right_and_the_same_on_another_machine(project, dtype):
-    here = sweep(project, dtype)
-    wrong = [line for line in here if line.get("problem")]
-    assert [line for line in wrong if (line["op"], dtype) not in LESS_EXACT_IN_PYTORCH] == []
-    there = sweep(project, dtype, **ANOTHER_MACHINE)
-    pairs = [
-        (a, b)
-        for a, b in zip(here, there, strict=True)
-        if "inputs" in a and a["inputs"] == b.get("inputs")
+def right_calls(project, kind, dtype, most):
+    lines = sweep(project, kind, dtype, most)
+    wrong = [
+        line
+        for line in lines
+        if line.get("problem")
+        and (line["op"] not in MAY_DIFFER[dtype] or "other strides" in line["problem"])
+        and not (kind == "transforms" and "against NotImplementedError" in line["problem"])
     ]
-    assert len(pairs) > 1000
+    assert wrong == []
+    return lines
+
+
+def passing_entries(project, kind, dtype, most):
+    """Those with every valid call portable, and the others. All portable calls must be right, and
+    the same on another machine."""
+    here = right_calls(project, kind, dtype, most)
+    there = sweep(project, "--only-bits", kind, dtype, most, **ANOTHER_MACHINE)
+    with_results = [(a, b) for a, b in zip(here, there, strict=True) if "inputs" in a]
+    pairs = [(a, b) for a, b in with_results if a["inputs"] == b.get("inputs")]
     assert [a for a, b in pairs if a["results"] != b["results"]] == []
+    assert len(pairs) > 0.9 * len(with_results)
+    assert sum(not a["random"] for a, _ in pairs) > 0.8 * len(pairs)
+    reported = {line["op"] for line in here if not line["portable"] and line["form"] != "error"}
+    passing = {a["op"] for a, _ in with_results} - reported
+    print(f"{kind} in {dtype}: {len(passing)} pass, {len(reported)} reported, {len(here)} calls")
+    return passing, reported
+
+
+def slow(*arguments):
+    return pytest.param(*arguments, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("most", [8, slow(400)])
+def test_float32_ops(project, most):
+    passing, reported = passing_entries(project, "ops", "float32", most)
+    assert len(passing) >= 500
+    assert [name for name in reported if name.startswith("nn.functional")] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16", "float16", "int64"])
+def test_ops_in_other_types(project, dtype):
+    passing, reported = passing_entries(project, "ops", dtype, 12)
+    assert len(passing) > 4 * len(reported)
+
+
+@pytest.mark.parametrize("most", [2, slow(400)])
+def test_every_module(project, most):
+    passing, reported = passing_entries(project, "modules", "float32", most)
+    assert len(passing) > 100
+    assert reported == set()
+
+
+@pytest.mark.parametrize("most", [1, slow(4)])
+def test_forward_mode_vmap_and_second_derivatives(project, most):
+    lines = right_calls(project, "transforms", "float32", most)
+    for form in ("jvp", "vmap", "second derivative"):
+        assert (
+            len({line["op"] for line in lines if line["form"] == form and "results" in line}) > 400
+        )

@@ -6,6 +6,7 @@ import samebits
 import torch
 
 each_case = pytest.mark.parametrize("name", CASES)
+NOT_IN_16_BITS = {"linear algebra", "rare losses"}
 
 
 @each_case
@@ -63,3 +64,22 @@ def test_inference_gives_the_bits_of_training(name):
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():
             assert samebits.fingerprint(function(*inputs_of(name))) == expected
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_other_types_give_golden_bits(dtype):
+    """One fingerprint covers all cases. In float64 they also agree with stock PyTorch."""
+
+    def results():
+        names = [name for name in CASES if dtype == torch.float64 or name not in NOT_IN_16_BITS]
+        return {name: results_of(name, [x.to(dtype) for x in inputs_of(name)]) for name in names}
+
+    samebits.enable(strict=True)
+    ours = results()
+    check_golden(f"all in {dtype}", samebits.fingerprint([y for ys in ours.values() for y in ys]))
+    samebits.disable()
+    if dtype == torch.float64:
+        stock = results()
+        # PyTorch's float64 gradient multiplies by a float32 sixth.
+        del ours["hardsigmoid"], stock["hardsigmoid"]
+        torch.testing.assert_close(ours, stock, rtol=1e-9, atol=1e-10)  # its trigamma has 9 digits

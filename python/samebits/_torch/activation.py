@@ -5,8 +5,8 @@ from samebits._patches import Patches
 from samebits._random.streams import root
 from samebits._settings import Settings
 from samebits._torch import _native
-from samebits._torch.autocast import watch_autocast
 from samebits._torch.compilers import switch_off_fusion
+from samebits._torch.device_routes import align_device_routes
 from samebits._torch.generators import patch_generator, seed_root
 from samebits._torch.gpus import patch_gpus, prepare_gpus
 from samebits._torch.journal import open_journal
@@ -36,7 +36,7 @@ class Activation:
         _native.set_locator(user_line)
         _native.share_verdict(open_journal(self._lasting))
         switch_off_fusion(patches)
-        watch_autocast(patches)
+        align_device_routes(patches)
         watch_new_ops(patches)
         self.report.follow(patches)
         patch_generator(patches, self.report.note_seed)

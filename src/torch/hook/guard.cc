@@ -157,7 +157,7 @@ class CompositeGuard final : public c10::OperatorKernel {
 
   void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
     const auto stock = [&](Stack& arguments) {
-      const bool has_formula = op.hasKernelForDispatchKey(DispatchKey::Autograd);
+      const bool has_formula = !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd);
       op.callBoxedForDispatchKey(
           has_formula ? DispatchKey::Autograd : DispatchKey::CompositeImplicitAutograd, arguments);
     };

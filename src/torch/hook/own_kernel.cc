@@ -58,6 +58,7 @@ bool takes_type(const Definition& definition, const Call& call) {
   if (!definition.kernel) return false;
   if (definition.takes == Takes::any) return true;
   const at::ScalarType type = call.tensor(0).scalar_type();
+  if (definition.takes == Takes::only_16_bit) return is_16_bit(type);
   return type == at::kFloat ||
          (definition.takes == Takes::floating && (type == at::kDouble || is_16_bit(type)));
 }

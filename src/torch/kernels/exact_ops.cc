@@ -32,7 +32,7 @@ void add_exact_ops(Table& table) {
     values_copy
 
     profiler::_record_function_enter profiler::_record_function_enter_new
-    profiler::_record_function_exit
+    profiler::_record_function_exit torchvision::_cuda_version
   )",
               Exact::always);
 
@@ -63,7 +63,7 @@ void add_exact_ops(Table& table) {
     soft_margin_loss_backward softmax
 
     _unsafe_masked_index_put_accumulate as_strided_scatter cholesky_solve 
-    norm rrelu_with_noise_backward conv_tbc
+    norm linalg_pinv rrelu_with_noise_backward conv_tbc
 
     _foreach_acos _foreach_asin _foreach_atan _foreach_cosh _foreach_erfc _foreach_lgamma
     _foreach_mm _foreach_powsum _foreach_sinh

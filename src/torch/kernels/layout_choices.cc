@@ -36,6 +36,22 @@ Results contract_fully(const Call& call) {
       at::dot(left.flatten(), right.flatten()).reshape(Sizes(a.dim() + b.dim() - 2 * shared, 1))};
 }
 
+// PyTorch adds the bias inside the product for a contiguous input, and after it for others. That is
+// the same in float32, but one more rounding in 16 bits.
+Results linear_in_one_rounding(const Call& call) {
+  const Tensor& x = call.tensor(0);
+  const Tensor& weight = call.tensor(1);
+  need(x.dim() > 0 && weight.dim() > 0 && weight.dim() <= 2 && x.size(-1) == weight.size(-1));
+  if (call.is_none(2)) return {x.matmul(weight.t())};
+  const Tensor& bias = call.tensor(2);
+  if (weight.dim() == 1 || (bias.dim() > 1 && x.dim() != 2))
+    return {x.matmul(weight.t()).add(bias)};
+  Sizes sizes(x.sizes().slice(0, x.dim() - 1));
+  const Tensor rows = x.dim() == 2 ? x : x.reshape({c10::multiply_integers(sizes), x.size(-1)});
+  sizes.push_back(weight.size(0));
+  return {bias.addmm(rows, weight.t()).view(sizes)};
+}
+
 // PyTorch fills a tensor in the order of its memory.
 Results draw_in_logical_order(const Call& call) {
   need(!call.tensor(0).is_contiguous());
@@ -63,6 +79,8 @@ bool accumulates_in_own_type(const Call& call) {
 }  // namespace
 
 void add_layout_choices(Table& table) {
+  table.define("linear",
+               {.kernel = linear_in_one_rounding, .takes = Takes::only_16_bit, .rewrites = true});
   table.rewrite("tensordot", contract_fully);
   table.define(
       "random_ random_.to random_.from",

@@ -44,6 +44,27 @@ void substitute(const Tensor& a, const Tensor& x, bool upper, bool unit_diagonal
            Substitution{in<double>(rows), out<double>(x), upper, unit_diagonal});
 }
 
+Reflectors Reflectors::of(const Tensor& a) {
+  Reflectors result{a, a.new_zeros({a.size(0), lesser(a.size(1), a.size(2))})};
+  for (int64_t k = 0; k < result.tau.size(1); ++k) {
+    for_each(device(), a.size(0), 8 * a.size(1),
+             MakeReflector{out<double>(a), out<double>(result.tau), k});
+    result.apply(k, a.slice(2, k + 1));
+  }
+  return result;
+}
+
+void Reflectors::apply(int64_t k, const Tensor& x) const {
+  for_each(device(), x.size(0) * x.size(2), 4 * (x.size(1) - k),
+           ApplyReflector{in<double>(vectors), in<double>(tau), out<double>(x), k});
+}
+
+Tensor Reflectors::product(int64_t columns) const {
+  Tensor q = identities(vectors, vectors.size(1), columns);
+  for (int64_t k = tau.size(1) - 1; k >= 0; --k) apply(k, q.slice(2, k));
+  return q;
+}
+
 PivotedFactors PivotedFactors::of(const Tensor& a) {
   const int64_t steps = lesser(a.size(1), a.size(2));
   PivotedFactors result{a, a.new_zeros({a.size(0), steps}, at::kInt),

@@ -38,6 +38,19 @@ Tensor identities(const Tensor& like, int64_t rows, int64_t columns);
 // Overwrites x with the solution of a y = x.
 void substitute(const Tensor& a, const Tensor& x, bool upper, bool unit_diagonal = false);
 
+// Q R, in LAPACK's form.
+struct Reflectors {
+  Tensor vectors;
+  Tensor tau;
+
+  // Overwrites `a` with R and the reflectors below it.
+  static Reflectors of(const Tensor& a);
+
+  void apply(int64_t k, const Tensor& x) const;
+  // The first columns of Q.
+  Tensor product(int64_t columns) const;
+};
+
 // P L U, in LAPACK's form.
 struct PivotedFactors {
   Tensor factors;

@@ -1,7 +1,11 @@
 // samebits._torch._native. The Python package is its only caller, and _native.pyi describes it.
 #include "samebits/samebits.h"
+<<<<<<< HEAD
 #include "torch/accelerator/generators.h"
 #include "torch/accelerator/gpus.h"
+=======
+#include "torch/hook/coverage.h"
+>>>>>>> cb48d17 (Add SVD and eigh, align routes that depend on strides or the device, and sweep modules and transforms)
 #include "torch/hook/registry.h"
 #include "torch/python/python_calls.h"
 #include "torch/random_stream.h"
@@ -102,6 +106,7 @@ void define(py::module_& module) {
     python_locator = locator.release().ptr();
     verdict().set_locator(locate_in_python);
   });
+  module.def("coverage", coverage);
   module.def("lower_verdict", [](std::string what, std::string reason) {
     const py::gil_scoped_release unlocked;  // telling the other ranks may wait
     verdict().lower({Level::unverified, std::move(what), std::move(reason)});

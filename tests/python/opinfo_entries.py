@@ -1,0 +1,130 @@
+"""The calls that the sweep makes for each entry of PyTorch's OpInfo and ModuleInfo databases.
+
+A call is its form, a function and a sample. The form "strided" is repeated with other strides, and
+"error" is a wrong call.
+"""
+
+import copy
+import itertools
+from functools import partial
+
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo.core import SampleInput
+from torch.utils._pytree import tree_leaves
+
+import torch
+
+UNINITIALISED = ("empty", "new_empty", "resize_")
+NEEDS_A_GPU = ("jiterator",)
+# Their results are a function of the strides.
+SEE_STRIDES = ("as_strided",)
+
+
+def tensors_in(tree):
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def slopes_for(tensors):
+    return [(torch.arange(t.numel()) % 5 - 1).to(t.dtype).view(t.shape) for t in tensors]
+
+
+def spread_over(samples, most):
+    """An even selection from the first 400, which keeps the last: the options vary late."""
+    samples = list(itertools.islice(samples, 400))
+    return samples[:: -max(-(-len(samples) // most), 1)]
+
+
+def with_out(op, *args, **kwargs):
+    result = op(*args, **kwargs)
+    # Ops resize an empty output, but PyTorch's `normal` fails to.
+    out = [t.new_zeros(t.shape if op.name == "normal" else 0) for t in tensors_in(result)]
+    op(*args, **kwargs, out=out[0] if isinstance(result, torch.Tensor) else tuple(out))
+    return out
+
+
+def op_calls(op, dtype, most):
+    differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    for sample in spread_over(op.sample_inputs("cpu", dtype, requires_grad=differentiable), most):
+        yield "call" if op.name.startswith(SEE_STRIDES) else "strided", op, sample
+    for sample in spread_over(op.sample_inputs("cpu", dtype), -(-most // 5)):
+        if op.inplace_variant is not None:
+            yield "error" if sample.broadcasts_input else "in place", op.inplace_variant, sample
+        if op.supports_out:
+            yield "out", partial(with_out, op), sample
+    if op.error_inputs_func is not None and dtype == torch.float32:
+        yield from (("error", op, error.sample_input) for error in op.error_inputs("cpu"))
+
+
+def smooth_outputs(op, args, kwargs, x):
+    return [t for t in tensors_in(op(x, *args, **kwargs)) if t.is_floating_point()]
+
+
+def pushed_forward(op, x, *args, **kwargs):
+    return torch.func.jvp(partial(smooth_outputs, op, args, kwargs), (x,), (*slopes_for([x]),))
+
+
+def pulled_back(op, x, *args, **kwargs):
+    """The sweep differentiates this result in turn."""
+    outputs = [t for t in smooth_outputs(op, args, kwargs, x) if t.requires_grad]
+    slopes = [slope * t for slope, t in zip(slopes_for(outputs), outputs, strict=True)]
+    return torch.autograd.grad(outputs, x, slopes, create_graph=True)
+
+
+def batched_gradient(op, x, *args, **kwargs):
+    def gradient(row):
+        outputs, pull_back = torch.func.vjp(partial(smooth_outputs, op, args, kwargs), row)
+        return outputs, pull_back(slopes_for(outputs))
+
+    return torch.vmap(gradient, randomness="same")(torch.stack([x, x]))
+
+
+def transformed_calls(op, dtype, most):
+    if not op.supports_autograd:
+        return
+    for sample in spread_over(op.sample_inputs("cpu", dtype), most):
+        if isinstance(sample.input, torch.Tensor) and sample.input.layout == torch.strided:
+            yield "jvp", partial(pushed_forward, op), sample
+            yield "vmap", partial(batched_gradient, op), sample
+    for sample in spread_over(op.sample_inputs("cpu", dtype, requires_grad=True), most):
+        if isinstance(sample.input, torch.Tensor) and op.supports_gradgrad:
+            yield "second derivative", partial(pulled_back, op), sample
+
+
+def op_entries(calls, dtype):
+    for op in op_db:
+        skipped = op.name.startswith(UNINITIALISED + NEEDS_A_GPU)
+        if dtype in op.supported_dtypes("cpu") and not skipped:
+            yield f"{op.name} {op.variant_test_name}".strip(), partial(calls, op, dtype)
+
+
+def run_module(module, parameters, args, kwargs):
+    """A copy, with the given parameters. Its buffers count among the results."""
+    twin = copy.deepcopy(module)
+    named = dict(zip(dict(twin.named_parameters()), parameters, strict=True))
+    return torch.func.functional_call(twin, named, tuple(args), kwargs), list(twin.buffers())
+
+
+def module_calls(info, dtype, most):
+    for training in [True, False] if info.train_and_eval_differ else [True]:
+        inputs = info.module_inputs_func(info, "cpu", dtype, True, training)
+        for given in spread_over((x for x in inputs if x.forward_input is not None), most):
+            made, called = given.constructor_input, given.forward_input
+            module = info.module_cls(*made.args, **made.kwargs).to(dtype).train(training)
+            if info.is_lazy:
+                module(*called.args, **called.kwargs)
+            parameters = [p.detach().requires_grad_() for p in module.parameters()]
+            sample = SampleInput(parameters, args=(called.args, called.kwargs))
+            yield "strided", partial(run_module, module), sample
+
+
+def module_entries(dtype):
+    from torch.testing._internal.common_modules import module_db
+
+    return [(info.name, partial(module_calls, info, dtype)) for info in module_db]
+
+
+ENTRIES = {
+    "ops": partial(op_entries, op_calls),
+    "transforms": partial(op_entries, transformed_calls),
+    "modules": module_entries,
+}
