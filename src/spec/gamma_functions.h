@@ -69,18 +69,14 @@ SAMEBITS_OUTLINED double digamma(double x) {
   return sum + (log(x) - (0.5 / x + series));
 }
 
-// Hurwitz's zeta function, by the Euler-Maclaurin formula.
-SAMEBITS_OUTLINED double zeta(double s, double q) {
-  if (s == 1) return kInfinity;
-  if (!(s > 1) || is_nan(q)) return kNan;
-  if (q <= 0 && trunc(q) == q) return kInfinity;
-  if (q <= 0 && trunc(s) != s) return kNan;
+// Hurwitz's zeta function for s > 1 and q > 0, by the Euler-Maclaurin formula.
+SAMEBITS_OUTLINED double positive_zeta(double s, double q) {
   if (q == kInfinity) return 0;
   double sum = 0;
   while (q < kAsymptoticFrom + s) {
     const double term = pow(q, -s);
     sum += term;
-    if (q > 0 && term <= 0x1p-60 * abs(sum)) return sum;
+    if (term <= 0x1p-60 * sum) return sum;
     q += 1;
   }
   // The tail is in units of q^(1 - s), which underflows later than its terms do.
@@ -93,12 +89,19 @@ SAMEBITS_OUTLINED double zeta(double s, double q) {
   return sum + tail * pow(q, 1 - s);
 }
 
+SAMEBITS_OUTLINED double zeta(double s, double q) {
+  if (s == 1) return kInfinity;
+  if (!(s > 1) || is_nan(q)) return kNan;
+  if (q > 0) return positive_zeta(s, q);
+  if (trunc(q) == q) return kInfinity;
+  if (trunc(s) != s) return kNan;
+  // The terms below zero are a difference of two tails.
+  const double below = positive_zeta(s, ceil(q) - q) - positive_zeta(s, 1 - q);
+  return positive_zeta(s, q - floor(q)) + (trunc(s * 0.5) == s * 0.5 ? below : -below);
+}
+
 SAMEBITS_OUTLINED double polygamma(double x, double order) {
   if (order == 0) return digamma(x);
-  if (order == 1 && x < 0) {
-    const double ratio = kPi / sin_pi(x);
-    return ratio * ratio - zeta(2.0, 1 - x);
-  }
   const double y = exp(lgamma(order + 1)) * zeta(order + 1, x);
   return trunc(order * 0.5) == order * 0.5 ? -y : y;
 }
@@ -213,6 +216,7 @@ SAMEBITS_OUTLINED double dirichlet_sample_gradient(double x, double a, double to
   const double b = total - a;
   if (!(a > 0 && b >= 0 && x >= 0 && x <= 1 && is_finite(total))) return kNan;
   if (x == 0 || b == 0) return 0;
+  if (a > kHugeShape && b > kHugeShape) return x / a;
   const bool lower = x < (a + 1) / (total + 2);
   const Dual ratio = lower ? beta_tail_ratio({a, 1}, {b}, x) : beta_tail_ratio({b}, {a, 1}, 1 - x);
   const double change = x * (ratio.value * (log(x) - digamma(a) + digamma(total)) + ratio.slope);
