@@ -26,7 +26,7 @@ REASONS = {
         r"cudnn|miopen|mkldnn|mps|nnpack|thnn|slow_conv|depthwise|overrideable|triton|attention"
         r"|_cslt|transform|cpu_fallback|^(linear|matmul|max_pool2d)_backward"
     ),
-    "Sparse and nested layouts": r"sparse|nested|jagged|padded|spdiags|spsolve|sspaddmm|hspmm|_indices_copy",
+    "Sparse and nested layouts": r"sparse|nested|jagged|padded|sp(diags|solve|addmm|mm)|_indices_",
     "A special function without a formula here": r"^special_|kaiser",
     "Linear algebra without a kernel here": r"linalg",
     "No kernel yet": r"",

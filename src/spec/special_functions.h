@@ -57,6 +57,7 @@ SAMEBITS_INLINE double xlog1py(double x, double y) {
 // asymptotic series beyond.
 SAMEBITS_OUTLINED double scaled_bessel_i(double x, double order) {
   const double a = abs(x);
+  order = order == 1 ? 1 : 0;  // any other could keep the series from ending
   double term = a < 30 && order == 1 ? a / 2 : 1;
   double sum = term;
   for (int step = 1; abs(term) > 0x1p-56 * sum; ++step) {

@@ -1,11 +1,8 @@
 // samebits._torch._native. The Python package is its only caller, and _native.pyi describes it.
 #include "samebits/samebits.h"
-<<<<<<< HEAD
 #include "torch/accelerator/generators.h"
 #include "torch/accelerator/gpus.h"
-=======
 #include "torch/hook/coverage.h"
->>>>>>> cb48d17 (Add SVD and eigh, align routes that depend on strides or the device, and sweep modules and transforms)
 #include "torch/hook/registry.h"
 #include "torch/python/python_calls.h"
 #include "torch/random_stream.h"
