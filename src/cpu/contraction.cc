@@ -5,6 +5,7 @@
 #include "cpu/contraction_plan.h"
 #include "cpu/copy.h"
 #include "cpu/cursor.h"
+#include "spec/matmul.h"
 
 namespace samebits::cpu {
 namespace {
@@ -17,8 +18,8 @@ constexpr int64_t kCacheAliasing = 256;
 struct Workspace {
   alignas(64) float panel[kChainLength * kMaxPanelWidth];
   alignas(64) float totals[kMaxBlockRows * (kMaxBlockColumns + kMaxLanes)];
-  // Packed rows of a. Once the sums are done, a bias that needs gathering.
-  alignas(64) float packed[kMaxBlockRows * kPackedRowStride];
+  alignas(64) float packed[kMaxBlockRows * kPackedRowStride];  // rows of a
+  alignas(64) float bias[kMaxBlockRows * kMaxBlockColumns];    // one that needs gathering
 };
 
 Workspace& thread_workspace() {
@@ -57,29 +58,41 @@ class Block {
     return work_.totals;
   }
 
+  // The last chain's tiles write their results at once, where one group is all of the sum.
+  void sum_and_store(int64_t depth) {
+    if (depth == 0 || depth > kGroupDepth) return store(sum(0, depth));
+    store_with(work_.totals, [&](const Finish& finish) { sum_group(0, depth, &finish); });
+  }
+
   // Scales the totals, adds the bias and writes the result. Overwrites `totals`.
   void store(float* totals) {
+    store_with(totals, [&](const Finish& finish) { simd_.finish(finish, totals, stride_, rows_); });
+  }
+
+ private:
+  // Results whose columns are not adjacent pass through `staging`.
+  template <class Write>
+  void store_with(float* staging, const Write& write) {
     const Result<float>& out = problem_.out;
     int64_t rows[kMaxBlockRows];
     int64_t columns[kMaxBlockColumns];
     int64_t bias_rows[kMaxBlockRows];
     Cursor(out.rows, first_row_).take_offsets(rows_, rows);
-    Cursor(out.columns, first_column_).take_offsets(columns_, columns);
+    Cursor cursor(out.columns, first_column_);
     float* to = out.data + out.batch.offset(batch_);
-    Finish finish{{to + columns[0], rows}, totals, stride_, rows_, columns_,
-                  problem_.scale,          {},     {}};
+    Finish finish{{to + cursor.offset(), rows}, columns_, problem_.scale, {}, {}};
     if (problem_.bias.data != nullptr) find_bias(finish, bias_rows);
-    if (adjacent(columns, columns_)) return simd_.finish(finish);
+    if (cursor.is_adjacent(columns_)) return write(finish);
     int64_t own_rows[kMaxBlockRows];
     fill_offsets(own_rows, rows_, stride_);
-    finish.out = {totals, own_rows};
-    simd_.finish(finish);
-    spread(simd_, to, {rows, columns}, totals, stride_, rows_, columns_);
+    finish.out = {staging, own_rows};
+    write(finish);
+    cursor.take_offsets(columns_, columns);
+    spread(simd_, to, {rows, columns}, staging, stride_, rows_, columns_);
   }
 
- private:
   // At most 16 chains, added in order.
-  float* sum_group(int64_t begin, int64_t end) {
+  float* sum_group(int64_t begin, int64_t end, const Finish* finish = nullptr) {
     if (begin == end) {
       std::fill_n(work_.totals, size(), 0.0F);
       return work_.totals;
@@ -99,20 +112,19 @@ class Block {
       int64_t packed_rows[kMaxBlockRows];
       a_cursor.take_offsets(depth, a_depth);
       b_cursor.take_offsets(depth, b_depth);
-      Tile tile{a.data + a.batch.offset(batch_),
-                a_rows,
-                a_depth,
-                work_.panel,
-                depth,
-                work_.totals,
-                stride_,
-                at != begin};
+      Chains chains{.a = {a.data + a.batch.offset(batch_), a_rows},
+                    .a_depth = a_depth,
+                    .depth = depth,
+                    .totals = work_.totals,
+                    .totals_stride = stride_,
+                    .accumulate = at != begin,
+                    .finish = at + depth == end ? finish : nullptr};
+      if (problem_.paired) chains.a.data += first_column_;
       if (packing_pays()) {
-        pack_rows(tile, packed_rows, a_depth);
-        tile.a = work_.packed;
-        tile.a_rows = packed_rows;
+        pack_rows(chains, packed_rows, a_depth);
+        chains.a = {work_.packed, packed_rows};
       }
-      multiply(tile, {b.data + b.batch.offset(batch_), b_depth}, b_columns);
+      multiply(chains, {b.data + b.batch.offset(batch_), b_depth}, b_columns);
     }
     return work_.totals;
   }
@@ -129,10 +141,10 @@ class Block {
   }
 
   // Copies the chain's part of `a`, and writes its new offsets to `rows` and `depth`.
-  void pack_rows(const Tile& from, int64_t* rows, int64_t* depth) {
+  void pack_rows(const Chains& from, int64_t* rows, int64_t* depth) {
     if (problem_.a.depth.innermost().stride == 1) {
       fill_offsets(rows, rows_, kPackedRowStride);
-      simd_.gather({work_.packed, rows}, {from.a, from.a_rows}, rows_, from.a_depth, from.depth);
+      simd_.gather({work_.packed, rows}, from.a, rows_, from.a_depth, from.depth);
       return fill_offsets(depth, from.depth, 1);
     }
     // Each tile becomes [depth, kTileRows]. A cache line of the source serves several tiles.
@@ -141,16 +153,17 @@ class Block {
     const int64_t tile_size = from.depth * kTileRows;
     bool whole[kMaxBlockRows / kTileRows];
     for (int64_t t = 0; t < tiles; ++t) {
-      whole[t] = (t + 1) * kTileRows <= rows_ && adjacent(from.a_rows + t * kTileRows, kTileRows);
+      whole[t] =
+          (t + 1) * kTileRows <= rows_ && adjacent(from.a.offsets + t * kTileRows, kTileRows);
     }
     for (int64_t first = 0; first < from.depth; first += kSteps) {
       const int64_t last = lesser(first + kSteps, from.depth);
       for (int64_t t = 0; t < tiles; ++t) {
-        const int64_t* sources = from.a_rows + t * kTileRows;
+        const int64_t* sources = from.a.offsets + t * kTileRows;
         const int64_t count = lesser(kTileRows, rows_ - t * kTileRows);
         float* to = work_.packed + t * tile_size + first * kTileRows;
         for (int64_t k = first; k < last; ++k, to += kTileRows) {
-          const float* step = from.a + from.a_depth[k];
+          const float* step = from.a.data + from.a_depth[k];
           if (whole[t]) {
             std::memcpy(to, step + sources[0], kTileRows * sizeof(float));
           } else {
@@ -163,49 +176,75 @@ class Block {
     fill_offsets(depth, from.depth, kTileRows);
   }
 
-  // One chain of every element: each panel of b is packed, and stays in the nearest cache while
-  // the rows pass by.
-  void multiply(const Tile& chain, OffsetRows<const float> b, const int64_t* b_columns) {
+  // Whether the tiles can read b where it lies, as fast as they would a copy.
+  bool is_panel(const int64_t* b_columns, int64_t count) const {
+    const Layout& depth = problem_.b.depth;
+    if (depth.rank != 1 || count % simd_.lanes != 0) return false;
+    return (std::abs(depth[0].stride) <= kPanelColumns || rows_ <= kTileRows) &&
+           adjacent(b_columns, count);
+  }
+
+  // One chain of every element. As many panels of b as fit stay in the nearest cache while the
+  // rows pass by, so a short product writes long runs of its result.
+  void multiply(const Chains& chains, OffsetRows<const float> b, const int64_t* b_columns) {
+    constexpr int64_t kMostPanels = 16;
     const int64_t widest = int64_t{simd_.lanes} * simd_.tile_vectors;
-    int64_t panel_rows[kChainLength];
-    for (int64_t column = 0, width = 0; column < columns_; column += width) {
-      const int64_t count = lesser(widest, columns_ - column);
-      const auto vectors = static_cast<int>(ceil_div(count, simd_.lanes));
-      if (column == 0 || count < widest) {
-        width = int64_t{vectors} * simd_.lanes;
-        fill_offsets(panel_rows, chain.depth, width);
-        if (count < width) std::fill_n(work_.panel, chain.depth * width, 0.0F);
+    const int64_t together = std::clamp<int64_t>(kChainLength / 2 / chains.depth, 1, kMostPanels);
+    const auto last_rows = static_cast<int>((rows_ - 1) % kTileRows + 1);
+    for (int64_t first = 0; first < columns_; first += together * widest) {
+      struct {
+        Chains chains;
+        TileLoop full, last;
+      } panels[kMostPanels];
+      const int64_t count = lesser(together, ceil_div(columns_ - first, widest));
+      for (int64_t p = 0; p < count; ++p) {
+        const int64_t column = first + p * widest;
+        const int64_t width = lesser(widest, columns_ - column);
+        const auto vectors = static_cast<int>(ceil_div(width, simd_.lanes));
+        panels[p] = {chains, simd_.tile_loop(kTileRows, vectors, problem_.paired),
+                     simd_.tile_loop(last_rows, vectors, problem_.paired)};
+        find_panel(panels[p].chains, b, b_columns + column, width,
+                   work_.panel + p * chains.depth * widest);
       }
-      simd_.gather({work_.panel, panel_rows}, b, chain.depth, b_columns + column, count);
-      Tile tile = chain;
-      tile.totals += column;
-      if (problem_.paired) tile.a += first_column_ + column;
-      const TileLoop full = simd_.tile_loop(kTileRows, vectors, problem_.paired);
-      int64_t rest = rows_;
-      for (; rest >= kTileRows; rest -= kTileRows) {
-        full(tile);
-        tile.a_rows += kTileRows;
-        tile.totals += kTileRows * stride_;
+      for (int64_t row = 0; row < rows_; row += kTileRows) {
+        for (int64_t p = 0; p < count; ++p) {
+          const TileLoop loop = row + kTileRows < rows_ ? panels[p].full : panels[p].last;
+          loop(panels[p].chains, row, first + p * widest);
+        }
       }
-      if (rest > 0) simd_.tile_loop(static_cast<int>(rest), vectors, problem_.paired)(tile);
     }
+  }
+
+  void find_panel(Chains& chains, OffsetRows<const float> b, const int64_t* b_columns,
+                  int64_t width, float* copy) const {
+    if (is_panel(b_columns, width)) {
+      chains.panel = b[0] + b_columns[0];
+      chains.panel_stride = problem_.b.depth[0].stride;
+      return;
+    }
+    chains.panel = copy;
+    chains.panel_stride = round_up(width, simd_.lanes);
+    int64_t rows[kChainLength];
+    fill_offsets(rows, chains.depth, chains.panel_stride);
+    if (width < chains.panel_stride) std::fill_n(copy, chains.depth * chains.panel_stride, 0.0F);
+    simd_.gather({copy, rows}, b, chains.depth, b_columns, width);
   }
 
   void find_bias(Finish& finish, int64_t* rows) {
     const Result<const float>& bias = problem_.bias;
     const float* data = bias.data + bias.batch.offset(batch_);
-    int64_t columns[kMaxBlockColumns];
     Cursor(bias.rows, first_row_).take_offsets(rows_, rows);
-    Cursor(bias.columns, first_column_).take_offsets(columns_, columns);
-    finish.bias = {data + columns[0], rows};
-    finish.bias_varies_by_column =
-        std::any_of(columns, columns + columns_, [&](int64_t at) { return at != columns[0]; });
-    if (!finish.bias_varies_by_column || adjacent(columns, columns_)) return;
+    Cursor cursor(bias.columns, first_column_);
+    finish.bias = {data + cursor.offset(), rows};
+    finish.bias_varies_by_column = cursor.stride() != 0 || cursor.run() < columns_;
+    if (!finish.bias_varies_by_column || cursor.is_adjacent(columns_)) return;
+    int64_t columns[kMaxBlockColumns];
     int64_t packed_rows[kMaxBlockRows];
-    fill_offsets(packed_rows, rows_, kPackedRowStride);
-    simd_.gather({work_.packed, packed_rows}, {data, rows}, rows_, columns, columns_);
+    cursor.take_offsets(columns_, columns);
+    fill_offsets(packed_rows, rows_, kMaxBlockColumns);
+    simd_.gather({work_.bias, packed_rows}, {data, rows}, rows_, columns, columns_);
     std::copy_n(packed_rows, rows_, rows);
-    finish.bias.data = work_.packed;
+    finish.bias.data = work_.bias;
   }
 
   const Simd& simd_;
@@ -232,8 +271,7 @@ void contract(const Machine& machine, Contraction problem) {
   const int64_t nodes = plan.nodes();
   if (nodes == 1) {
     return parallel_tasks(machine.pool, plan.blocks(), work, [&](int64_t index) {
-      Block block(simd, problem, plan, index);
-      block.store(block.sum(0, plan.depth));
+      Block(simd, problem, plan, index).sum_and_store(plan.depth);
     });
   }
   const Buffer<float> partial = allocate(plan.blocks() * nodes * block_size);

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "spec/matmul.h"
+
 namespace samebits::cpu {
 namespace {
 
@@ -16,9 +18,9 @@ bool has_runs(const Layout& layout, int64_t length) {
 
 // Cycles to move one element of a block whose vectors run `along`.
 double move_cost(const Layout& along, const Layout& across, int lanes) {
-  if (along.count() < lanes) return 1.5;
   if (has_runs(along, lanes)) return 0.25;
-  return has_runs(across, 4) ? 0.6 : 1.5;
+  if (has_runs(along, 4)) return 0.6;
+  return has_runs(across, 4) && 2 * along.count() >= lanes ? 0.6 : 1.5;
 }
 
 // A rough count of cycles, if b is the factor that is packed into vectors.
@@ -32,17 +34,15 @@ double estimate(const Factor& b, const Layout& out_rows, const Layout& out_colum
   // Two multiply-adds a cycle, and four cycles between two on one chain.
   const double multiplying = depth * std::max(rows * vectors / 2, 4 * tiles);
   const double storing = has_runs(out_columns, 4) ? 0.25 : has_runs(out_rows, 4) ? 0.7 : 1.5;
-  return multiplying + packings * columns * depth * move_cost(b.free, b.depth, lanes) +
-         rows * columns * storing;
+  const bool is_panel = b.depth.rank == 1 && std::abs(b.depth[0].stride) <= kPanelColumns &&
+                        has_runs(b.free, lanes) && out_columns.count() % lanes == 0;
+  const double packing = is_panel ? 0 : move_cost(b.free, b.depth, lanes);
+  return multiplying + packings * columns * depth * packing + rows * columns * storing;
 }
 
 // The block size that cuts `size` into `parts` as evenly as multiples of `unit` allow.
 int64_t even_part(int64_t size, int64_t parts, int64_t unit) {
   return round_up(ceil_div(size, parts), unit);
-}
-
-bool shares_well(int64_t tasks, int threads) {
-  return tasks % threads == 0 || tasks >= int64_t{8} * threads;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 // the layouts, so they cost nothing.
 #include "spec/convolution.h"
 
+#include <array>
 #include <numeric>
 
 #include "cpu/buffer.h"
@@ -26,6 +27,15 @@ class Padded {
     memory_ = allocate(size + kMaxLanes);
     std::fill_n(&memory_[size], kMaxLanes, 0.0F);
     whole.data = memory_.get();
+    Output inside = whole;
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      inside = inside.narrow(2 + axis, before[axis], source.size(2 + axis));
+    }
+    view_ = inside;
+    if (whole.stride(1) != 1) {
+      fill_planes(machine, whole, inside, source);
+      return;
+    }
     static constexpr float kZero = 0;
     for (int axis = 0; axis < kSpatialRank; ++axis) {
       const int dim = 2 + axis;
@@ -36,14 +46,29 @@ class Padded {
       }
       whole = whole.narrow(dim, before[axis], source.size(dim));
     }
-    copy(machine, whole, source);
-    view_ = whole;
+    copy(machine, inside, source);
   }
 
   // Has the source's sizes and origin.
   const Input& view() const { return view_; }
 
  private:
+  // The margins share their cache lines with the values, so a few planes at a time get both.
+  static void fill_planes(const Machine& machine, const Output& whole, const Output& inside,
+                          const Input& source) {
+    const int64_t plane = whole.stride(1);
+    const int64_t step = ceil_div(kMinimumTaskWork, plane);
+    const int64_t parts = ceil_div(whole.size(1), step);
+    const int64_t work = lesser(step, whole.size(1)) * plane;
+    parallel_each(machine.pool, whole.size(0) * parts, work, [&](int64_t task) {
+      const int64_t first = task % parts * step;
+      const int64_t count = lesser(step, whole.size(1) - first);
+      std::fill_n(&whole(task / parts, first), count * plane, 0.0F);
+      copy(machine, inside.narrow(0, task / parts, 1).narrow(1, first, count),
+           source.narrow(0, task / parts, 1).narrow(1, first, count));
+    });
+  }
+
   // Returns the number of floats spanned.
   static int64_t choose_strides(Layout& layout, bool channels_last) {
     int64_t stride = channels_last ? layout[1].size : 1;
@@ -173,12 +198,16 @@ class Lowering {
     return {machine_, args_.x, shape_.padding, after, depthwise_};
   }
 
-  // The weights as [tap, other dimension, `dim`], so that packing them is a plain copy.
+  // A copy of the weights with `dim` adjacent, so that packing them is a plain copy. The other
+  // dimensions keep their order, which makes this one transpose.
   Input weights_with_adjacent(int dim) {
     Output w = args_.w;
     if (depthwise_) dim = 0;
+    if (w.stride(dim) == 1) return w;
     int64_t stride = 1;
-    for (const int d : {dim, 1 - dim, 4, 3, 2}) {
+    const bool channels_last = w.stride(1) == 1;
+    for (const int d :
+         channels_last ? std::array{dim, 1 - dim, 4, 3, 2} : std::array{dim, 4, 3, 2, 1 - dim}) {
       w.layout[d].stride = stride;
       stride *= w.size(d);
     }
@@ -255,18 +284,61 @@ class Lowering {
   Buffer<float> weights_;
 };
 
+void lower(const Machine& machine, const ConvolutionArgs& args) {
+  Lowering lowering(machine, args);
+  switch (args.pass) {
+    case ConvolutionPass::forward: return lowering.forward();
+    case ConvolutionPass::input_gradient: return lowering.input_gradient();
+    case ConvolutionPass::weight_gradient: return lowering.weight_gradient();
+  }
+}
+
+// With few channels in a group, the copies cost as much as the arithmetic. So a thread takes some
+// groups of some samples from start to end, and its copies stay in its cache.
+void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
+  constexpr int64_t kSliceFloats = 1 << 16;
+  const int64_t groups = args.shape.groups;
+  const int64_t samples = args.x.size(0);
+  const int64_t inputs = args.w.size(1);
+  const int64_t outputs = args.w.size(0) / groups;
+  const int64_t size = std::max(inputs * plane_size(args.x), outputs * plane_size(args.y));
+  // A weight's gradient is one sum over all samples.
+  const int64_t together = args.pass == ConvolutionPass::weight_gradient ? samples : 1;
+  const int64_t unit = args.x.stride(1) == 1   ? ceil_div(int64_t{4} * kMaxLanes, inputs)
+                       : inputs * outputs == 1 ? kMaxLanes
+                                               : 1;
+  const int64_t width = lesser(groups, round_up(ceil_div(kSliceFloats, 2 * size * together), unit));
+  const int64_t height = std::max(together, lesser(samples, kSliceFloats / (size * width)));
+  const int64_t across = ceil_div(groups, width);
+  const int64_t slices = across * ceil_div(samples, height);
+  const int threads = machine.pool.threads();
+  if (slices < 4 * int64_t{threads} && slices % threads != 0) return lower(machine, args);
+  parallel_tasks(machine.pool, slices, size * width * height, [&](int64_t slice) {
+    const int64_t group = slice % across * width;
+    const int64_t sample = slice / across * height;
+    ConvolutionArgs part = args;
+    part.shape.groups = lesser(width, groups - group);
+    const auto cut = [&](const Output& view, int64_t channels) {
+      return view.narrow(0, sample, lesser(height, samples - sample))
+          .narrow(1, group * channels, part.shape.groups * channels);
+    };
+    part.x = cut(args.x, inputs);
+    part.y = cut(args.y, outputs);
+    part.w = args.w.narrow(0, group * outputs, part.shape.groups * outputs);
+    if (args.bias != nullptr) {
+      part.bias += group * (args.pass == ConvolutionPass::forward ? outputs : inputs);
+    }
+    lower(machine, part);
+  });
+}
+
 }  // namespace
 
 void run(const Machine& machine, const ConvolutionArgs& args) {
   const Output& written = args.written();
   const bool empty = args.x.layout.count() == 0 || args.y.layout.count() == 0;
   if (machine.simd != nullptr && !empty) {
-    Lowering lowering(machine, args);
-    switch (args.pass) {
-      case ConvolutionPass::forward: return lowering.forward();
-      case ConvolutionPass::input_gradient: return lowering.input_gradient();
-      case ConvolutionPass::weight_gradient: return lowering.weight_gradient();
-    }
+    return args.shape.groups >= 4 ? lower_in_slices(machine, args) : lower(machine, args);
   }
   const int64_t plane = plane_size(written);
   parallel_each(machine.pool, written.layout.count(), kChainLength, [&](int64_t element) {

@@ -60,12 +60,12 @@ struct Block {
 };
 
 void copy_block(const Simd& simd, const Block& block) {
-  if (block.to_column_stride == 1 && block.from_column_stride > 1 && block.from_row_stride == 1) {
+  if (block.to_column_stride == 1 && block.from_column_stride > 0 && block.columns <= kBlockSide) {
     int64_t to_rows[kBlockSide];
     int64_t from_rows[kBlockSide];
     int64_t from_columns[kBlockSide];
     fill_offsets(to_rows, block.rows, block.to_row_stride);
-    fill_offsets(from_rows, block.rows, 1);
+    fill_offsets(from_rows, block.rows, block.from_row_stride);
     fill_offsets(from_columns, block.columns, block.from_column_stride);
     return simd.gather({block.to, to_rows}, {block.from, from_rows}, block.rows, from_columns,
                        block.columns);
@@ -73,6 +73,10 @@ void copy_block(const Simd& simd, const Block& block) {
   for (int64_t r = 0; r < block.rows; ++r) {
     float* to = block.to + r * block.to_row_stride;
     const float* from = block.from + r * block.from_row_stride;
+    if (block.to_column_stride == 1) {
+      read_run(to, from, block.from_column_stride, block.columns);
+      continue;
+    }
     for (int64_t c = 0; c < block.columns; ++c) {
       to[c * block.to_column_stride] = from[c * block.from_column_stride];
     }

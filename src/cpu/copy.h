@@ -8,6 +8,18 @@ namespace samebits::cpu {
 // `from` has the sizes of `to`, and they do not overlap.
 void copy(const Machine& machine, const Output& to, const Input& from);
 
+// to[i] = from[i * stride]
+template <class T>
+void read_run(T* to, const T* from, int64_t stride, int64_t count) {
+  if (stride == 1) {
+    std::memcpy(to, from, count * sizeof(T));
+  } else if (stride == 0) {
+    std::fill_n(to, count, T{*from});
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
+  }
+}
+
 // Offsets that place the rows and columns of a block in a tensor.
 struct Placement {
   const int64_t* rows;

@@ -24,6 +24,8 @@ class Cursor {
   // How many elements, from this one on, lie `stride()` apart.
   int64_t run() const { return (*layout_)[last_].size - index_[last_]; }
 
+  bool is_adjacent(int64_t count) const { return count == 1 || (stride() == 1 && count <= run()); }
+
   // `count` is at most `run()`.
   void advance(int64_t count) {
     const Layout& layout = *layout_;

@@ -1,5 +1,6 @@
 #include "spec/digest.h"
 
+#include <atomic>
 #include <numeric>
 
 #include "cpu/cursor.h"

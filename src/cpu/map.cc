@@ -107,7 +107,9 @@ class Stream {
       const Stored* from = static_cast<const Stored*>(operand_->data) + offset;
       const int64_t stride = cursor_.stride();
       T* to = buffer_ + done;
-      if (stride == 0) {
+      if constexpr (std::is_same_v<Stored, T>) {
+        read_run(to, from, stride, length);
+      } else if (stride == 0) {
         std::fill_n(to, length, spec::widen<T>(*from));
       } else {
         for (int64_t i = 0; i < length; ++i) to[i] = spec::widen<T>(from[i * stride]);

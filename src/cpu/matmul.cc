@@ -1,6 +1,7 @@
 #include "spec/matmul.h"
 
 #include "cpu/contraction.h"
+#include "cpu/thin_product.h"
 
 namespace samebits::cpu {
 namespace {
@@ -18,6 +19,7 @@ void run(const Machine& machine, const MatmulArgs& args) {
   const Layout& b = args.b.layout;
   if (args.out.layout.count() == 0) return;
   if (machine.simd != nullptr) {
+    if (multiply_if_thin(machine, args)) return;
     return contract(machine, {.a = {args.a.data, {a[0]}, {a[1]}, {a[2]}},
                               .b = {args.b.data, {b[0]}, {b[2]}, {b[1]}},
                               .out = as_result(args.out),

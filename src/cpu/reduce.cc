@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cpu/buffer.h"
+#include "cpu/copy.h"
 #include "cpu/cursor.h"
 #include "cpu/kernels.h"
 
@@ -16,7 +17,7 @@ const float* adjacent_terms(const float* line, const Layout& along, int64_t firs
   const int64_t stride = cursor.stride();
   if (stride == 1 && count <= cursor.run()) return line + cursor.offset();
   cursor.for_each_run(count, [&](int64_t done, int64_t offset, int64_t length) {
-    for (int64_t i = 0; i < length; ++i) buffer[done + i] = line[offset + i * stride];
+    read_run(buffer + done, line + offset, stride, length);
   });
   return buffer;
 }

@@ -52,14 +52,9 @@ void add_group(const Simd& simd, const ScatterArgs& args, const float* source, c
                       columns, chains);
       if (count > kChainLength) tree.add(chains);
     }
-    simd.finish({{out + column, kOneRow},
-                 count > kChainLength ? tree.finish() : chains,
-                 0,
-                 1,
-                 columns,
-                 args.scale,
-                 {out + column, kOneRow},
-                 true});
+    const Finish finish{
+        {out + column, kOneRow}, columns, args.scale, {out + column, kOneRow}, true};
+    simd.finish(finish, count > kChainLength ? tree.finish() : chains, 0, 1);
   }
 }
 

@@ -14,24 +14,12 @@ namespace samebits::cpu {
 inline constexpr int kMaxLanes = 16;
 inline constexpr int kTileRows = 6;
 inline constexpr int kMaxTileVectors = 4;
+inline constexpr int kMaxStripRows = 4;
 inline constexpr int kMaxColumnSums = 64;
 
 // Element i of input k is in[k][i & masks[k]]: a zero mask repeats one vector of equal values.
 template <class T>
 using MapLoop = void (*)(T* out, const T* const* in, const int64_t* masks, int64_t count);
-
-// One chain for each element of a tile of a matrix product.
-struct Tile {
-  const float* a;  // element (i, k) is a[a_rows[i] + a_depth[k]]
-  const int64_t* a_rows;
-  const int64_t* a_depth;
-  const float* panel;  // [depth, the tile's width], contiguous
-  int64_t depth;
-  float* totals;
-  int64_t totals_stride;
-  bool accumulate;  // adds to the totals of earlier chains
-};
-using TileLoop = void (*)(const Tile&);
 
 // Rows at the given offsets, each with adjacent elements.
 template <class T>
@@ -45,13 +33,54 @@ struct OffsetRows {
 // What turns finished sums into results: out = (sum + 0) * scale + bias.
 struct Finish {
   OffsetRows<float> out;
-  const float* sums;
-  int64_t sums_stride;
-  int64_t rows;
   int64_t columns;
   float scale;
   OffsetRows<const float> bias;  // optional
   bool bias_varies_by_column;
+};
+
+// One chain for each element of a block of a matrix product.
+struct Chains {
+  OffsetRows<const float> a;  // element (i, k) is a[i][a_depth[k]]
+  const int64_t* a_depth;
+  const float* panel;  // [depth, the tile's width]
+  int64_t panel_stride;
+  int64_t depth;
+  float* totals;
+  int64_t totals_stride;
+  bool accumulate;       // adds to the totals of earlier chains
+  const Finish* finish;  // if not null, the results are written instead of the totals
+};
+// Does the tile that starts at the given row and column of the block.
+using TileLoop = void (*)(const Chains& chains, int64_t row, int64_t column);
+
+struct StridedMatrix {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  SAMEBITS_INLINE const float* at(int64_t row, int64_t column) const {
+    return data + row * row_stride + column * column_stride;
+  }
+};
+
+enum class StripKind : std::uint8_t {
+  streamed,    // b's rows are adjacent elements, and there is one chain
+  transposed,  // b's columns are
+  dots,        // a's rows and b's columns both are
+};
+
+// The chains of a[rows, depth] b[depth, columns], for at most kMaxStripRows rows.
+struct Strip {
+  StripKind kind;
+  int rows;
+  int64_t columns;
+  int64_t depth;
+  StridedMatrix a;
+  StridedMatrix b;
+  float* totals;  // [chain, row, column]. Except for dots, rows are padded to whole vectors.
+  int64_t row_stride;
+  int64_t chain_stride;
 };
 
 // One query's scores. Those from `visible` on are excluded. `bias` and `factors` are optional.
@@ -73,7 +102,8 @@ struct Simd {
 
   // In a paired tile, a's element also moves with the column: each column has its own factors.
   TileLoop (*tile_loop)(int rows, int vectors, bool paired);
-  void (*finish)(const Finish& finish);
+  void (*finish)(const Finish& finish, const float* sums, int64_t stride, int64_t rows);
+  void (*sum_strip)(const Strip& strip);
   // to[r][c] = from[r][columns[c]]
   void (*gather)(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
                  const int64_t* columns, int64_t count);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <functional>
 
 #include "cpu/ieee_scope.h"
@@ -17,6 +16,10 @@ class ThreadPool {
   virtual int threads() const = 0;
   // Calls task(0) to task(count - 1), in parallel, and passes an exception on.
   virtual void run(int count, const std::function<void(int)>& task) const = 0;
+  // Shares `count` tasks among that many threads. Each starts on a range of its own, which keeps
+  // its data in its cache from one op to the next, and then helps with the others'.
+  virtual void run_tasks(int threads, int64_t count,
+                         const std::function<void(int64_t)>& task) const;
 };
 
 // Below this many simple operations, waking another thread costs more than it saves.
@@ -27,6 +30,11 @@ inline int useful_threads(const ThreadPool& pool, int64_t count, int64_t work_ea
   return count < 2 * grain ? 1 : static_cast<int>(lesser(pool.threads(), count / grain));
 }
 
+// Whether equal tasks leave no thread idle for long.
+inline bool shares_well(int64_t tasks, int threads) {
+  return tasks % threads == 0 || tasks >= int64_t{8} * threads;
+}
+
 template <class Task>
 void run_on_threads(const ThreadPool& pool, int threads, const Task& task) {
   const auto exact = [&task](int thread) {
@@ -34,7 +42,7 @@ void run_on_threads(const ThreadPool& pool, int threads, const Task& task) {
     task(thread);
   };
   if (threads == 1) return exact(0);
-  pool.run(threads, exact);
+  pool.run(threads, std::cref(exact));
 }
 
 // Gives each thread one range: body(begin, end).
@@ -54,13 +62,16 @@ void parallel_each(const ThreadPool& pool, int64_t count, int64_t work_each, con
   });
 }
 
-// For large tasks of uneven size: each thread takes the next when it is free.
+// For tasks of uneven size.
 template <class Body>
 void parallel_tasks(const ThreadPool& pool, int64_t count, int64_t work_each, const Body& body) {
-  std::atomic<int64_t> next = 0;
-  run_on_threads(pool, useful_threads(pool, count, work_each), [&](int) {
-    for (int64_t task = next++; task < count; task = next++) body(task);
-  });
+  const int threads = useful_threads(pool, count, work_each);
+  if (threads == 1) {
+    const IeeeScope scope;
+    for (int64_t task = 0; task < count; ++task) body(task);
+    return;
+  }
+  pool.run_tasks(threads, count, std::cref(body));
 }
 
 }  // namespace samebits::cpu

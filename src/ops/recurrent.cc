@@ -12,14 +12,40 @@ View<T> batch_of_one(const View<T>& matrix) {
   return {matrix.data, {{1, 0}, matrix.layout[0], matrix.layout[1]}};
 }
 
-void multiply(const Device& device, const Input& a, const Input& b, const Output& out,
-              const Input& bias = {}) {
-  const Output result = batch_of_one(out);
-  device.run(MatmulArgs{batch_of_one(a),
-                        batch_of_one(b),
-                        result,
-                        {bias.data, bias.layout.broadcast_to(result.layout)}});
-}
+// A matrix that every step multiplies by. It is cut into panels once, if there are several steps.
+class Weights {
+ public:
+  Weights(const Device& device, const Input& matrix, bool reused)
+      : device_(device),
+        width_(reused && matrix.size(1) % kPanelColumns == 0 ? kPanelColumns : matrix.size(1)),
+        panels_(cut(matrix)),
+        copy_(device, reused ? panels_.layout : Layout()) {
+    if (!reused) return;
+    map(device, Function::identity, copy_, {panels_});
+    panels_ = copy_;
+  }
+
+  // out = a * matrix + bias
+  void multiply(const Input& a, const Output& out, const Input& bias) const {
+    Input repeated = batch_of_one(a);
+    repeated.layout[0].size = panels_.size(0);
+    device_.run(MatmulArgs{repeated, panels_, cut(out),
+                           cut(Input{bias.data, bias.layout.broadcast_to(out.layout)})});
+  }
+
+ private:
+  template <class T>
+  View<T> cut(const View<T>& matrix) const {
+    const int64_t stride = matrix.stride(1);
+    const int64_t panels = width_ == 0 ? 1 : matrix.size(1) / width_;
+    return {matrix.data, {{panels, width_ * stride}, matrix.layout[0], {width_, stride}}};
+  }
+
+  const Device& device_;
+  int64_t width_;
+  Input panels_;
+  Scratch<> copy_;
+};
 
 // Lists a cell's operands: matrices, each one or more blocks of `units` columns.
 class CellCall {
@@ -68,10 +94,10 @@ void recur(const Device& device, const RecurrentLayer& layer, const float* bias,
   const int64_t sequences = state.h.size(0);
   const Scratch<> state_gates(device, Layout::contiguous({sequences, width}));
   const Scratch<> unsaved(device, Layout::contiguous({sequences, layer.saved_values() * units}));
+  const Weights weights(device, layer.weight.transpose(0, 1), layer.batch_sizes.size() > 2);
   for_each_step(layer.batch_sizes, out.size(0), layer.reverse, [&](int64_t first, int64_t rows) {
     const Output h = state.h.narrow(0, 0, rows);
-    multiply(device, h, layer.weight.transpose(0, 1), state_gates.narrow(0, 0, rows),
-             flat(bias, width));
+    weights.multiply(h, state_gates.narrow(0, 0, rows), flat(bias, width));
     CellCall cell(layer.lstm ? Cell::lstm : Cell::gru, rows, units);
     cell.read(input_gates.narrow(0, first, rows), layer.gates()).read(state_gates, layer.gates());
     cell.read(h).write(h);
@@ -92,9 +118,7 @@ void recur_backward(const Device& device, const RecurrentLayer& layer, const Inp
   const Scratch<> gru_gates(device, layer.lstm ? Layout() : gradients.input_gates.layout);
   const Output d_state_gates = layer.lstm ? gradients.input_gates : gru_gates;
   const Scratch<> direct(device, d_h.layout);
-  // Every step reads the whole weight, fastest along its summed dimension.
-  const Scratch<> transposed(device, layer.weight.transpose(0, 1).layout);
-  map(device, Function::identity, transposed, {layer.weight.transpose(0, 1)});
+  const Weights weights(device, layer.weight, layer.batch_sizes.size() > 2);
 
   for_each_step(layer.batch_sizes, d_out.size(0), !layer.reverse, [&](int64_t first, int64_t rows) {
     const auto step = [&](const auto& matrix) { return matrix.narrow(0, first, rows); };
@@ -106,12 +130,13 @@ void recur_backward(const Device& device, const RecurrentLayer& layer, const Inp
       cell.read(step(saved), 5).write(step(d_state_gates), 3).write(direct);
     }
     cell.run(device);
-    multiply(device, step(d_state_gates), transposed.transpose(0, 1), d_h.narrow(0, 0, rows),
-             layer.lstm ? Output() : direct.narrow(0, 0, rows));
+    weights.multiply(step(d_state_gates), d_h.narrow(0, 0, rows),
+                     layer.lstm ? Output() : direct.narrow(0, 0, rows));
   });
 
   const Input old_h = saved.narrow(1, (layer.saved_values() - 1) * units, units);
-  multiply(device, d_state_gates.transpose(0, 1), old_h, gradients.weight);
+  device.run(MatmulArgs{batch_of_one(d_state_gates.transpose(0, 1)), batch_of_one(old_h),
+                        batch_of_one(gradients.weight)});
   sum<float>(device, Term::value, d_state_gates, 0b01, gradients.bias);
 }
 

@@ -91,8 +91,6 @@ inline constexpr int kArities[] = {SAMEBITS_FUNCTIONS(X)};
 
 constexpr int arity(Function function) { return kArities[static_cast<int>(function)]; }
 
-constexpr bool has_float64(Function /*function*/) { return true; }
-
 // A tensor of any element type, or a constant where `data` is null.
 struct Operand {
   void* data = nullptr;

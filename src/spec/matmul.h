@@ -6,6 +6,9 @@
 
 namespace samebits {
 
+// A b whose rows are at most this long, and follow each other, is multiplied without being copied.
+inline constexpr int64_t kPanelColumns = 64;
+
 // out[batch, m, n] = a[batch, m, k] b[batch, k, n] * scale + bias. The optional bias has out's
 // sizes.
 struct MatmulArgs {

@@ -48,8 +48,57 @@ Operand constant_of(const Operand& number, Type compute) {
   });
 }
 
+bool is_plain(const Tensor& tensor) {
+  return tensor.is_cpu() && tensor.scalar_type() == at::kFloat && tensor.is_contiguous();
+}
+
+// Most calls have contiguous float32 tensors of one shape, and numbers. On small tensors, building
+// a TensorIterator costs more than the arithmetic. Returns an undefined tensor for any other call.
+Tensor run_if_plain(Function function, c10::ArrayRef<Argument> arguments,
+                    const Tensor& destination) {
+  MapArgs args{function, Type::float32, {}, {}};
+  const auto flat = [](const Tensor& tensor, const void* data) {
+    return Operand(Input{static_cast<const float*>(data), {{tensor.numel(), 1}}});
+  };
+  const Tensor* like = nullptr;
+  Operand* next = args.in;
+  for (const Argument& argument : arguments) {
+    const Tensor& tensor = argument.tensor;
+    if (!tensor.defined()) {
+      *next++ = argument.number.toDouble();
+    } else if (tensor.unsafeGetTensorImpl()->is_wrapped_number() && tensor.is_cpu()) {
+      Operand number;
+      number.data = const_cast<void*>(tensor.const_data_ptr());
+      number.type = type_of(tensor.scalar_type());
+      *next++ = constant_of(number, Type::float32);
+    } else {
+      if (like == nullptr) like = &tensor;
+      if (!is_plain(tensor) || tensor.sizes() != like->sizes() || tensor.numel() == 0) return {};
+      if (tensor.strides() != like->strides()) return {};
+      if (destination.defined() && !tensor.is_same(destination) &&
+          tensor.is_alias_of(destination)) {
+        return {};
+      }
+      *next++ = flat(tensor, tensor.const_data_ptr());
+    }
+  }
+  if (like == nullptr) return {};
+  Tensor result = destination.defined() ? destination : allocate(*like, like->sizes());
+  if (!is_plain(result) || result.sizes() != like->sizes() || result.strides() != like->strides()) {
+    return {};
+  }
+  args.out = flat(result, result.mutable_data_ptr());
+  const DeviceScope scope(result.device());
+  run_map(args);
+  return result;
+}
+
 Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
            c10::ArrayRef<Argument> arguments, const Tensor& destination, bool may_resize) {
+  if (compute == at::kFloat && result == at::kFloat) {
+    Tensor plain = run_if_plain(function, arguments, destination);
+    if (plain.defined()) return plain;
+  }
   at::TensorIteratorConfig config;
   config.check_all_same_dtype(false)
       .allow_cpu_scalars(true)
@@ -102,7 +151,6 @@ Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument>
   TORCH_INTERNAL_ASSERT(std::ssize(arguments) == arity(function));
   const at::ScalarType common = common_type(arguments, promotion);
   const at::ScalarType result = promotion == Promotion::predicate ? at::kBool : common;
-  need(common != at::kDouble || has_float64(function));
   if (destination.defined()) {
     type_of(destination.scalar_type());
     need(promotion == Promotion::none ? destination.scalar_type() == result

@@ -8,6 +8,7 @@
 #include "spec/scalar.h"
 #include "torch/accelerator/generators.h"
 #include "torch/accelerator/settings.h"
+#include "torch/hook/freed_memory.h"
 #include "torch/hook/registry.h"
 #include "torch/tensors.h"
 #include "torch/thread_mode.h"
@@ -70,6 +71,7 @@ void enable(const Options& options) {
   if (activation.enabled) return;
   bridge::verdict().restart();
   bridge::install_guards();
+  bridge::keep_freed_memory();
   activation.stock_executor = ScriptExecutor().apply();
   activation.enabled = true;
 }
@@ -78,6 +80,7 @@ void disable() {
   const std::lock_guard lock(activation.mutex);
   if (!activation.enabled) return;
   bridge::remove_guards();
+  bridge::release_freed_memory();
   bridge::restore_gpu_settings();
   activation.stock_executor.apply();
   activation.enabled = false;

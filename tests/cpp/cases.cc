@@ -108,6 +108,16 @@ void large_matmul(Arena& arena, const Device& device) {
   multiply(arena, device, 1, s[0], s[1], s[2]);
 }
 
+// A few rows or columns against many, or against a long depth.
+void thin_matmul(Arena& arena, const Device& device) {
+  const int64_t batch = arena.one_in(4) ? arena.size(3) : 1;
+  const int64_t few = arena.size(4);
+  const int64_t other = arena.one_in(3) ? arena.size(4) : arena.size(5000);
+  const int64_t depth = arena.between(16, std::max<int64_t>(200000 / (batch * few * other), 16));
+  const bool few_rows = arena.one_in(2);
+  multiply(arena, device, batch, few_rows ? few : other, few_rows ? other : few, depth);
+}
+
 void convolution(Arena& arena, const Device& device) {
   const bool depthwise = arena.one_in(5);
   const int64_t groups = depthwise ? arena.size(40) : arena.one_in(3) ? arena.size(3) : 1;
@@ -309,6 +319,7 @@ constexpr Family kFamilies[] = {
     {"long_sum", long_sum, 2},
     {"matmul", matmul, 200},
     {"large_matmul", large_matmul, 20},
+    {"thin_matmul", thin_matmul, 120},
     {"convolution", convolution, 400},
     {"windows", windows, 150},
     {"scatter", scatter, 100},

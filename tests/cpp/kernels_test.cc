@@ -20,7 +20,7 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"softmax", "dbdb764e7c0454e9"},      {"attention", "78903701aa3e329d"},
     {"recurrent", "1d9c0729667a9957"},    {"normalization", "1cc450d1466d74aa"},
     {"random", "5d80dad124abbda2"},       {"digest", "cd686e30c53a8fb3"},
-    {"rare_map", "fd9f85c80c4901be"},
+    {"rare_map", "fd9f85c80c4901be"},     {"thin_matmul", "949ad47222157566"},
 };
 
 std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {

@@ -10,27 +10,11 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 #include "spec/functions.inc"
 #include "spec/pointwise.inc"
 
-// Up to one vector from `count` remaining elements. Missing lanes are zero.
-SAMEBITS_INLINE Floats load(const float* from, int64_t count) {
-  if (count >= kLanes) return load(from);
-  float lanes[kLanes];
-  for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : 0;
-  return load(lanes);
-}
-
-SAMEBITS_INLINE void store(float* to, Floats x, int64_t count) {
-  if (count >= kLanes) return store(to, x);
-  float lanes[kLanes];
-  store(lanes, x);
-  for (int i = 0; i < kLanes; ++i) {
-    if (i < count) to[i] = lanes[i];
-  }
-}
-
 // Each has the contract of the member of Simd with its name.
 MapLoop<float> map_loop(Function function);
 TileLoop tile_loop(int rows, int vectors, bool paired);
-void finish(const Finish& finish);
+void finish(const Finish& shared, const float* sums, int64_t stride, int64_t rows);
+void sum_strip(const Strip& strip);
 void gather(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
             const int64_t* columns, int64_t count);
 float sum_block(Term term, const float* x, const float* y, float centre, int64_t count);

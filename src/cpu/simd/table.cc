@@ -9,6 +9,7 @@ extern constexpr Simd kLoops{
     .map_loop = map_loop,
     .tile_loop = tile_loop,
     .finish = finish,
+    .sum_strip = sum_strip,
     .gather = gather,
     .sum_block = sum_block,
     .sum_columns = sum_columns,

@@ -50,6 +50,31 @@ SAMEBITS_INLINE Floats load(const float* from) { return hn::LoadU(FloatTag(), fr
 SAMEBITS_INLINE void store(float* to, Floats x) { hn::StoreU(x.raw, FloatTag(), to); }
 SAMEBITS_INLINE Mask first_lanes(int64_t count) { return {hn::FirstN(FloatTag(), count)}; }
 
+// Up to one vector from `count` remaining elements. Missing lanes are zero.
+SAMEBITS_INLINE Floats load(const float* from, int64_t count) {
+  if (count >= kLanes) return load(from);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes];
+  for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : 0;
+  return load(lanes);
+#else
+  return hn::MaskedLoad(first_lanes(count).raw, FloatTag(), from);
+#endif
+}
+
+SAMEBITS_INLINE void store(float* to, Floats x, int64_t count) {
+  if (count >= kLanes) return store(to, x);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes];
+  store(lanes, x);
+  for (int i = 0; i < kLanes; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+#else
+  hn::BlendedStore(x.raw, first_lanes(count).raw, FloatTag(), to);
+#endif
+}
+
 SAMEBITS_INLINE Floats operator+(Floats a, Floats b) { return hn::Add(a.raw, b.raw); }
 SAMEBITS_INLINE Floats operator-(Floats a, Floats b) { return hn::Sub(a.raw, b.raw); }
 SAMEBITS_INLINE Floats operator*(Floats a, Floats b) { return hn::Mul(a.raw, b.raw); }
@@ -139,6 +164,13 @@ SAMEBITS_INLINE void store_interleaved(float* to, const Floats (&x)[4]) {
   hn::StoreInterleaved4(x[0].raw, x[1].raw, x[2].raw, x[3].raw, FloatTag(), to);
 }
 
+// from[0], from[2], ... It reads nothing beyond the last of them.
+SAMEBITS_INLINE Floats load_every_other(const float* from) {
+  const FloatTag tag;
+  const auto late = load(from + kLanes - 1).raw;
+  return hn::ConcatEven(tag, hn::Shuffle2301(late), load(from).raw);
+}
+
 // Four floats from each of from + offsets[0], from + offsets[4], ...
 template <class Tag>
 SAMEBITS_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* from, const int64_t* offsets) {
@@ -151,21 +183,38 @@ SAMEBITS_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* from, const int64_
   }
 }
 
+// Transposes each four by four floats of x[0] to x[3].
+SAMEBITS_INLINE void transpose_quads(Floats* x) {
+  const FloatTag tag;
+  const auto ac_low = hn::InterleaveLower(tag, x[0].raw, x[2].raw);
+  const auto ac_high = hn::InterleaveUpper(tag, x[0].raw, x[2].raw);
+  const auto bd_low = hn::InterleaveLower(tag, x[1].raw, x[3].raw);
+  const auto bd_high = hn::InterleaveUpper(tag, x[1].raw, x[3].raw);
+  x[0] = hn::InterleaveLower(tag, ac_low, bd_low);
+  x[1] = hn::InterleaveUpper(tag, ac_low, bd_low);
+  x[2] = hn::InterleaveLower(tag, ac_high, bd_high);
+  x[3] = hn::InterleaveUpper(tag, ac_high, bd_high);
+}
+
 // out[i][lane] = from[offsets[lane] + i]
 SAMEBITS_INLINE void load_transposed(const float* from, const int64_t* offsets, Floats (&out)[4]) {
-  const FloatTag tag;
-  const auto a = load_quads(tag, from, offsets);
-  const auto b = load_quads(tag, from, offsets + 1);
-  const auto c = load_quads(tag, from, offsets + 2);
-  const auto d = load_quads(tag, from, offsets + 3);
-  const auto ac_low = hn::InterleaveLower(tag, a, c);
-  const auto ac_high = hn::InterleaveUpper(tag, a, c);
-  const auto bd_low = hn::InterleaveLower(tag, b, d);
-  const auto bd_high = hn::InterleaveUpper(tag, b, d);
-  out[0] = hn::InterleaveLower(tag, ac_low, bd_low);
-  out[1] = hn::InterleaveUpper(tag, ac_low, bd_low);
-  out[2] = hn::InterleaveLower(tag, ac_high, bd_high);
-  out[3] = hn::InterleaveUpper(tag, ac_high, bd_high);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) out[i] = load_quads(FloatTag(), from, offsets + i);
+  transpose_quads(out);
+}
+
+// The same for a whole square. It finishes with four of the source's rows before it starts on the
+// next, since all of them may compete for one set of the cache.
+SAMEBITS_INLINE void load_square(const float* from, const int64_t* offsets, Floats (&out)[kLanes]) {
+#pragma GCC unroll 4
+  for (int row = 0; row < 4; ++row) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kLanes; i += 4) {
+      out[i + row] = load_quads(FloatTag(), from + i, offsets + row);
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kLanes; i += 4) transpose_quads(out + i);
 }
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
