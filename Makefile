@@ -10,20 +10,20 @@ export SAMEBITS_TEST_BUILD := $(BUILD)
 
 NEED := tools/install_system_packages.sh
 JOBS := $(shell nproc)
-CXX_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cc' -o -name '*.inc' \
+CXX_FILES = $(shell find include src tests examples bench -name '*.h' -o -name '*.cc' -o -name '*.inc' \
 	-o -name '*.cu' -o -name '*.cuh')
 run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
 	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
-	test-emulated gpu-check bench lint format build-tools test-tools cross-tools
+	test-emulated test-programs gpu-check bench lint format build-tools test-tools cross-tools
 .NOTPARALLEL:
 
 demo: install
 	$(VENV)/bin/python examples/demo.py
 
 install: build-tools $(VENV)/ready
-	@echo "Building samebits. The first time, this takes about three minutes on two cores."
+	@echo "Building samebits. The first time, this takes about five minutes on two cores."
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
@@ -51,7 +51,10 @@ test-aarch64: cross-tools
 test-oldest:
 	$(MAKE) test-python VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
 
-test-slow: test-cpp install
+test-programs: install $(VENV)/programs
+	$(VENV)/bin/python -m pytest --quiet -m slow tests/python/test_programs.py
+
+test-slow: test-cpp install $(VENV)/programs
 	$(MAKE) test-sanitize PERCENT=100
 	$(MAKE) test-emulated TESTS='-m slow'
 	$(VENV)/bin/python -m pytest --quiet -m slow
@@ -59,8 +62,14 @@ test-slow: test-cpp install
 	build/core/tests/cpp/core_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED*'
 	SAMEBITS_TEST_ALL_INPUTS=1 build/core/tests/cpp/ulp_tests --gtest_brief=1
 
-bench: install
-	$(VENV)/bin/python bench/steps.py
+bench: install test-tools $(VENV)/programs
+	cmake --preset core >/dev/null && cmake --build build/core --target bench_limits bench_tasks
+	$(VENV)/bin/python bench/steps.py --chart docs/speed.svg
+	$(VENV)/bin/python bench/sweep.py
+	build/core/bench/kernels/bench_limits
+	build/core/bench/kernels/bench_tasks
+	$(VENV)/bin/python bench/growth.py
+	$(VENV)/bin/python bench/startup.py
 	$(VENV)/bin/python bench/steps.py --recording
 	$(VENV)/bin/python bench/samples.py
 	$(VENV)/bin/python bench/ddp.py
@@ -92,4 +101,8 @@ $(VENV)/ready: requirements-dev.txt
 	@test -e "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" || \
 		$(NEED) python3-dev=python3-dev
 	$(VENV)/bin/pip install --disable-pip-version-check '$(TORCH)' -r requirements-dev.txt
+	touch $@
+
+$(VENV)/programs: requirements-programs.txt $(VENV)/ready
+	$(VENV)/bin/pip install --disable-pip-version-check -r requirements-programs.txt
 	touch $@

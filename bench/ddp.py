@@ -7,13 +7,10 @@ the machine otherwise idle.
 import argparse
 import json
 import os
-import statistics
-import subprocess
-import sys
-import time
-from collections.abc import Callable
 
 import torch.distributed as dist
+from models import Step, training
+from ratios import SAMEBITS, child_result, median_seconds, print_header, print_row, ratio
 from torch.nn.parallel import DistributedDataParallel
 from workloads import WORKLOADS, full
 
@@ -23,34 +20,18 @@ ALL_REDUCE = "all-reduce"
 ELEMENTS = 25 * 2**20 // 4  # as in one of DDP's buckets
 
 
-def training_step(name: str) -> Callable[[], object]:
+def step_of(name: str) -> Step:
+    if name == ALL_REDUCE:
+        bucket = torch.zeros(ELEMENTS)
+        return lambda: dist.all_reduce(bucket)
     torch.manual_seed(0)
     model, inputs, labels = WORKLOADS[name](full)
-    wrapped = DistributedDataParallel(model)
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(wrapped(inputs), labels).backward()
-        optimizer.step()
-
-    return step
-
-
-def median_seconds(name: str) -> float:
-    bucket = torch.zeros(ELEMENTS)
-    step = (lambda: dist.all_reduce(bucket)) if name == ALL_REDUCE else training_step(name)
-    seconds = []
-    for _ in range(16):
-        start = time.perf_counter()
-        step()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[4:])
+    return training(DistributedDataParallel(model), inputs, labels)
 
 
 def measure(names: list[str]) -> None:
     dist.init_process_group("gloo")
-    seconds = [median_seconds(name) for name in names]
+    seconds = [median_seconds(step_of(name), calls=16) for name in names]
     if dist.get_rank() == 0:
         print(json.dumps(seconds))
     dist.destroy_process_group()
@@ -59,15 +40,8 @@ def measure(names: list[str]) -> None:
 def run(names: list[str], ranks: int, *launcher: str) -> list[float]:
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     job = ["-m", "torch.distributed.run", *meeting, f"--nproc-per-node={ranks}", __file__]
-    done = subprocess.run(
-        [sys.executable, *launcher, *job, "--measure", *names],
-        env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"},
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    return list(json.loads(done.stdout))
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    return list(child_result(*launcher, *job, "--measure", *names, environment=environment))
 
 
 def main() -> None:
@@ -83,14 +57,13 @@ def main() -> None:
     names = options.names or ["mlp", "cnn", "transformer", ALL_REDUCE]
     if options.measure:
         return measure(names)
-    ours = ["-m", "samebits", "run", "--strict"]
     runs = [
-        (run(names, options.ranks, *ours), run(names, options.ranks)) for _ in range(options.pairs)
+        (run(names, options.ranks, *SAMEBITS), run(names, options.ranks))
+        for _ in range(options.pairs)
     ]
+    print_header(f"On {options.ranks} ranks", "samebits")
     for i, name in enumerate(names):
-        ratios = [a[i] / b[i] for a, b in runs]
-        spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"{name} on {options.ranks} ranks: time {statistics.median(ratios):.2f} {spread}")
+        print_row(name, ratio((ours[i] for ours, _ in runs), (stock[i] for _, stock in runs)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Prints the lists of docs/ops.md, from the registry of the installed samebits."""
+"""Prints docs/ops.md, from the registry of the installed samebits."""
 
 import re
 import textwrap
@@ -7,6 +7,16 @@ from collections import defaultdict
 import torch
 from samebits._torch import _native
 
+INTRODUCTION = """\
+# Ops
+
+Every ATen op that can compute, and whether it keeps [the verdict](verdict.md) `portable`. An op
+stands for its overloads and its in-place form. Views are exact, and ops that PyTorch rewrites into
+others before they reach a kernel, such as `linear`, are judged by those. Arguments that a kernel
+does not take, such as complex numbers, are reported even where the op is portable.
+
+`python tools/list_ops.py > docs/ops.md` writes this page from the registry.
+"""
 # An op is listed under the first of these that one of its overloads has.
 PORTABLE = {
     "kernel": "A samebits kernel",
@@ -48,6 +58,7 @@ def main() -> None:
         titles = [title for kind, title in PORTABLE.items() if kind in found]
         titles += [reason for reason, pattern in REASONS.items() if re.search(pattern, name)]
         groups[titles[0]].add(name)
+    print(INTRODUCTION)
     print(f"## Portable ops, on PyTorch {torch.__version__.partition('+')[0]}\n")
     print(*(section(title, groups[title]) for title in PORTABLE.values()), sep="\n")
     print("## Reported ops, by reason\n")

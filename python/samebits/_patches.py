@@ -88,10 +88,10 @@ def _namespaces_holding(values: list[object]) -> list[dict[Any, Any]]:
     """Of modules, instances and plain dictionaries. A class's cannot be changed from outside."""
     import gc
 
-    found = (
-        holder if type(holder) is dict else _instance_namespace(holder)
-        for holder in gc.get_referrers(*values)
-    )
+    holders = gc.get_referrers(*values)
+    if gc.get_freeze_count() > 0:  # the collector no longer lists what was frozen
+        holders += sys.modules.values()
+    found = (h if type(h) is dict else _instance_namespace(h) for h in holders)
     return [d for d in found if d and not ("__module__" in d and "__doc__" in d)]
 
 

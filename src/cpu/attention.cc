@@ -166,7 +166,7 @@ class GroupGradient {
 
   void run_by_spec() const {
     const int64_t features = args_.k.size(3);
-    const int64_t width = features + args_.v.size(3);
+    const int64_t width = this->width();
     std::vector<spec::ChainSum> sums(keys_ * width);
     std::vector<float> probabilities(keys_);
     std::vector<float> d_scores(keys_);
@@ -182,42 +182,54 @@ class GroupGradient {
         }
       }
     }
-    store([&](int64_t element) { return sums[element].total(); });
+    store_each([&](int64_t element) { return sums[element].total(); });
   }
 
-  // Takes the (head, query) rows 256 at a time, which is one chain of d_k and d_v.
+  // Each 256 of the (head, query) rows are one chain of d_k and d_v.
+  int64_t chains() const { return ceil_div(rows(), kChainLength); }
+  // The number of sums: [key, features of k and then of v].
+  int64_t sums() const { return keys_ * width(); }
+
   void run_tuned() const {
-    const int64_t features = args_.k.size(3);
-    const int64_t width = features + args_.v.size(3);
-    const int64_t rows = args_.heads_per_group() * queries_;
-    const int64_t block = lesser(rows, kChainLength);
-    const int64_t stride = round_up(keys_, 32) + 16;
-    const Buffer<float> memory = allocate(block * (2 * stride + width) + keys_ * width);
-    const Output probabilities = matrix(&memory[0], block, keys_, stride);
-    const Output d_scores = matrix(&memory[block * stride], block, keys_, stride);
-    const Output factors = matrix(&memory[2 * block * stride], block, width, width);
-    const Output chains = matrix(factors.data + block * width, keys_, width, width);
-    ChainTree tree(keys_ * width);
-    for (int64_t first = 0; first < rows; first += block) {
-      const int64_t count = lesser(block, rows - first);
-      const int64_t keys =
-          args_.causal ? lesser(keys_, lesser(first % queries_ + count, queries_)) : keys_;
-      fill_rows(first, count, probabilities.narrow(2, 0, keys), d_scores.narrow(2, 0, keys),
-                factors);
-      const auto chain = [&](const Output& weights, int64_t column, int64_t columns) {
-        run(machine_, MatmulArgs{weights.narrow(1, 0, count).narrow(2, 0, keys).transpose(1, 2),
-                                 factors.narrow(1, 0, count).narrow(2, column, columns),
-                                 chains.narrow(1, 0, keys).narrow(2, column, columns)});
-      };
-      chain(d_scores, 0, features);
-      chain(probabilities, features, width - features);
-      std::fill(chains.data + keys * width, chains.data + keys_ * width, 0.0F);
-      tree.add(chains.data);
+    const Buffer<float> totals = allocate(sums());
+    ChainTree tree(sums());
+    for (int64_t chain = 0; chain < chains(); ++chain) {
+      sum_chain(chain, totals.get());
+      tree.add(totals.get());
     }
-    store([totals = tree.finish()](int64_t element) { return totals[element] + 0.0F; });
+    store(tree);
+  }
+
+  // Also writes the rows' own gradients.
+  void sum_chain(int64_t chain, float* totals) const {
+    const int64_t features = args_.k.size(3);
+    const int64_t first = chain * kChainLength;
+    const int64_t count = lesser(kChainLength, rows() - first);
+    const int64_t keys =
+        args_.causal ? lesser(keys_, lesser(first % queries_ + count, queries_)) : keys_;
+    const int64_t stride = round_up(keys, 32) + 16;
+    const Buffer<float> memory = allocate(count * (2 * stride + width()));
+    const Output probabilities = matrix(&memory[0], count, keys, stride);
+    const Output d_scores = matrix(&memory[count * stride], count, keys, stride);
+    const Output factors = matrix(&memory[2 * count * stride], count, width(), width());
+    fill_rows(first, count, probabilities, d_scores, factors);
+    const auto multiply = [&](const Output& weights, int64_t column, int64_t columns) {
+      run(machine_, MatmulArgs{weights.transpose(1, 2), factors.narrow(2, column, columns),
+                               matrix(totals + column, keys, columns, width())});
+    };
+    multiply(d_scores, 0, features);
+    multiply(probabilities, features, width() - features);
+    std::fill(totals + keys * width(), totals + sums(), 0.0F);
+  }
+
+  void store(ChainTree& tree) const {
+    store_each([totals = tree.finish()](int64_t element) { return totals[element] + 0.0F; });
   }
 
  private:
+  int64_t rows() const { return args_.heads_per_group() * queries_; }
+  int64_t width() const { return args_.k.size(3) + args_.v.size(3); }
+
   // `factors` gets each row's q and d_out side by side.
   void fill_rows(int64_t first, int64_t count, const Output& probabilities, const Output& d_scores,
                  const Output& factors) const {
@@ -236,9 +248,8 @@ class GroupGradient {
     }
   }
 
-  // `total` takes an index into [key, features of k and then of v].
   template <class Total>
-  void store(const Total& total) const {
+  void store_each(const Total& total) const {
     const int64_t k_features = args_.k.size(3);
     const int64_t v_features = args_.v.size(3);
     const float scale = args_.scale;
@@ -260,6 +271,31 @@ class GroupGradient {
   int64_t queries_;
   int64_t keys_;
 };
+
+// For fewer groups than threads: each thread sums one chain, and the chains are added in waves.
+void run_in_waves(const Machine& machine, const std::vector<GroupGradient>& groups) {
+  const int64_t chains = groups[0].chains();
+  const int64_t sums = groups[0].sums();
+  const int64_t tasks = std::ssize(groups) * chains;
+  const int64_t wave = lesser(machine.pool.threads(), tasks);
+  const Buffer<float> totals = allocate(wave * sums);
+  std::vector<ChainTree> trees(groups.size(), ChainTree(sums));
+  for (int64_t first = 0; first < tasks; first += wave) {
+    const int64_t end = lesser(first + wave, tasks);
+    parallel_tasks(machine.pool, end - first, sums * kChainLength, [&](int64_t i) {
+      groups[(first + i) / chains].sum_chain((first + i) % chains, &totals[i * sums]);
+    });
+    const int64_t first_group = first / chains;
+    parallel_each(machine.pool, ceil_div(end, chains) - first_group, sums, [&](int64_t i) {
+      const int64_t group = first_group + i;
+      const int64_t last = (group + 1) * chains;
+      for (int64_t task = std::max(first, last - chains); task < lesser(end, last); ++task) {
+        trees[group].add(&totals[(task - first) * sums]);
+      }
+      if (last <= end) groups[group].store(trees[group]);
+    });
+  }
+}
 
 }  // namespace
 
@@ -294,10 +330,17 @@ void run(const Machine& machine, const AttentionArgs& args) {
 void run(const Machine& machine, const AttentionGradientArgs& args) {
   const Input& k = args.forward.k;
   const int64_t work = args.forward.q.size(2) * k.size(2) * (1 + k.size(3));
-  parallel_tasks(machine.pool, k.size(0) * k.size(1), work, [&](int64_t task) {
-    const GroupGradient group(machine, args, task / k.size(1), task % k.size(1));
-    if (group.can_be_tuned()) return group.run_tuned();
-    group.run_by_spec();
+  std::vector<GroupGradient> groups;
+  groups.reserve(k.size(0) * k.size(1));
+  for (int64_t i = 0; i < k.size(0) * k.size(1); ++i) {
+    groups.emplace_back(machine, args, i / k.size(1), i % k.size(1));
+  }
+  if (!groups.empty() && std::ssize(groups) < machine.pool.threads() && groups[0].chains() > 1 &&
+      std::all_of(groups.begin(), groups.end(), std::mem_fn(&GroupGradient::can_be_tuned))) {
+    return run_in_waves(machine, groups);
+  }
+  parallel_tasks(machine.pool, std::ssize(groups), work, [&](int64_t i) {
+    groups[i].can_be_tuned() ? groups[i].run_tuned() : groups[i].run_by_spec();
   });
 }
 

@@ -293,10 +293,21 @@ void lower(const Machine& machine, const ConvolutionArgs& args) {
   }
 }
 
+constexpr int64_t kSliceFloats = 1 << 16;
+
+// Whole vectors where the channels fill them, and otherwise about half a slice.
+int64_t groups_in_slice(const ConvolutionArgs& args, int64_t floats_each) {
+  const int64_t fitting = ceil_div(kSliceFloats, 2 * floats_each);
+  const int64_t inputs = args.w.size(1);
+  if (args.x.stride(1) == 1) return round_up(fitting, ceil_div(int64_t{4} * kMaxLanes, inputs));
+  const bool depthwise = inputs == 1 && args.w.size(0) == args.shape.groups;
+  if (!depthwise) return fitting;
+  return fitting > kMaxLanes ? 2 * kMaxLanes : kMaxLanes;
+}
+
 // With few channels in a group, the copies cost as much as the arithmetic. So a thread takes some
 // groups of some samples from start to end, and its copies stay in its cache.
 void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
-  constexpr int64_t kSliceFloats = 1 << 16;
   const int64_t groups = args.shape.groups;
   const int64_t samples = args.x.size(0);
   const int64_t inputs = args.w.size(1);
@@ -304,10 +315,7 @@ void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
   const int64_t size = std::max(inputs * plane_size(args.x), outputs * plane_size(args.y));
   // A weight's gradient is one sum over all samples.
   const int64_t together = args.pass == ConvolutionPass::weight_gradient ? samples : 1;
-  const int64_t unit = args.x.stride(1) == 1   ? ceil_div(int64_t{4} * kMaxLanes, inputs)
-                       : inputs * outputs == 1 ? kMaxLanes
-                                               : 1;
-  const int64_t width = lesser(groups, round_up(ceil_div(kSliceFloats, 2 * size * together), unit));
+  const int64_t width = lesser(groups, groups_in_slice(args, size * together));
   const int64_t height = std::max(together, lesser(samples, kSliceFloats / (size * width)));
   const int64_t across = ceil_div(groups, width);
   const int64_t slices = across * ceil_div(samples, height);

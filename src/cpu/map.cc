@@ -154,6 +154,15 @@ void map_all(const Machine& machine, const MapArgs& args, MapLoop<T> loop, int l
                   });
 }
 
+void map_ordered(const Machine& machine, const MapArgs& args) {
+  if (args.compute == Type::float64) {
+    return map_all(machine, args, scalar_loop<double>(args.function), 1);
+  }
+  const auto loop = machine.simd == nullptr ? nullptr : machine.simd->map_loop(args.function);
+  if (loop == nullptr) return map_all(machine, args, scalar_loop<float>(args.function), 1);
+  map_all(machine, args, loop, machine.simd->lanes);
+}
+
 bool is_float32_copy(const MapArgs& args) {
   return args.function == Function::identity && args.in[0].data != nullptr &&
          args.in[0].type == Type::float32 && args.out.type == Type::float32;
@@ -166,14 +175,10 @@ void run(const Machine& machine, const MapArgs& args) {
     return copy(machine, {static_cast<float*>(args.out.data), args.out.layout},
                 {static_cast<const float*>(args.in[0].data), args.in[0].layout});
   }
+  if (args.out.layout.rank == 1) return map_ordered(machine, args);
   MapArgs ordered = args;
   order_by_output(ordered);
-  if (args.compute == Type::float64) {
-    return map_all(machine, ordered, scalar_loop<double>(args.function), 1);
-  }
-  const auto loop = machine.simd == nullptr ? nullptr : machine.simd->map_loop(args.function);
-  if (loop == nullptr) return map_all(machine, ordered, scalar_loop<float>(args.function), 1);
-  map_all(machine, ordered, loop, machine.simd->lanes);
+  map_ordered(machine, ordered);
 }
 
 }  // namespace samebits::cpu

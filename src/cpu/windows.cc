@@ -32,6 +32,30 @@ std::vector<int64_t> offsets_of(const Layout& layout) {
   return offsets;
 }
 
+// Some rows of the output, and the positions in a plane that they write and read.
+struct Band {
+  WindowArgs args;
+  int64_t first_output;
+  int64_t first_input;
+  int64_t inputs;
+};
+
+Band band_of(const WindowArgs& args, int64_t index, int64_t bands) {
+  if (bands == 1) return {args, 0, 0, plane_size(args.x)};
+  const int64_t top = args.out.size(3) * index / bands;
+  const int64_t bottom = args.out.size(3) * (index + 1) / bands;
+  Band band{args, top * args.out.size(4), 0, 0};
+  band.args.out = args.out.narrow(3, top, bottom - top);
+  band.args.taps[1].starts += top;
+  const AxisTaps& taps = args.taps[1];
+  const int64_t* end = taps.sources + taps.starts[bottom];
+  const auto [low, high] = std::minmax_element(taps.sources + taps.starts[top], end);
+  if (low == end) return band;
+  band.first_input = *low * args.x.size(4);
+  band.inputs = (*high + 1 - *low) * args.x.size(4);
+  return band;
+}
+
 void run_tuned(const Machine& machine, const WindowArgs& args, int64_t window) {
   constexpr uint32_t kPlaneDims = 0b11100;
   const Simd& simd = *machine.simd;
@@ -44,25 +68,34 @@ void run_tuned(const Machine& machine, const WindowArgs& args, int64_t window) {
   const auto out_points = offsets_of(args.out.layout.subset(kPlaneDims));
   const auto vectors = offsets_of({{inputs, lanes}});
   const auto planes = static_cast<int64_t>(x_planes.size());
-  const int64_t work = inputs * lanes + outputs * (lanes + window);
-  parallel_ranges(machine.pool, ceil_div(planes, lanes), work, [&](int64_t begin, int64_t end) {
+  const int64_t plane_vectors = ceil_div(planes, lanes);
+  // With too few planes for the threads, two-dimensional ones are cut into bands of rows.
+  const int64_t height = args.out.size(3);
+  const bool flat = args.x.size(2) == 1 && args.out.size(2) == 1;
+  const int64_t bands = flat ? lesser(height, ceil_div(machine.pool.threads(), plane_vectors)) : 1;
+  const int64_t work = (inputs * lanes + outputs * (lanes + window)) / bands;
+  parallel_ranges(machine.pool, plane_vectors * bands, work, [&](int64_t begin, int64_t end) {
     const Buffer<float> x = allocate(inputs * lanes);
     const Buffer<float> out = allocate(outputs * lanes);
     const Buffer<float> positions = allocate(args.positions == nullptr ? 0 : outputs * lanes);
-    for (int64_t first = begin * lanes; first < lesser(end * lanes, planes); first += lanes) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t first = task / bands * lanes;
       const int64_t count = lesser(lanes, planes - first);
-      if (count < lanes) std::fill_n(x.get(), inputs * lanes, 0.0F);
-      simd.gather({x.get(), vectors.data()}, {args.x.data, x_points.data()}, inputs,
-                  &x_planes[first], count);
-      simd.window_planes(args, x.get(), out.get(), positions.get());
-      for (int64_t at = 0; at < outputs; at += kMaxSpread) {
-        const int64_t points = lesser(kMaxSpread, outputs - at);
-        spread(simd, args.out.data, {&out_points[at], &out_planes[first]}, &out[at * lanes], lanes,
+      const Band band = band_of(args, task % bands, bands);
+      if (count < lanes) std::fill_n(&x[band.first_input * lanes], band.inputs * lanes, 0.0F);
+      simd.gather({x.get(), vectors.data() + band.first_input},
+                  {args.x.data, x_points.data() + band.first_input}, band.inputs, &x_planes[first],
+                  count);
+      simd.window_planes(band.args, x.get(), out.get(), positions.get());
+      const int64_t* band_points = &out_points[band.first_output];
+      for (int64_t at = 0, size = plane_size(band.args.out); at < size; at += kMaxSpread) {
+        const int64_t points = lesser(kMaxSpread, size - at);
+        spread(simd, args.out.data, {band_points + at, &out_planes[first]}, &out[at * lanes], lanes,
                points, count);
         for (int64_t lane = 0; args.positions != nullptr && lane < count; ++lane) {
           int64_t* plane = args.positions + out_planes[first + lane];
           for (int64_t i = at; i < at + points; ++i) {
-            plane[out_points[i]] = spec::to_bits(positions[i * lanes + lane]);
+            plane[band_points[i]] = spec::to_bits(positions[i * lanes + lane]);
           }
         }
       }

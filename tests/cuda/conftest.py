@@ -1,5 +1,6 @@
 """These tests run on the emulated GPU, or on a real one with SAMEBITS_TEST_DEVICE=cuda."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -14,6 +15,11 @@ sys.path += [str(ROOT / "tests/python"), str(ROOT / "bench")]
 IS_REAL = os.environ.get("SAMEBITS_TEST_DEVICE") == "cuda"
 if not IS_REAL:
     import emulated_gpu
+
+
+def pytest_collection_finish():
+    # Each `enable` searches the heap, and the libraries that tests import make it huge.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -7,6 +8,11 @@ import pytest
 
 import samebits
 import torch
+
+
+def pytest_collection_finish():
+    # Each `enable` searches the heap, and the libraries that tests import make it huge.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 // Loss functions: a pointwise function or a gather, then a lane sum.
 #include <ATen/ops/log_sigmoid.h>
 
+#include "ops/reductions.h"
 #include "torch/floating.h"
 #include "torch/kernels/losses.h"
 #include "torch/pointwise.h"
@@ -116,8 +117,71 @@ struct Targets {
   Tensor weights;
 };
 
+// The usual call on the CPU: a float32 row for each target, no class weights, and one result. For a
+// small batch, the dozen ops of `Targets` would cost far more than their arithmetic.
+class RowTargets {
+ public:
+  static bool suits(const Call& call, int first) {
+    const Tensor& x = call.floating(first);
+    const Tensor& target = call.tensor(first + 1);
+    return x.is_cpu() && x.scalar_type() == at::kFloat && x.dim() == 2 && x.numel() > 0 &&
+           target.scalar_type() == at::kLong && target.sizes() == at::IntArrayRef{x.size(0)} &&
+           call.is_none(first + 2) && reduction_of(call, first + 3) != at::Reduction::None;
+  }
+
+  RowTargets(const Call& call, int first)
+      : x_(call.floating(first)),
+        targets_(in<int64_t>(call.tensor(first + 1))),
+        mean_(call.integer(first + 3) == at::Reduction::Mean),
+        ignored_(call.integer(first + 4)) {}
+
+  Results loss() const {
+    const int64_t rows = x_.size(0);
+    const Input x = in(x_);
+    std::vector<float> terms(2 * rows);  // the losses, then the weights
+    for_each_counted([&](int64_t row, int64_t target) {
+      terms[row] = -x(row, target);
+      terms[rows + row] = 1;
+    });
+    float sums[2];
+    ops::sum<float>(device(), Term::value, {terms.data(), Layout::contiguous({2, rows})}, 0b10,
+                    sums);
+    Results results{allocate(x_, {}), allocate(x_, {})};
+    *out(results[0]).data = mean_ ? sums[0] / sums[1] : sums[0];
+    *out(results[1]).data = sums[1];
+    return results;
+  }
+
+  Results gradient(const Tensor& d_loss, const Tensor& weight) const {
+    need(d_loss.dim() <= 1 && d_loss.numel() == 1 && weight.numel() == 1);
+    const float share = mean_ ? *in(d_loss).data / *in(weight).data : *in(d_loss).data;
+    const Tensor result = allocate(x_, x_.sizes());
+    const Output d_x = out(result);
+    ops::map(device(), Function::identity, d_x, {0.0});
+    for_each_counted([&](int64_t row, int64_t target) { d_x(row, target) = -share; });
+    return {result};
+  }
+
+ private:
+  template <class Visit>
+  void for_each_counted(const Visit& visit) const {
+    for (int64_t row = 0, classes = x_.size(1); row < targets_.size(0); ++row) {
+      const int64_t target = targets_(row);
+      if (target == ignored_) continue;
+      need(target >= 0 && target < classes);
+      visit(row, target);
+    }
+  }
+
+  const Tensor& x_;
+  View<const int64_t> targets_;
+  bool mean_;
+  int64_t ignored_;
+};
+
 void add_likelihood(Table& table, const std::string& name, bool spatial) {
   table.define_floating(name + "_forward", [=](const Call& call) -> Results {
+    if (!spatial && RowTargets::suits(call, 0)) return RowTargets(call, 0).loss();
     const Targets targets(call, 0, spatial);
     const Tensor losses = targets.weigh(targets.x.gather(targets.dim, targets.classes));
     if (targets.reduction == at::Reduction::None && targets.x.dim() > 1) {
@@ -128,6 +192,9 @@ void add_likelihood(Table& table, const std::string& name, bool spatial) {
             weight};
   });
   table.define_floating(name + "_backward", [=](const Call& call) -> Results {
+    if (!spatial && RowTargets::suits(call, 1)) {
+      return RowTargets(call, 1).gradient(call.floating(0), call.floating(6));
+    }
     const Targets targets(call, 1, spatial);
     Tensor gradient = call.floating(0);
     if (targets.reduction == at::Reduction::None && targets.x.dim() > 1) {
