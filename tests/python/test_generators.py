@@ -1,6 +1,7 @@
 """Global and unseeded generators, and the streams of threads and tasks."""
 
 import copy
+import gc
 import itertools
 import os
 import pickle
@@ -28,6 +29,14 @@ from torch.utils.checkpoint import checkpoint
 import samebits
 import torch
 from samebits._random import twisters
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _visible_heap():
+    """SciPy's distributions hold NumPy's generator, and `enable` must find them."""
+    gc.unfreeze()
+    yield
+    gc.freeze()
 
 
 def in_thread(function):

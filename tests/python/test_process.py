@@ -60,6 +60,31 @@ def test_directory_listings_are_sorted(listing, tmp_path, only_with_samebits):
     shutil.rmtree(tmp_path)
 
 
+def test_names_are_rebound_in_a_frozen_heap(project):
+    source = """
+        import gc, os, samebits
+        from os import listdir
+        gc.freeze()
+        samebits.enable()
+        print(listdir is os.listdir, hasattr(listdir, "__wrapped__"))
+    """
+    project.write("train.py", source)
+    assert project.call(sys.executable, "train.py").stdout == "True True\n"
+
+
+def test_freed_memory_is_reused_without_page_faults(project):
+    source = """
+        import resource, torch
+        def faults():
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            [torch.ones(5_000_000) for _ in range(8)]
+            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        print(min(faults() for _ in range(12)) < 20)
+    """
+    assert project.run(source).stdout == "True\n"
+    assert project.run(source, MALLOC_TRIM_THRESHOLD_="1000000").stdout == "False\n"
+
+
 def test_rmtree_keeps_its_protection_from_symlinks(project):
     source = """
         import os, shutil

@@ -96,6 +96,8 @@ def hook_torch(
     _watch_loaders(patches, plan, current, note)
     if dist.is_available():
         _note_rank(patches, note)
+        _mark_callbacks(patches, "then")
+        _mark_callbacks(patches, "add_done_callback")
     if plan.stock:
         from samebits._torch.new_ops import watch_new_ops
 
@@ -115,6 +117,24 @@ def _note_rank(patches: Patches, note: Callable[[Note], None]) -> None:
             note(Note("rank", "", str(group.rank())))
 
     patches.replace(dist.distributed_c10d, "_update_default_pg", update_and_note)
+
+
+def _mark_callbacks(patches: Patches, method: str) -> None:
+    """A collective's callback runs on the backend's thread, or on the caller's if the collective has
+    already ended. A recording must not depend on which."""
+    attach = getattr(torch._C.Future, method)
+
+    def attach_marked(future: Any, callback: Callable[[Any], Any]) -> Any:
+        def marked(ended: Any) -> Any:
+            _native.in_callback(True)
+            try:
+                return callback(ended)
+            finally:
+                _native.in_callback(False)
+
+        return attach(future, marked if dist.is_initialized() else callback)
+
+    patches.replace(torch._C.Future, method, attach_marked)
 
 
 def _watch_loaders(

@@ -110,6 +110,7 @@ void define_watching(py::module_& module) {
       py::return_value_policy::reference);
   module.def("abandon_watcher", Watcher::abandon);
   module.def("hide_ops", Watcher::hide);
+  module.def("in_callback", Watcher::in_callback);
   module.def("set_current_module", set_current_module);
   module.def("watch_stock", install_passive_guards);
 }

@@ -18,6 +18,7 @@ namespace {
 using trace::Op;
 
 thread_local int hidden_depth = 0;
+thread_local int callback_depth = 0;
 
 void say(const std::string& text) {
   std::fprintf(stderr, "samebits: %s\n", printable(text).c_str());
@@ -70,7 +71,7 @@ class RunWatcher final : public Watcher {
     if (!timed_ && is_left_out(op, treatment)) return run();
     hide(true);
     const auto show = c10::make_scope_exit([] { hide(false); });
-    if (is_backend_thread()) {
+    if (callback_depth > 0 || is_backend_thread()) {
       run();
       return attribute_to_collective(torch::jit::last(stack, op.schema().returns().size()));
     }
@@ -249,5 +250,7 @@ Watcher* Watcher::current() {
 }
 
 void Watcher::hide(bool hidden) { hidden_depth += hidden ? 1 : -1; }
+
+void Watcher::in_callback(bool inside) { callback_depth += inside ? 1 : -1; }
 
 }  // namespace samebits::bridge

@@ -30,6 +30,8 @@ class SAMEBITS_API Watcher {
   static Watcher* current();
   // Ops in between are hidden. Calls nest.
   static void hide(bool hidden);
+  // Between a call with true and one with false, this thread's ops are the end of a collective.
+  static void in_callback(bool inside);
 
   // These three throw c10::Error at the first difference from what is expected.
   virtual void observe(const c10::OperatorHandle& op, const Treatment& treatment,

@@ -4,7 +4,6 @@ import os
 
 import torch.distributed as dist
 from launch import on_ranks
-from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.modules._functions import SyncBatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
@@ -39,10 +38,17 @@ def train_replicas():
         optimizer.step()
 
 
+def compress(_, bucket):
+    future = dist.all_reduce(bucket.buffer().half(), async_op=True).get_future()
+    if os.environ["FAULTY_RANK"]:
+        future.wait()  # so that in this run the callback runs on the caller's thread
+    return future.then(lambda done: bucket.buffer().copy_(done.value()[0]))
+
+
 def train_with_a_hook():
     torch.manual_seed(0)
     model = DistributedDataParallel(torch.nn.Linear(3, 4))
-    model.register_comm_hook(None, fp16_compress_hook)
+    model.register_comm_hook(None, compress)
     is_off = str(dist.get_rank()) == os.environ["FAULTY_RANK"]
     model(torch.ones(3) * (1.5 if is_off else 1.0)).sum().backward()
     torch.optim.SGD(model.parameters(), 0.1).step()
