@@ -31,7 +31,7 @@ def ratio(tops: Iterable[float], bottoms: Iterable[float]) -> Ratio:
 
 
 def median_seconds(work: Callable[[], object], at_least: float = 0, calls: int = 12) -> float:
-    """Makes that many calls, and more until `at_least` seconds are over. The first third warm up."""
+    """Makes that many calls, and more until `at_least` seconds are over. A third are warm-up."""
     seconds: list[float] = []
     deadline = time.perf_counter() + at_least
     while (start := time.perf_counter()) < deadline or len(seconds) < calls:
@@ -74,7 +74,7 @@ def serve_turns(build: Callable[[str], Callable[[], object]], seconds: float) ->
 def rivals(*commands: list[str]) -> Iterator[Callable[[str, int], list[list[Turn]]]]:
     """Processes that take short turns at a named case, so that a noisy machine slows all alike.
 
-    The function that it yields takes the name and the number of rounds, and returns each one's turns.
+    It yields a function from the name and the number of rounds to each process's turns.
     """
 
     def turn(child: subprocess.Popen[str], name: str) -> Turn:

@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any
 
 from ratios import Ratio, print_header, print_row, rivals, serve_turns, three_ways, time_ratio
+from torch.nn import functional
 
 import torch
-from torch.nn import functional
 
 Work = Callable[[], object]
 

@@ -87,7 +87,8 @@ class ThinProduct {
     }
     int64_t parts = ceil_div(columns_ * rows_, kMaxStreamedTotals);
     const int threads = useful_threads(machine_.pool, batches_ * columns_, depth_ / 2);
-    while (!shares_well(batches_ * chains_ * parts, threads) && columns_ / parts > 8 * kMaxLanes) {
+    while (!shares_well(batches_ * chains_ * parts, threads) &&
+           columns_ / parts > int64_t{8} * kMaxLanes) {
       ++parts;
     }
     return {round_up(ceil_div(columns_, parts), kMaxLanes), 1};

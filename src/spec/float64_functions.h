@@ -9,7 +9,7 @@ namespace samebits::spec {
 inline constexpr double kPi = 0x1.921fb54442d18p+1;
 inline constexpr double kRootPi = 0x1.c5bf891b4ef6bp+0;
 
-SAMEBITS_INLINE bool is_finite(double x) { return abs(x) < kInfinity; }
+SAMEBITS_INLINE bool is_finite(double x) { return abs(x) < kInfinity64; }
 
 // x * 2^exponent, for an exponent within 2,044 of zero.
 SAMEBITS_INLINE double scaled(double x, int64_t exponent) {
@@ -32,7 +32,7 @@ SAMEBITS_OUTLINED Exponential split_exp(Pair x) {
 }
 
 SAMEBITS_OUTLINED double exp_of(Pair x) {
-  if (!(abs(x.high) < 750)) return x.high < 0 ? 0 : x.high + kInfinity;
+  if (!(abs(x.high) < 750)) return x.high < 0 ? 0 : x.high + kInfinity64;
   const auto [exponent, rest] = split_exp(x);
   return scaled((Pair{1} + rest).high, exponent);
 }
@@ -59,7 +59,7 @@ SAMEBITS_OUTLINED Pair log_of(Pair x) {
   return ln2() * Pair{exponent} + s * series + Pair{lost, -0.5 * lost * lost};
 }
 
-SAMEBITS_INLINE bool has_finite_log(double x) { return x > 0 && x < kInfinity; }
+SAMEBITS_INLINE bool has_finite_log(double x) { return x > 0 && x < kInfinity64; }
 
 SAMEBITS_INLINE double exp(double x) { return exp_of({x}); }
 
@@ -124,9 +124,9 @@ SAMEBITS_OUTLINED double pow(double base, double exponent) {
   const bool whole = trunc(exponent) == exponent;
   const bool odd = whole && trunc(exponent * 0.5) != exponent * 0.5;
   double y = 1;
-  if (base < 0 && !whole && a != kInfinity) return kNan;
+  if (base < 0 && !whole && a != kInfinity64) return kNan;
   if (a != 1 && (!has_finite_log(a) || abs(exponent) > 0x1p70)) {
-    y = (a < 1) == (exponent > 0) ? 0 : kInfinity;
+    y = (a < 1) == (exponent > 0) ? 0 : kInfinity64;
   } else if (a != 1) {
     y = exp_of(log_of({a}) * Pair{exponent});
   }
@@ -215,9 +215,9 @@ SAMEBITS_OUTLINED double atan2(double y, double x) {
   if (is_nan(x) || is_nan(y)) return kNan;
   double run = abs(x);
   double rise = abs(y);
-  if (run == kInfinity || rise == kInfinity) {
-    run = run == kInfinity ? 1 : 0;
-    rise = rise == kInfinity ? 1 : 0;
+  if (run == kInfinity64 || rise == kInfinity64) {
+    run = run == kInfinity64 ? 1 : 0;
+    rise = rise == kInfinity64 ? 1 : 0;
   }
   const auto shift = static_cast<int64_t>(-exponent_of(run > rise ? run : rise));
   const Pair angle = rise == 0 ? Pair{0} : angle_of({scaled(rise, shift)}, {scaled(run, shift)});
@@ -264,12 +264,12 @@ SAMEBITS_INLINE double asinh(double x) {
 SAMEBITS_INLINE double acosh(double x) { return x >= 1 ? inverse_hyperbolic(x, -1) : kNan; }
 
 SAMEBITS_OUTLINED double atanh(double x) {
-  if (!(abs(x) < 1)) return abs(x) == 1 ? x * kInfinity : kNan;
+  if (!(abs(x) < 1)) return abs(x) == 1 ? x * kInfinity64 : kNan;
   return abs(x) < 0x1p-28 ? x : 0.5 * log_of(exact_sum(1, x) / exact_sum(1, -x)).high;
 }
 
 SAMEBITS_OUTLINED double hypot(double x, double y) {
-  if (abs(x) == kInfinity || abs(y) == kInfinity) return kInfinity;
+  if (abs(x) == kInfinity64 || abs(y) == kInfinity64) return kInfinity64;
   const auto shift = static_cast<int64_t>(exponent_of(abs(x) > abs(y) ? x : y));
   const double a = scaled(x, -shift);
   const double b = scaled(y, -shift);
@@ -278,7 +278,7 @@ SAMEBITS_OUTLINED double hypot(double x, double y) {
 
 // The y for which erfc(y) = tail, in [0, 0.5]: Newton's method on log(erfc(y)).
 SAMEBITS_OUTLINED double erfc_inverse(double tail) {
-  if (tail == 0) return kInfinity;
+  if (tail == 0) return kInfinity64;
   const Pair goal = log_of({tail});
   const double w = -(goal.high + log(2 - tail));
   double y = w < 5    ? erfinv_centre_wide(w - 2.5) * (1 - tail)

@@ -47,11 +47,11 @@ SAMEBITS_OUTLINED double lgamma(double x) {
   if (!is_finite(x)) return abs(x);
   if (abs(x) < 0x1p-60) return -log(abs(x));
   if (x > 0) return positive_lgamma(x);
-  return trunc(x) == x ? kInfinity : log(kPi / abs(x * sin_pi(x))) - positive_lgamma(-x);
+  return trunc(x) == x ? kInfinity64 : log(kPi / abs(x * sin_pi(x))) - positive_lgamma(-x);
 }
 
 SAMEBITS_OUTLINED double digamma(double x) {
-  if (x == 0) return copysign(double{kInfinity}, -x);
+  if (x == 0) return copysign(kInfinity64, -x);
   double sum = 0;
   if (x < 0) {
     if (trunc(x) == x) return kNan;
@@ -71,7 +71,7 @@ SAMEBITS_OUTLINED double digamma(double x) {
 
 // Hurwitz's zeta function for s > 1 and q > 0, by the Euler-Maclaurin formula.
 SAMEBITS_OUTLINED double positive_zeta(double s, double q) {
-  if (q == kInfinity) return 0;
+  if (q == kInfinity64) return 0;
   double sum = 0;
   while (q < kAsymptoticFrom + s) {
     const double term = pow(q, -s);
@@ -90,10 +90,10 @@ SAMEBITS_OUTLINED double positive_zeta(double s, double q) {
 }
 
 SAMEBITS_OUTLINED double zeta(double s, double q) {
-  if (s == 1) return kInfinity;
+  if (s == 1) return kInfinity64;
   if (!(s > 1) || is_nan(q)) return kNan;
   if (q > 0) return positive_zeta(s, q);
-  if (trunc(q) == q) return kInfinity;
+  if (trunc(q) == q) return kInfinity64;
   if (trunc(s) != s) return kNan;
   // The terms below zero are a difference of two tails.
   const double below = positive_zeta(s, ceil(q) - q) - positive_zeta(s, 1 - q);
@@ -170,9 +170,9 @@ SAMEBITS_OUTLINED Dual gamma_tail_ratio(double shape, double x) {
 }
 
 SAMEBITS_OUTLINED double incomplete_gamma(double a, double x, bool lower) {
-  if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == kInfinity))) return kNan;
-  if (a == 0 || x == kInfinity) return lower ? 1 : 0;
-  if (x == 0 || a == kInfinity) return lower ? 0 : 1;
+  if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == kInfinity64))) return kNan;
+  if (a == 0 || x == kInfinity64) return lower ? 1 : 0;
+  if (x == 0 || a == kInfinity64) return lower ? 0 : 1;
   if (a > kHugeShape) {
     // Wilson and Hilferty: the cube root is nearly normal.
     const double z = (expm1(log1p((x - a) / a) / 3) + 1 / (9 * a)) * 3 * sqrt(a / 2);

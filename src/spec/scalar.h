@@ -24,6 +24,7 @@ using std::uint64_t;
 
 inline constexpr int kNumericsVersion = 1;
 inline constexpr float kInfinity = INFINITY;
+inline constexpr double kInfinity64 = HUGE_VAL;
 inline constexpr float kNan = NAN;
 
 template <class To, class From>

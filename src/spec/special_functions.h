@@ -16,7 +16,7 @@ SAMEBITS_OUTLINED double erfc(double x) {
 }
 
 SAMEBITS_OUTLINED double erfcx(double x) {
-  if (x < -27) return kInfinity;
+  if (x < -27) return kInfinity64;
   return x < 0 ? 2 * exp_of(exact_product(x, x)) - scaled_erfc(-x) : scaled_erfc(x);
 }
 
@@ -45,7 +45,7 @@ SAMEBITS_OUTLINED double logaddexp2(double a, double b) {
 }
 
 SAMEBITS_INLINE double entr(double x) {
-  if (x <= 0) return x == 0 ? 0 : -kInfinity;
+  if (x <= 0) return x == 0 ? 0 : -kInfinity64;
   return -x * log(x);
 }
 

@@ -15,6 +15,10 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()
+
+
 @pytest.fixture(autouse=True)
 def _leave_stock_pytorch():
     threads = torch.get_num_threads()

@@ -64,9 +64,10 @@ def test_names_are_rebound_in_a_frozen_heap(project):
     source = """
         import gc, os, samebits
         from os import listdir
+        stock = [listdir]
         gc.freeze()
         samebits.enable()
-        print(listdir is os.listdir, hasattr(listdir, "__wrapped__"))
+        print(listdir is os.listdir, listdir not in stock)
     """
     project.write("train.py", source)
     assert project.call(sys.executable, "train.py").stdout == "True True\n"

@@ -120,8 +120,8 @@ def _note_rank(patches: Patches, note: Callable[[Note], None]) -> None:
 
 
 def _mark_callbacks(patches: Patches, method: str) -> None:
-    """A collective's callback runs on the backend's thread, or on the caller's if the collective has
-    already ended. A recording must not depend on which."""
+    """A collective's callback runs on the backend's thread, or on the caller's if the collective
+    has already ended. A recording must not depend on which."""
     attach = getattr(torch._C.Future, method)
 
     def attach_marked(future: Any, callback: Callable[[Any], Any]) -> Any:

@@ -86,7 +86,7 @@ void add_layout_choices(Table& table) {
       "random_ random_.to random_.from",
       {.kernel = draw_in_logical_order, .takes = Takes::any, .is_exact = fills_cpu_in_order});
   table.define("torch_nn::_linear_cross_entropy_batch_chunked",
-               {.is_exact = accumulates_in_own_type<10>});
+               Definition{.is_exact = accumulates_in_own_type<10>});
   table.define("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction",
                {.is_exact = accumulates_in_own_type<8>});
 }
