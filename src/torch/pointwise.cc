@@ -48,7 +48,11 @@ Operand constant_of(const Operand& number, Type compute) {
   });
 }
 
-bool is_plain(const Tensor& tensor) {
+bool is_plain(const auto& tensor) {
+  // Older versions of PyTorch have names of dimensions, which a TensorIterator passes on.
+  if constexpr (requires { tensor.has_names(); }) {
+    if (tensor.has_names()) return false;
+  }
   return tensor.is_cpu() && tensor.scalar_type() == at::kFloat && tensor.is_contiguous();
 }
 

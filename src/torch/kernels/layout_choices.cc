@@ -88,7 +88,7 @@ void add_layout_choices(Table& table) {
   table.define("torch_nn::_linear_cross_entropy_batch_chunked",
                Definition{.is_exact = accumulates_in_own_type<10>});
   table.define("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction",
-               {.is_exact = accumulates_in_own_type<8>});
+               Definition{.is_exact = accumulates_in_own_type<8>});
 }
 
 }  // namespace samebits::bridge
