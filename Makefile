@@ -7,6 +7,10 @@ OLDEST_TORCH := torch==2.11.0
 # With no GPU to run on, one architecture shows that the CUDA backend builds.
 export SAMEBITS_CUDA_ARCHITECTURES ?= $(if $(shell command -v nvidia-smi),,75)
 export SAMEBITS_TEST_BUILD := $(BUILD)
+# pip and CMake would call the compiler by different names, and so share nothing in ccache.
+ifeq ($(origin CXX),default)
+export CXX := c++
+endif
 
 NEED := tools/install_system_packages.sh
 JOBS := $(shell nproc)

@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Nearly all of the time goes on headers, so each of these folders is checked as one file. Their
 # private names must therefore differ.
-MERGED = ("src/cuda", "src/torch", "src/torch/*", "tests/cpp")
+MERGED = ("src/*", "src/cpu/simd", "src/torch/*", "tests/cpp")
 
 Command = dict[str, str]
 

@@ -52,33 +52,33 @@ struct CopyPlan {
   }
 };
 
-struct Block {
+struct Patch {
   float* to;
   const float* from;
   int64_t rows, to_row_stride, from_row_stride;
   int64_t columns, to_column_stride, from_column_stride;
 };
 
-void copy_block(const Simd& simd, const Block& block) {
-  if (block.to_column_stride == 1 && block.from_column_stride > 0 && block.columns <= kBlockSide) {
+void copy_patch(const Simd& simd, const Patch& patch) {
+  if (patch.to_column_stride == 1 && patch.from_column_stride > 0 && patch.columns <= kBlockSide) {
     int64_t to_rows[kBlockSide];
     int64_t from_rows[kBlockSide];
     int64_t from_columns[kBlockSide];
-    fill_offsets(to_rows, block.rows, block.to_row_stride);
-    fill_offsets(from_rows, block.rows, block.from_row_stride);
-    fill_offsets(from_columns, block.columns, block.from_column_stride);
-    return simd.gather({block.to, to_rows}, {block.from, from_rows}, block.rows, from_columns,
-                       block.columns);
+    fill_offsets(to_rows, patch.rows, patch.to_row_stride);
+    fill_offsets(from_rows, patch.rows, patch.from_row_stride);
+    fill_offsets(from_columns, patch.columns, patch.from_column_stride);
+    return simd.gather({patch.to, to_rows}, {patch.from, from_rows}, patch.rows, from_columns,
+                       patch.columns);
   }
-  for (int64_t r = 0; r < block.rows; ++r) {
-    float* to = block.to + r * block.to_row_stride;
-    const float* from = block.from + r * block.from_row_stride;
-    if (block.to_column_stride == 1) {
-      read_run(to, from, block.from_column_stride, block.columns);
+  for (int64_t r = 0; r < patch.rows; ++r) {
+    float* to = patch.to + r * patch.to_row_stride;
+    const float* from = patch.from + r * patch.from_row_stride;
+    if (patch.to_column_stride == 1) {
+      read_run(to, from, patch.from_column_stride, patch.columns);
       continue;
     }
-    for (int64_t c = 0; c < block.columns; ++c) {
-      to[c * block.to_column_stride] = from[c * block.from_column_stride];
+    for (int64_t c = 0; c < patch.columns; ++c) {
+      to[c * patch.to_column_stride] = from[c * patch.from_column_stride];
     }
   }
 }
@@ -117,7 +117,7 @@ void copy(const Machine& machine, const Output& to, const Input& from) {
   if (to.layout.count() == 0) return;
   CopyPlan plan(to.layout, from.layout);
   const int rank = plan.to.rank;
-  const Block whole{to.data,
+  const Patch whole{to.data,
                     from.data,
                     plan.to[rank - 2].size,
                     plan.to[rank - 2].stride,
@@ -133,14 +133,14 @@ void copy(const Machine& machine, const Output& to, const Input& from) {
   parallel_each(machine.pool, plan.to.count() * blocks, work, [&](int64_t task) {
     const int64_t row = task % blocks / across * kBlockSide;
     const int64_t column = task % across * width;
-    Block block = whole;
-    block.to +=
+    Patch patch = whole;
+    patch.to +=
         plan.to.offset(task / blocks) + row * whole.to_row_stride + column * whole.to_column_stride;
-    block.from += plan.from.offset(task / blocks) + row * whole.from_row_stride +
+    patch.from += plan.from.offset(task / blocks) + row * whole.from_row_stride +
                   column * whole.from_column_stride;
-    block.rows = lesser(kBlockSide, whole.rows - row);
-    block.columns = lesser(width, whole.columns - column);
-    copy_block(*machine.simd, block);
+    patch.rows = lesser(kBlockSide, whole.rows - row);
+    patch.columns = lesser(width, whole.columns - column);
+    copy_patch(*machine.simd, patch);
   });
 }
 

@@ -9,7 +9,7 @@
 namespace samebits::cpu {
 namespace {
 
-constexpr int64_t kChunk = 2048;
+constexpr int64_t kDigestChunk = 2048;
 
 // The same walk through memory and through the logical positions, innermost where memory is
 // nearest.
@@ -49,7 +49,7 @@ uint64_t digest_run(const Simd& simd, const DigestArgs& args, const Cursor& memo
   }
   uint64_t sum = 0;
   for (uint32_t half = 0; half < kWords; ++half) {
-    uint32_t words[kChunk];
+    uint32_t words[kDigestChunk];
     for (int64_t i = 0; i < count; ++i) {
       Bits bits;
       std::memcpy(&bits, from + i * stride, sizeof(bits));
@@ -75,7 +75,7 @@ void digest_as(const Machine& machine, const DigestArgs& args) {
         continue;
       }
       count = lesser(memory.run(), end - begin);
-      if (sizeof(Bits) != 4 || memory.stride() != 1) count = lesser(count, kChunk);
+      if (sizeof(Bits) != 4 || memory.stride() != 1) count = lesser(count, kDigestChunk);
       sum += digest_run<Bits>(*machine.simd, args, memory, positions, count);
       memory.advance(count);
       positions.advance(count);

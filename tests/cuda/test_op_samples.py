@@ -63,6 +63,7 @@ def compare(op, sample, gpu):
 
 
 def entries(dtype):
+    _native.enable(0, "portable", False)  # the import asks oneDNN what the CPU has
     from torch.testing._internal.common_methods_invocations import op_db
 
     return [
