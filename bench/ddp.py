@@ -7,6 +7,7 @@ the machine otherwise idle.
 import argparse
 import json
 import os
+import time
 
 import torch.distributed as dist
 from models import Step, training
@@ -35,6 +36,7 @@ def measure(names: list[str]) -> None:
     if dist.get_rank() == 0:
         print(json.dumps(seconds))
     dist.destroy_process_group()
+    time.sleep(0.5)  # stock PyTorch may abort if Python exits while a Gloo thread holds a tensor
 
 
 def run(names: list[str], ranks: int, *launcher: str) -> list[float]:
