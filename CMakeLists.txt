@@ -35,6 +35,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
 
 include(cmake/Highway.cmake)
 include(cmake/Nvcc.cmake)
+include(cmake/Unity.cmake)
 if(SAMEBITS_TORCH)
   samebits_find_nvcc()
 endif()

@@ -3,6 +3,13 @@ file(GLOB core_sources CONFIGURE_DEPENDS cpu/*.cc cuda/*.cc ops/*.cc trace/*.cc)
 add_library(samebits_core STATIC ${core_sources})
 target_include_directories(samebits_core PUBLIC .)
 target_link_libraries(samebits_core PUBLIC pthread)
+# The tuned loops are compiled apart unless CMAKE_UNITY_BUILD is set, since the size of a file
+# changes what is inlined.
+samebits_compile_together(samebits_core ${core_sources})
+if(NOT CMAKE_UNITY_BUILD)
+  list(FILTER core_sources INCLUDE REGEX "/cpu/[^/]*$")
+  set_source_files_properties(${core_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cc)
 function(add_instruction_set name)

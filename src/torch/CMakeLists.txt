@@ -12,16 +12,7 @@ samebits_import_torch("${SAMEBITS_TORCH_ROOT}")
 file(GLOB sources CONFIGURE_DEPENDS *.cc accelerator/*.cc collectives/*.cc hook/*.cc kernels/*.cc
                                     watch/*.cc)
 add_library(samebits SHARED ${sources})
-# Most of the time goes on PyTorch's headers, so each folder's files are compiled ten at a time.
-set_target_properties(samebits PROPERTIES UNITY_BUILD ${SAMEBITS_UNITY} UNITY_BUILD_MODE GROUP)
-foreach(source ${sources})
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME folder)
-  list(APPEND ${folder}_files "${source}")
-  list(LENGTH ${folder}_files count)
-  math(EXPR batch "(${count} - 1) / 10")
-  set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}${batch})
-endforeach()
+samebits_compile_together(samebits ${sources})
 target_include_directories(samebits PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:include>)
 target_compile_features(samebits PUBLIC cxx_std_20)

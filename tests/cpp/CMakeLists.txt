@@ -1,9 +1,9 @@
-# Built from source where Debian's is at hand, so that cross and sanitizer builds have it too.
-if(EXISTS /usr/src/googletest)
+if(CMAKE_CROSSCOMPILING)
   enable_language(C)
   set(BUILD_GMOCK OFF)
   set(INSTALL_GTEST OFF)
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+  target_compile_options(gtest PRIVATE -O0)
 else()
   find_package(GTest REQUIRED)
 endif()
@@ -11,6 +11,8 @@ endif()
 file(GLOB core_test_sources CONFIGURE_DEPENDS *.cc)
 list(FILTER core_test_sources EXCLUDE REGEX ulp_test)
 add_executable(core_tests ${core_test_sources})
+samebits_compile_together(core_tests ${core_test_sources})
+target_compile_options(core_tests PRIVATE -O1)
 target_link_libraries(core_tests PRIVATE samebits_core GTest::gtest_main)
 
 # Two shards, for two cores.

@@ -3,6 +3,7 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/cuda/*.cu"
 file(GLOB emulation_sources CONFIGURE_DEPENDS emulation/*.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
 add_library(emulated_gpu STATIC EXCLUDE_FROM_ALL ${kernel_sources} ${emulation_sources})
+samebits_compile_together(emulated_gpu ${kernel_sources} ${emulation_sources})
 target_include_directories(emulated_gpu PUBLIC emulation "${PROJECT_SOURCE_DIR}/src")
 # Control-flow protection would take a switch between fibers for an attack.
 target_compile_options(emulated_gpu PRIVATE -O1 -fno-strict-aliasing -fcf-protection=none
@@ -21,7 +22,6 @@ target_link_libraries(gpu_cases PUBLIC samebits_core)
 
 add_executable(emulated_cases EXCLUDE_FROM_ALL emulated_rig.cc)
 target_link_libraries(emulated_cases PRIVATE gpu_cases emulated_gpu)
-
 
 if(SAMEBITS_TESTS AND NOT CMAKE_CROSSCOMPILING)
   set_target_properties(emulated_cases PROPERTIES EXCLUDE_FROM_ALL OFF)

@@ -52,12 +52,18 @@ ANYWHERE_CASES = [
     ("resume", "RESUME=0,1", "generator", "in loader"),
     ("validation_shifts_rng", "VALIDATE=0,1", "generator", "in held_out"),
 ]
+# Each case starts PyTorch three times, so the others are in the slow suite.
+QUICK = {("--stock", name) for name in ("thread_count", "unseeded_generator", "worker_count")}
+QUICK |= {("--strict", "resume")}
 
 
 @pytest.mark.parametrize(
     ("mode", "name", "variation", "kind", "text"),
-    [("--stock", *case) for case in STOCK_CASES + ANYWHERE_CASES]
-    + [("--strict", *case) for case in ANYWHERE_CASES],
+    [
+        pytest.param(mode, *case, marks=[] if (mode, case[0]) in QUICK else pytest.mark.slow)
+        for mode, cases in (("--stock", STOCK_CASES + ANYWHERE_CASES), ("--strict", ANYWHERE_CASES))
+        for case in cases
+    ],
 )
 def test_the_cause_and_the_line(project, mode, name, variation, kind, text):
     if name == "listdir_order" and lists_alike("/tmp", "/dev/shm"):
@@ -73,7 +79,6 @@ def test_the_cause_and_the_line(project, mode, name, variation, kind, text):
     [
         pytest.param(name, variation, marks=[] if name == "batch_size" else pytest.mark.slow)
         for name, variation, *_ in STOCK_CASES
-        if name != "cpu_isa"  # its QR decomposition has no kernel
     ],
 )
 def test_samebits_cures_it(project, name, variation):
@@ -83,7 +88,18 @@ def test_samebits_cures_it(project, name, variation):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["tcn", "mlp", "cnn", "lstm", "gru", "transformer"])
 def test_no_workload_raises_a_false_alarm(project, name):
-    target = ["--steps", "2", BENCH / "steps.py", "--measure", name]
+    source = f"""
+        import sys, torch
+        sys.path.append({str(BENCH)!r})
+        from models import STEPS
+
+        torch.manual_seed(0)
+        step = STEPS[{name!r}]()
+        while True:
+            step()
+    """
+    project.write("train.py", source)
+    target = ["--steps", "2", "train.py"]
     assert check(project, "--strict", *target)[0] == 0
     assert check(project, "--stock", "--only", "nothing", *target)[0] == 0
 

@@ -75,7 +75,7 @@ def slow(*arguments):
     return pytest.param(*arguments, marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize("most", [8, slow(400)])
+@pytest.mark.parametrize("most", [3, slow(400)])
 def test_float32_ops(project, most):
     passing, reported = passing_entries(project, "ops", "float32", most)
     assert len(passing) >= 500
@@ -96,9 +96,9 @@ def test_every_module(project, most):
     assert reported == set()
 
 
-@pytest.mark.parametrize("most", [1, slow(4)])
-def test_forward_mode_vmap_and_second_derivatives(project, most):
-    lines = right_calls(project, "transforms", "float32", most)
+@pytest.mark.slow
+def test_forward_mode_vmap_and_second_derivatives(project):
+    lines = right_calls(project, "transforms", "float32", 4)
     for form in ("jvp", "vmap", "second derivative"):
         assert (
             len({line["op"] for line in lines if line["form"] == form and "results" in line}) > 400
