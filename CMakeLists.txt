@@ -39,11 +39,12 @@ include(cmake/Unity.cmake)
 if(SAMEBITS_TORCH)
   samebits_find_nvcc()
 endif()
+# CTest silently leaves out the tests of any folder that is added before this.
+enable_testing()
 add_subdirectory(src)
 add_subdirectory(tests/cuda)
 
 if(SAMEBITS_TESTS)
-  enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(bench/kernels)
 endif()

@@ -31,7 +31,7 @@ install: build-tools $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
-test: test-python test-emulated test-cpp
+test: test-python test-emulated test-cpp test-sanitize
 
 test-cpp: test-tools
 	$(call run_cpp_tests,core)

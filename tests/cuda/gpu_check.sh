@@ -29,6 +29,7 @@ sanitize() {
 # Among them, each workload trains for 100 steps on this machine's CPU and on its GPU.
 tests() {
   "$PYTHON" -m pytest --quiet tests/cuda --ignore tests/cuda/test_machine_code.py
+  "$PYTHON" -m pytest --quiet tests/cuda/test_op_samples.py -m slow -k float32-2-
 }
 
 bench() {

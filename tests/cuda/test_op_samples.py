@@ -74,14 +74,15 @@ def entries(dtype):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "most", "at_least"),
     [
         (torch.float32, 2, 1100),
-        pytest.param(torch.float32, 20, 3000, marks=pytest.mark.slow),
-        pytest.param(torch.float64, 5, 1500, marks=pytest.mark.slow),
-        pytest.param(torch.bfloat16, 5, 1500, marks=pytest.mark.slow),
-        pytest.param(torch.int64, 5, 800, marks=pytest.mark.slow),
+        (torch.float32, 20, 3000),
+        (torch.float64, 5, 1500),
+        (torch.bfloat16, 5, 1500),
+        (torch.int64, 5, 800),
     ],
     ids=str,
 )
