@@ -221,3 +221,48 @@ def test_more_than_two_to_the_31_elements():
     x.uniform_()
     assert 0.45 < x[-1].mean().item() < 0.55
     assert not x[-1].equal(x[0])
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64, torch.uint8])
+@pytest.mark.parametrize(
+    "reduce",
+    [
+        lambda x, dtype: x.sum(dtype=dtype),
+        lambda x, dtype: x.sum(None, dtype=dtype),
+        lambda x, dtype: x.sum(1, True, dtype=dtype),
+        lambda x, dtype: x.prod(dtype=dtype),
+        lambda x, dtype: x.prod(0, dtype=dtype),
+        lambda x, dtype: x.cumsum(1, dtype=dtype),
+        lambda x, dtype: x.cumprod(0, dtype=dtype),
+        lambda x, dtype: torch.sum(x, 0, out=torch.zeros(0, dtype=dtype)),
+        lambda x, dtype: torch.cumsum(x, 1, dtype=dtype, out=torch.zeros(0, dtype=dtype)),
+    ],
+)
+def test_floats_reduced_to_integers_are_truncated_first(reduce, dtype):
+    x = torch.tensor([[1.9, 2.9, 3.9], [4.5, 1.5, 2.0]])
+    expected = reduce(x, dtype)
+    samebits.enable(strict=True)
+    result = reduce(x, dtype)
+    assert (result.dtype, result.tolist()) == (dtype, expected.tolist())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("batches", [((), (3,)), ((3,), ()), ((), ()), ((3,), (3,))])
+def test_grouped_products_agree_with_stock(batches, dtype):
+    # Small whole numbers, so that any order of summing is exact.
+    a, b = (torch.randint(-2, 3, (*batch, 16, 16)).to(dtype).requires_grad_() for batch in batches)
+    ends = None if all(batches) else tensor([8, 8, 16], dtype=torch.int32)
+
+    def results():
+        y = F.grouped_mm(a, b, offs=ends)
+        return y, *torch.autograd.grad(y, (a, b), y.detach().sign())
+
+    expected = results()
+    samebits.enable(strict=True)
+    torch.testing.assert_close(results(), expected, rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("strict")
+def test_a_grouped_product_is_zero_beyond_its_last_offset():
+    y = F.grouped_mm(ones(3, 4), ones(2, 4, 4), offs=tensor([1, 2], dtype=torch.int32))
+    assert y[:, 0].tolist() == [4, 4, 0]

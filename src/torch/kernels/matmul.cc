@@ -99,6 +99,42 @@ Results cross_product(const Call& call) {
   return {a.roll(-1, dim).mul(b.roll(1, dim)).sub_(a.roll(1, dim).mul(b.roll(-1, dim)))};
 }
 
+// One product for each group. The offsets end the groups along the dimension that a matrix has in
+// place of a batch, and what lies beyond the last is zero.
+Results grouped_product(const Call& call) {
+  const Tensor& a = call.tensor(0);
+  const Tensor& b = call.tensor(1);
+  const at::ScalarType type = a.scalar_type();
+  need(type == at::kFloat || type == at::kHalf || type == at::kBFloat16);
+  need(b.scalar_type() == type && call.is_none(3) && call.dtype(4).value_or(type) == type);
+  need((a.dim() == 2 || a.dim() == 3) && (b.dim() == 2 || b.dim() == 3));
+  const bool cuts_a = a.dim() == 2;
+  const bool cuts_b = b.dim() == 2;
+  need((cuts_a && cuts_b) || a.size(-1) == b.size(-2));
+  need(call.is_none(2) != (cuts_a || cuts_b));
+  if (call.is_none(2)) return {a.bmm(b)};
+
+  const Tensor ends = call.tensor(2).cpu().contiguous();
+  need(ends.dim() == 1 && ends.scalar_type() == at::kInt);
+  const int64_t groups = ends.size(0);
+  need((cuts_a || a.size(0) == groups) && (cuts_b || b.size(0) == groups));
+  const Tensor result = cuts_a && cuts_b ? a.new_zeros({groups, a.size(0), b.size(1)})
+                                         : a.new_zeros({a.size(-2), b.size(-1)});
+  for (int64_t group = 0, begin = 0; group < groups; ++group) {
+    const int64_t end = ends.const_data_ptr<int32_t>()[group];
+    const auto cut = [&](const Tensor& whole, int dim) { return whole.slice(dim, begin, end); };
+    if (cuts_a && cuts_b) {
+      result[group].copy_(cut(a, 1).mm(cut(b, 0)));
+    } else if (cuts_a) {
+      cut(result, 0).copy_(cut(a, 0).mm(b[group]));
+    } else {
+      cut(result, 1).copy_(a[group].mm(cut(b, 1)));
+    }
+    begin = end;
+  }
+  return {result};
+}
+
 }  // namespace
 
 void add_matmul(Table& table) {
@@ -109,6 +145,7 @@ void add_matmul(Table& table) {
   table.define_floating("addmm", with_addend(kRow | kColumn));
   table.define_floating("baddbmm", with_addend(kBatch | kRow | kColumn));
   table.define_floating("addbmm", addbmm);
+  table.define_any("_grouped_mm", grouped_product);
   table.define_floating("addr", outer_product);
   table.define_floating("_addmm_activation", activated_product);
   table.define_floating("linalg_cross", cross_product);

@@ -113,8 +113,32 @@ class Reduction {
   Sizes sizes_;
 };
 
+// Floats that are asked for an integer result are converted first, and the rest is exact.
+// Undefined for any other call.
+Tensor input_as_integers(const Call& call, const Positions& at) {
+  const Tensor& self = call.tensor(0);
+  const Tensor destination = call.destination();
+  const at::ScalarType given = (destination.defined() ? destination : self).scalar_type();
+  const at::ScalarType type = call.dtype(at.dtype).value_or(given);
+  if (!self.is_floating_point() || !at::isIntegralType(type, /*includeBool=*/true)) return {};
+  need(!destination.defined() || type == given);
+  return self.to(type);
+}
+
+Tensor integer_total(Term term, const Tensor& x, const Call& call, const Positions& at) {
+  const at::ScalarType type = x.scalar_type();
+  if (at.dims == kAbsent) return term == Term::factor ? x.prod(type) : x.sum(type);
+  const bool keepdim = call.flag(at.keepdim);
+  if (term == Term::factor) return x.prod(call.integer(at.dims), keepdim, type);
+  const Sizes dims = call.is_none(at.dims) ? Sizes() : call.integers(at.dims);
+  return x.sum(at::IntArrayRef(dims), keepdim, type);
+}
+
 Kernel total(Term term, Positions at, bool dims_is_list = true) {
   return [=](const Call& call) -> Results {
+    if (const Tensor x = input_as_integers(call, at); x.defined()) {
+      return {integer_total(term, x, call, at)};
+    }
     const Reduction reduction(call, at, dims_is_list);
     return {reduction.rounded(reduction.sum(term, reduction.x()))};
   };
@@ -206,7 +230,12 @@ Results both_extremes(const Call& call) {
 
 Kernel scan(bool multiply) {
   return [=](const Call& call) -> Results {
-    const Reduction reduction(call, {1, kAbsent, 2}, false);
+    const Positions at{1, kAbsent, 2};
+    if (const Tensor x = input_as_integers(call, at); x.defined()) {
+      const int64_t dim = call.integer(at.dims);
+      return {multiply ? x.cumprod(dim, x.scalar_type()) : x.cumsum(dim, x.scalar_type())};
+    }
+    const Reduction reduction(call, at, false);
     return {reduction.rounded(reduction.scan(multiply))};
   };
 }
