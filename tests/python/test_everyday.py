@@ -228,12 +228,13 @@ def test_every_distribution_samples_and_scores():
 
 @pytest.mark.usefixtures("strict")
 def test_initialisers_and_parametrizations():
-    weights = [nn.init.sparse_(torch.empty(9, 5), 0.3), nn.init.dirac_(torch.empty(4, 4, 3))]
-    for name in "xavier_uniform xavier_normal kaiming_uniform kaiming_normal trunc_normal".split():
-        weights.append(getattr(nn.init, f"{name}_")(torch.empty(9, 5)))
+    # This comes first, since the draws that `trunc_normal_` takes depend on PyTorch's version.
     q = nn.init.orthogonal_(torch.empty(40, 300))
     torch.testing.assert_close(q @ q.T, torch.eye(40), rtol=0, atol=1e-6)
     check_golden("orthogonal", fingerprint(q))
+    weights = [nn.init.sparse_(torch.empty(9, 5), 0.3), nn.init.dirac_(torch.empty(4, 4, 3))]
+    for name in "xavier_uniform xavier_normal kaiming_uniform kaiming_normal trunc_normal".split():
+        weights.append(getattr(nn.init, f"{name}_")(torch.empty(9, 5)))
     for wrap in (
         parametrizations.weight_norm,
         parametrizations.spectral_norm,

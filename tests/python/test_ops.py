@@ -76,7 +76,9 @@ def test_other_types_give_golden_bits(dtype):
 
     samebits.enable(strict=True)
     ours = results()
-    check_golden(f"all in {dtype}", samebits.fingerprint([y for ys in ours.values() for y in ys]))
+    # The float64 constant in the gradient of log10 depends on PyTorch's version.
+    steady = ours | {"log10": ours["log10"][:1]} if dtype == torch.float64 else ours
+    check_golden(f"all in {dtype}", samebits.fingerprint([y for ys in steady.values() for y in ys]))
     samebits.disable()
     if dtype == torch.float64:
         stock = results()
