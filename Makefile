@@ -27,7 +27,7 @@ demo: install
 	$(VENV)/bin/python examples/demo.py
 
 install: build-tools $(VENV)/ready
-	@echo "Building samebits. The first time, this takes about five minutes on two cores."
+	@echo "Building samebits. The first time, this takes several minutes."
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 

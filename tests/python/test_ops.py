@@ -76,11 +76,14 @@ def test_other_types_give_golden_bits(dtype):
 
     samebits.enable(strict=True)
     ours = results()
-    # The float64 constant in the gradient of log10 depends on PyTorch's version.
+    # PyTorch's versions differ in the constant of log10's gradient, so each has a fingerprint.
     steady = ours | {"log10": ours["log10"][:1]} if dtype == torch.float64 else ours
     check_golden(f"all in {dtype}", samebits.fingerprint([y for ys in steady.values() for y in ys]))
     samebits.disable()
     if dtype == torch.float64:
+        one = torch.ones((), dtype=dtype, requires_grad=True)
+        constant = torch.autograd.grad(one.log10(), one)[0].item().hex()
+        check_golden(f"log10 in float64, by {constant}", samebits.fingerprint(ours["log10"]))
         stock = results()
         # PyTorch's float64 gradient multiplies by a float32 sixth.
         del ours["hardsigmoid"], stock["hardsigmoid"]
