@@ -43,12 +43,18 @@ SAMEBITS_INLINE V times_power_of_two(V x, V exponent) {
   return x * from_bits((half + 127) << 23) * from_bits((whole - half + 127) << 23);
 }
 
+// For x between -104 and 89.
+template <class V>
+SAMEBITS_INLINE V exp_in_range(V x) {
+  const auto [exponent, head, tail] = exp_parts(x);
+  return times_power_of_two(V(1) + (head + tail), exponent);
+}
+
 template <class V>
 SAMEBITS_INLINE V exp(V x) {
   // Lanes out of range compute exp(0): arithmetic that underflows is slow on some CPUs.
   const auto in_range = x > V(-104.0F) && x < V(89.0F);
-  const auto [exponent, head, tail] = exp_parts(select(in_range, x, V(0)));
-  const V y = times_power_of_two(V(1) + (head + tail), exponent);
+  const V y = exp_in_range(select(in_range, x, V(0)));
   return select(in_range, y, select(x < V(0), V(0), x + V(kInfinity)));
 }
 
@@ -117,8 +123,9 @@ template <class V>
 SAMEBITS_INLINE V erf(V x) {
   const V a = select(abs(x) > V(4), V(4), abs(x));
   const V near = fma(a, erf_remainder(a * a), a);
-  const V far = V(1) - exp(log_erfc(a - V(1)));
-  return copysign(select(a < V(1), near, far), x);
+  const auto is_far = a >= V(1);
+  const V far = V(1) - exp_in_range(log_erfc(select(is_far, a - V(1), V(0))));
+  return copysign(select(is_far, far, near), x);
 }
 
 // The standard normal deviate of one random word, by the inverse of the distribution function.

@@ -89,6 +89,13 @@ SAMEBITS_INLINE Floats trunc(Floats x) { return hn::Trunc(x.raw); }
 SAMEBITS_INLINE Floats nearbyint(Floats x) { return hn::Round(x.raw); }
 SAMEBITS_INLINE Floats copysign(Floats x, Floats from) { return hn::CopySign(x.raw, from.raw); }
 
+#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX3
+// One instruction for the formula in spec/functions.inc. Both round once.
+SAMEBITS_INLINE Floats times_power_of_two(Floats x, Floats exponent) {
+  return hn::Vec<FloatTag>{_mm512_scalef_ps(x.raw.raw, exponent.raw.raw)};
+}
+#endif
+
 SAMEBITS_INLINE Mask operator!(Mask a) { return {hn::Not(a.raw)}; }
 SAMEBITS_INLINE Mask operator&&(Mask a, Mask b) { return {hn::And(a.raw, b.raw)}; }
 SAMEBITS_INLINE Mask operator||(Mask a, Mask b) { return {hn::Or(a.raw, b.raw)}; }
