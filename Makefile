@@ -23,6 +23,8 @@ run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
 	test-emulated test-programs gpu-check bench lint format build-tools test-tools cross-tools
 .NOTPARALLEL:
 
+# Without a GPU, building the CUDA backend would only delay the first result.
+demo: export SAMEBITS_CUDA ?= $(if $(shell command -v nvidia-smi),AUTO,OFF)
 demo: install
 	$(VENV)/bin/python examples/demo.py
 
