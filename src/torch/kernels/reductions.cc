@@ -19,18 +19,20 @@ struct Positions {
   int dtype = kAbsent;
 };
 
+at::ScalarType result_type(const Call& call, const Positions& at) {
+  const at::ScalarType own = call.tensor(0).scalar_type();
+  if (at.dtype == kAbsent) return own;
+  const Tensor destination = call.destination();
+  return call.dtype(at.dtype).value_or(destination.defined() ? destination.scalar_type() : own);
+}
+
 // A call's input in the type to compute in, and the shape and type of its results.
 class Reduction {
  public:
   Reduction(const Call& call, const Positions& at, bool dims_is_list = true)
-      : type_(call.tensor(0).scalar_type()) {
+      : type_(result_type(call, at)) {
     const Tensor& self = call.tensor(0);
-    type_of(type_);
-    if (at.dtype != kAbsent) {
-      const Tensor destination = call.destination();
-      type_ =
-          call.dtype(at.dtype).value_or(destination.defined() ? destination.scalar_type() : type_);
-    }
+    type_of(self.scalar_type());
     need(at::isFloatingType(type_) && self.dim() <= kMaxRank);
     type_of(type_);
     x_ = self.to(type_).to(type_ == at::kDouble ? at::kDouble : at::kFloat);
@@ -117,11 +119,9 @@ class Reduction {
 // Undefined for any other call.
 Tensor input_as_integers(const Call& call, const Positions& at) {
   const Tensor& self = call.tensor(0);
-  const Tensor destination = call.destination();
-  const at::ScalarType given = (destination.defined() ? destination : self).scalar_type();
-  const at::ScalarType type = call.dtype(at.dtype).value_or(given);
+  const at::ScalarType type = result_type(call, at);
   if (!self.is_floating_point() || !at::isIntegralType(type, /*includeBool=*/true)) return {};
-  need(!destination.defined() || type == given);
+  need(!call.destination().defined() || call.destination().scalar_type() == type);
   return self.to(type);
 }
 
