@@ -340,12 +340,23 @@ void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
   });
 }
 
+// Whether a padded copy would be vast, and almost none of it read, as with an enormous stride.
+bool is_mostly_padding(const ConvolutionArgs& args) {
+  double plane = 1;
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    plane *= static_cast<double>(args.x.size(2 + axis) + 2 * args.shape.padding[axis]);
+  }
+  const auto used =
+      static_cast<double>(plane_size(args.x) + plane_size(args.y) * plane_size(args.w));
+  return plane > 64 * used && plane * static_cast<double>(args.x.size(0) * args.x.size(1)) > 0x1p24;
+}
+
 }  // namespace
 
 void run(const Machine& machine, const ConvolutionArgs& args) {
   const Output& written = args.written();
   const bool empty = args.x.layout.count() == 0 || args.y.layout.count() == 0;
-  if (machine.simd != nullptr && !empty) {
+  if (machine.simd != nullptr && !empty && !is_mostly_padding(args)) {
     return args.shape.groups >= 4 ? lower_in_slices(machine, args) : lower(machine, args);
   }
   const int64_t plane = plane_size(written);

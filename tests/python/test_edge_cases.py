@@ -204,6 +204,15 @@ def test_any_window(size, kernel, stride, padding, ceil, flag, kind):
     assert_behaves_as_stock(lambda: with_gradients(function, ramp(2, 3, *size)))
 
 
+@pytest.mark.usefixtures("strict")
+def test_a_convolution_does_not_store_a_vast_padding():
+    far = 2**24
+    x, w = tensor([[[[3.0, 5.0]]]]), tensor([[[[2.0]]]])
+    y, (d_x, d_w) = with_gradients(lambda x, w: F.conv2d(x, w, stride=far, padding=far), x, w)
+    assert y.flatten().tolist() == [0, 0, 0, 0, 6, 0, 0, 0, 0]
+    assert (d_x.flatten().tolist(), d_w.item()) == ([4, 0], 6)
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("strict")
 def test_more_than_two_to_the_31_elements():
