@@ -7,7 +7,8 @@
 
 #include "cpu/buffer.h"
 #include "cpu/chain_tree.h"
-#include "cpu/kernels.h"
+#include "cpu/copy.h"
+#include "cpu/shared_factor.h"
 #include "spec/matmul.h"
 
 namespace samebits::cpu {
@@ -25,16 +26,17 @@ Output matrix(float* data, int64_t rows, int64_t columns, int64_t stride) {
   return {data, {{1, 0}, {rows, stride}, {columns, 1}}};
 }
 
-bool is_finite(const Input& rows) {
-  uint32_t overflows = 0;
-  for (int64_t r = 0; r < rows.size(1); ++r) {
-    const float* row = &rows(0, r);
-    for (int64_t i = 0, count = rows.size(2); i < count; ++i) {
-      overflows |= bit_cast<uint32_t>(spec::abs(row[i])) + 0x00800000U;
-    }
-  }
-  return overflows >> 31 == 0;
+// Rows of scores this far apart fall into different cache sets.
+int64_t row_stride(int64_t keys) { return round_up(keys, 32) + 16; }
+
+bool is_finite(const Machine& machine, const Input& rows) {
+  return machine.simd->are_finite(rows.data, rows.stride(1), rows.size(1), rows.size(2));
 }
+
+// One head's keys and values, as the backward pass multiplies by them.
+struct GradientFactors {
+  SharedFactor k, k_transposed, v_transposed;
+};
 
 // Consecutive queries of one head.
 class Queries {
@@ -56,17 +58,12 @@ class Queries {
     return matrix(view, sample_, head_).narrow(1, first_, count_);
   }
 
-  Input keys_of(const Input& view) const {
-    return matrix(view, sample_, head_ / args_.heads_per_group()).narrow(1, 0, keys());
-  }
-
-  void forward(float* scratch) {
-    const Output scores = matrix(scratch, count_, keys(), keys());
+  void forward(const SharedFactor& k_transposed, const SharedFactor& v, float* scratch) {
+    const Output scores = matrix(scratch, count_, keys(), row_stride(keys()));
     const Output out = of(args_.out);
-    run(machine_,
-        MatmulArgs{of(args_.q), keys_of(args_.k).transpose(1, 2), scores, {}, args_.scale});
+    k_transposed.multiply(of(args_.q), scores, args_.scale);
     for (int64_t r = 0; r < count_; ++r) machine_.simd->attention_row(row(scores, r));
-    run(machine_, MatmulArgs{scores, keys_of(args_.v), out});
+    v.multiply(scores, out);
     for (int64_t r = 0; r < count_; ++r) {
       const float* statistics = &args_.statistics(sample_, head_, first_ + r);
       const bool empty = statistics[0] == -kInfinity;
@@ -79,16 +76,12 @@ class Queries {
   }
 
   // Fills these queries' rows of the two matrices, which cover at least keys(), and writes d_q.
-  void backward(const AttentionGradientArgs& gradients, const Output& probabilities,
+  void backward(const AttentionGradientArgs& gradients, const GradientFactors& factors,
+                const Input& q, const Input& d_out, const Output& probabilities,
                 const Output& d_scores) {
-    const Input d_out = of(gradients.d_out);
     const Output own_d_scores = d_scores.narrow(2, 0, keys());
-    run(machine_, MatmulArgs{of(args_.q),
-                             keys_of(args_.k).transpose(1, 2),
-                             probabilities.narrow(2, 0, keys()),
-                             {},
-                             args_.scale});
-    run(machine_, MatmulArgs{d_out, keys_of(args_.v).transpose(1, 2), own_d_scores});
+    factors.k_transposed.multiply(q, probabilities.narrow(2, 0, keys()), args_.scale);
+    factors.v_transposed.multiply(d_out, own_d_scores);
     float expected[kQueryBlock];
     run(machine_, SumArgs<float>{Term::product, lines_of(d_out, 0b100),
                                  lines_of(Input(of(args_.out)), 0b100), nullptr, expected});
@@ -98,7 +91,7 @@ class Queries {
       float* d_bias = &gradients.d_bias(sample_, head_, first_ + r);
       std::fill(std::copy_n(&d_scores(0, r), keys(), d_bias), d_bias + args_.k.size(2), 0.0F);
     }
-    run(machine_, MatmulArgs{own_d_scores, keys_of(args_.k), of(gradients.d_q), {}, args_.scale});
+    factors.k.multiply(own_d_scores, of(gradients.d_q), args_.scale);
   }
 
  private:
@@ -156,10 +149,10 @@ class GroupGradient {
         keys_(args_.k.size(2)) {}
 
   bool can_be_tuned() const {
-    bool finite = machine_.simd != nullptr && is_finite(matrix(args_.k, sample_, group_));
+    bool finite = machine_.simd != nullptr && is_finite(machine_, matrix(args_.k, sample_, group_));
     for (int64_t head = first_head_; head < first_head_ + args_.heads_per_group(); ++head) {
-      finite = finite && is_finite(matrix(args_.q, sample_, head)) &&
-               is_finite(matrix(gradients_.d_out, sample_, head));
+      finite = finite && is_finite(machine_, matrix(args_.q, sample_, head)) &&
+               is_finite(machine_, matrix(gradients_.d_out, sample_, head));
     }
     return finite;
   }
@@ -207,18 +200,19 @@ class GroupGradient {
     const int64_t count = lesser(kChainLength, rows() - first);
     const int64_t keys =
         args_.causal ? lesser(keys_, lesser(first % queries_ + count, queries_)) : keys_;
-    const int64_t stride = round_up(keys, 32) + 16;
+    const int64_t values = args_.v.size(3);
+    const int64_t stride = row_stride(keys);
     const Buffer<float> memory = allocate(count * (2 * stride + width()));
-    const Output probabilities = matrix(&memory[0], count, keys, stride);
-    const Output d_scores = matrix(&memory[count * stride], count, keys, stride);
-    const Output factors = matrix(&memory[2 * count * stride], count, width(), width());
-    fill_rows(first, count, probabilities, d_scores, factors);
-    const auto multiply = [&](const Output& weights, int64_t column, int64_t columns) {
-      run(machine_, MatmulArgs{weights.transpose(1, 2), factors.narrow(2, column, columns),
-                               matrix(totals + column, keys, columns, width())});
-    };
-    multiply(d_scores, 0, features);
-    multiply(probabilities, features, width() - features);
+    float* copies = &memory[2 * count * stride];
+    const ChainRows own{matrix(&memory[0], count, keys, stride),
+                        matrix(&memory[count * stride], count, keys, stride),
+                        matrix(copies, count, features, features),
+                        matrix(copies + count * features, count, values, values)};
+    fill_rows(first, own);
+    run(machine_,
+        MatmulArgs{own.d_scores.transpose(1, 2), own.q, matrix(totals, keys, features, width())});
+    run(machine_, MatmulArgs{own.probabilities.transpose(1, 2), own.d_out,
+                             matrix(totals + features, keys, values, width())});
     std::fill(totals + keys * width(), totals + sums(), 0.0F);
   }
 
@@ -227,24 +221,32 @@ class GroupGradient {
   }
 
  private:
+  // The factors of one chain, each with a row for every (head, query).
+  struct ChainRows {
+    Output probabilities, d_scores, q, d_out;
+  };
+
   int64_t rows() const { return args_.heads_per_group() * queries_; }
   int64_t width() const { return args_.k.size(3) + args_.v.size(3); }
 
-  // `factors` gets each row's q and d_out side by side.
-  void fill_rows(int64_t first, int64_t count, const Output& probabilities, const Output& d_scores,
-                 const Output& factors) const {
+  void fill_rows(int64_t first, const ChainRows& own) const {
+    const int64_t count = own.q.size(1);
+    const Input k = matrix(args_.k, sample_, group_).narrow(1, 0, own.d_scores.size(2));
+    const Input v = matrix(args_.v, sample_, group_).narrow(1, 0, own.d_scores.size(2));
+    const bool reused = count > kQueryBlock;
+    const GradientFactors factors{{machine_, k, reused},
+                                  {machine_, k.transpose(1, 2), reused},
+                                  {machine_, v.transpose(1, 2), reused}};
     for (int64_t done = 0, part = 0; done < count; done += part) {
       const int64_t head = first_head_ + (first + done) / queries_;
       const int64_t query = (first + done) % queries_;
       part = lesser(kQueryBlock, lesser(count - done, queries_ - query));
-      Queries(machine_, args_, sample_, head, query, part)
-          .backward(gradients_, probabilities.narrow(1, done, part),
-                    d_scores.narrow(1, done, part));
-      for (int64_t r = 0; r < part; ++r) {
-        float* after_q =
-            std::copy_n(&args_.q(sample_, head, query + r), args_.q.size(3), &factors(0, done + r));
-        std::copy_n(&gradients_.d_out(sample_, head, query + r), args_.v.size(3), after_q);
-      }
+      const auto cut = [&](const Output& all) { return all.narrow(1, done, part); };
+      Queries queries(machine_, args_, sample_, head, query, part);
+      copy(machine_, cut(own.q), queries.of(args_.q));
+      copy(machine_, cut(own.d_out), queries.of(gradients_.d_out));
+      queries.backward(gradients_, factors, cut(own.q), cut(own.d_out), cut(own.probabilities),
+                       cut(own.d_scores));
     }
   }
 
@@ -297,33 +299,51 @@ void run_in_waves(const Machine& machine, const std::vector<GroupGradient>& grou
   }
 }
 
-}  // namespace
+int64_t query_blocks(const AttentionArgs& args) { return ceil_div(args.q.size(2), kQueryBlock); }
 
-void run(const Machine& machine, const AttentionArgs& args) {
-  const int64_t groups = args.k.size(1);
-  const int64_t keys = args.k.size(2);
-  std::vector<char> tuned(args.k.size(0) * groups, machine.simd != nullptr ? 1 : 0);
-  if (machine.simd != nullptr && (args.causal || args.bias.data != nullptr)) {
-    parallel_each(machine.pool, std::ssize(tuned), keys * args.v.size(3), [&](int64_t i) {
-      tuned[i] = is_finite(matrix(args.v, i / groups, i % groups)) ? 1 : 0;
-    });
-  }
-  const int64_t heads = args.q.size(1);
+// Of the blocks of queries that read one head of k and v, every `parts`th from `part` on. Taking
+// turns evens out the work under a causal mask.
+void forward_part(const Machine& machine, const AttentionArgs& args, int64_t sample, int64_t group,
+                  int64_t part, int64_t parts) {
+  const Input k = matrix(args.k, sample, group);
+  const Input v = matrix(args.v, sample, group);
   const int64_t queries = args.q.size(2);
-  const int64_t blocks = ceil_div(queries, kQueryBlock);
-  const int64_t work = lesser(queries, kQueryBlock) * keys * (1 + args.q.size(3));
-  parallel_tasks(machine.pool, args.q.size(0) * heads * blocks, work, [&](int64_t task) {
-    const int64_t sample = task / blocks / heads;
-    const int64_t head = task / blocks % heads;
-    const int64_t first = task % blocks * kQueryBlock;
+  const int64_t blocks = args.heads_per_group() * query_blocks(args);
+  const bool masks = args.causal || args.bias.data != nullptr;
+  const bool tuned = machine.simd != nullptr && (!masks || is_finite(machine, v));
+  const bool reused = tuned && part + parts < blocks && queries > kMaxStripRows;
+  const SharedFactor k_transposed(machine, k.transpose(1, 2), reused);
+  const SharedFactor values(machine, v, reused);
+  const Buffer<float> scratch = allocate(lesser(queries, kQueryBlock) * row_stride(k.size(1)));
+  for (int64_t block = part; block < blocks; block += parts) {
+    const int64_t head = group * args.heads_per_group() + block / query_blocks(args);
+    const int64_t first = block % query_blocks(args) * kQueryBlock;
     const int64_t count = lesser(kQueryBlock, queries - first);
-    const Buffer<float> scratch = allocate(count * keys);
-    if (tuned[sample * groups + head / args.heads_per_group()] != 0) {
-      return Queries(machine, args, sample, head, first, count).forward(scratch.get());
+    if (tuned) {
+      Queries(machine, args, sample, head, first, count)
+          .forward(k_transposed, values, scratch.get());
+      continue;
     }
     for (int64_t query = first; query < first + count; ++query) {
       spec::AttentionRow(args, sample, head, query).forward(scratch.get());
     }
+  }
+}
+
+}  // namespace
+
+void run(const Machine& machine, const AttentionArgs& args) {
+  if (args.statistics.layout.count() == 0) return;
+  const int64_t groups = args.k.size(1);
+  const int64_t all_groups = args.k.size(0) * groups;
+  const int64_t blocks = args.heads_per_group() * query_blocks(args);
+  // Each part packs the keys again, so there are only enough to keep the threads evenly busy.
+  const int threads = machine.pool.threads();
+  const int64_t parts = threads == 1 ? 1 : lesser(blocks, ceil_div(4 * threads, all_groups));
+  const int64_t work =
+      blocks / parts * lesser(args.q.size(2), kQueryBlock) * args.k.size(2) * (1 + args.q.size(3));
+  parallel_tasks(machine.pool, all_groups * parts, work, [&](int64_t task) {
+    forward_part(machine, args, task / parts / groups, task / parts % groups, task % parts, parts);
   });
 }
 

@@ -10,7 +10,7 @@ namespace samebits::cpu {
 struct Factor {
   const float* data;
   Layout batch;
-  Layout free;  // a's rows, or b's columns
+  Layout free;  // a's rows, or b's columns; any beyond the result's are not read
   Layout depth;
 };
 

@@ -12,6 +12,12 @@ namespace {
 constexpr int64_t kMinimumProducts = 1 << 17;
 constexpr int64_t kMaxPartialSums = 1 << 22;
 
+// A tall block packs b for more rows at once.
+int64_t most_rows(const Layout& out_columns, int64_t depth) {
+  const bool adjacent = out_columns.rank == 1 && out_columns[0].stride == 1;
+  return adjacent && depth >= kLongChain ? kMaxBlockRows : kLowBlockRows;
+}
+
 bool has_runs(const Layout& layout, int64_t length) {
   return layout.innermost().stride == 1 && layout.innermost().size >= length;
 }
@@ -24,20 +30,25 @@ double move_cost(const Layout& along, const Layout& across, int lanes) {
 }
 
 // A rough count of cycles, if b is the factor that is packed into vectors.
-double estimate(const Factor& b, const Layout& out_rows, const Layout& out_columns, int lanes) {
+double estimate(const Factor& a, const Factor& b, const Layout& out_rows, const Layout& out_columns,
+                int lanes) {
   const auto rows = static_cast<double>(out_rows.count());
   const auto columns = static_cast<double>(out_columns.count());
   const auto depth = static_cast<double>(b.depth.count());
   const auto vectors = static_cast<double>(ceil_div(out_columns.count(), lanes));
   const auto tiles = static_cast<double>(ceil_div(out_rows.count(), kTileRows));
-  const auto packings = static_cast<double>(ceil_div(out_rows.count(), kMaxBlockRows));
+  const auto packings =
+      static_cast<double>(ceil_div(out_rows.count(), most_rows(out_columns, b.depth.count())));
   // Two multiply-adds a cycle, and four cycles between two on one chain.
   const double multiplying = depth * std::max(rows * vectors / 2, 4 * tiles);
   const double storing = has_runs(out_columns, 4) ? 0.25 : has_runs(out_rows, 4) ? 0.7 : 1.5;
   const bool is_panel = b.depth.rank == 1 && std::abs(b.depth[0].stride) <= kPanelColumns &&
                         has_runs(b.free, lanes) && out_columns.count() % lanes == 0;
   const double packing = is_panel ? 0 : move_cost(b.free, b.depth, lanes);
-  return multiplying + packings * columns * depth * packing + rows * columns * storing;
+  // A narrow result does not repay packing `a`, and each of its steps then misses the caches.
+  const bool strays = a.depth.rank == 1 && a.depth[0].stride >= kCacheAliasing && vectors <= 4;
+  const double straying = strays ? 8 * tiles * depth : 0;
+  return multiplying + straying + packings * columns * depth * packing + rows * columns * storing;
 }
 
 // The block size that cuts `size` into `parts` as evenly as multiples of `unit` allow.
@@ -47,14 +58,23 @@ int64_t even_part(int64_t size, int64_t parts, int64_t unit) {
 
 }  // namespace
 
+BlockPlace ContractionPlan::place(int64_t block) const {
+  // In a batch of tiny products, the divisions would cost more than the arithmetic.
+  if (row_blocks * column_blocks == 1) return {block, 0, rows, 0, columns};
+  const int64_t row = block / column_blocks % row_blocks * block_rows;
+  const int64_t column = block % column_blocks * block_columns;
+  return {block / column_blocks / row_blocks, row, lesser(block_rows, rows - row), column,
+          lesser(block_columns, columns - column)};
+}
+
 void orient(Contraction& problem, const Simd& simd) {
   auto& [a, b, out, bias, scale, paired] = problem;
   for (Layout* layout :
        {&a.free, &a.depth, &b.free, &b.depth, &out.rows, &out.columns, &bias.rows, &bias.columns}) {
     *layout = layout->merged();
   }
-  if (!paired && estimate(a, out.columns, out.rows, simd.lanes) <
-                     estimate(b, out.rows, out.columns, simd.lanes)) {
+  if (!paired && estimate(b, a, out.columns, out.rows, simd.lanes) <
+                     estimate(a, b, out.rows, out.columns, simd.lanes)) {
     std::swap(a, b);
     std::swap(out.rows, out.columns);
     std::swap(bias.rows, bias.columns);
@@ -62,17 +82,19 @@ void orient(Contraction& problem, const Simd& simd) {
 }
 
 ContractionPlan plan_contraction(const Contraction& problem, const Simd& simd, int threads) {
-  const int64_t panel = int64_t{simd.lanes} * simd.tile_vectors;
+  const int64_t panel = simd.panel_width();
   ContractionPlan plan{};
   plan.batches = problem.out.batch.count();
   plan.rows = problem.out.rows.count();
   plan.columns = problem.out.columns.count();
   plan.depth = plan.span = problem.a.depth.count();
-  int64_t row_parts = ceil_div(plan.rows, kMaxBlockRows);
+  int64_t row_parts = ceil_div(plan.rows, most_rows(problem.out.columns, plan.depth));
   int64_t column_parts = ceil_div(plan.columns, kMaxBlockColumns);
   const auto cut = [&] {
     plan.block_rows = even_part(plan.rows, row_parts, kTileRows);
     plan.block_columns = even_part(plan.columns, column_parts, panel);
+    plan.row_blocks = ceil_div(plan.rows, plan.block_rows);
+    plan.column_blocks = ceil_div(plan.columns, plan.block_columns);
   };
   cut();
 

@@ -6,6 +6,7 @@
 #include "spec/digest.h"
 #include "spec/random.h"
 #include "spec/reduce.h"
+#include "spec/row_norm.h"
 #include "spec/softmax.h"
 #include "spec/windows.h"
 
@@ -14,6 +15,7 @@ namespace samebits::cpu {
 inline constexpr int kMaxLanes = 16;
 inline constexpr int kTileRows = 6;
 inline constexpr int kMaxTileVectors = 4;
+inline constexpr int kStepsPerFetch = 16;
 inline constexpr int kMaxStripRows = 4;
 inline constexpr int kMaxColumnSums = 64;
 
@@ -39,6 +41,13 @@ struct Finish {
   bool bias_varies_by_column;
 };
 
+// Memory that later tiles will need: runs as wide as a panel, `stride` apart. A whole tile asks for
+// one every kStepsPerFetch steps, since a burst of requests would stall it.
+struct Upcoming {
+  const float* run;  // optional
+  int64_t stride;
+};
+
 // One chain for each element of a block of a matrix product.
 struct Chains {
   OffsetRows<const float> a;  // element (i, k) is a[i][a_depth[k]]
@@ -50,6 +59,7 @@ struct Chains {
   int64_t totals_stride;
   bool accumulate;       // adds to the totals of earlier chains
   const Finish* finish;  // if not null, the results are written instead of the totals
+  Upcoming upcoming;
 };
 // Does the tile that starts at the given row and column of the block.
 using TileLoop = void (*)(const Chains& chains, int64_t row, int64_t column);
@@ -97,11 +107,16 @@ struct Simd {
   int lanes;
   int tile_vectors;
 
+  int64_t panel_width() const { return int64_t{lanes} * tile_vectors; }
+
   // Null for a function without a vector form. Counts must be multiples of `lanes`.
   MapLoop<float> (*map_loop)(Function function);
 
   // In a paired tile, a's element also moves with the column: each column has its own factors.
   TileLoop (*tile_loop)(int rows, int vectors, bool paired);
+  // A faster loop for the largest unpaired tile, if the panel's stride is its width and the depth
+  // is a multiple of kStepsPerFetch. `adjacent_terms` says that a_depth[k] is a_depth[0] + k.
+  TileLoop (*whole_tile_loop)(bool adjacent_terms);
   void (*finish)(const Finish& finish, const float* sums, int64_t stride, int64_t rows);
   void (*sum_strip)(const Strip& strip);
   // to[r][c] = from[r][columns[c]]
@@ -117,11 +132,16 @@ struct Simd {
   void (*chain_rows)(const float* source, int64_t stride, const int64_t* terms, int64_t count,
                      int64_t columns, float* out);
 
+  void (*norm_row)(const RowNormArgs& args, int64_t row);
+  // Also adds the row's terms to `lanes`: one for each weight, and then one for each bias.
+  void (*norm_gradient_row)(const RowNormGradientArgs& args, int64_t row, float* lanes);
+
   void (*softmax_row)(const SoftmaxArgs& args, int64_t row);
   // Scores become exp(score - maximum) after dropout, and the statistics are written.
   void (*attention_row)(const ScoreRow& row);
   // Scores become probabilities after dropout, and `gradients` those of the scores.
   void (*attention_gradient_row)(const ScoreRow& row, float* gradients, float expected);
+  bool (*are_finite)(const float* first_row, int64_t stride, int64_t rows, int64_t columns);
 
   // Windows of at most 256 taps, on planes stored as [position, lanes]. `positions` gets the bits
   // of int32 values.

@@ -44,6 +44,12 @@ template <class T>
 void normalize(const Device& device, const NormOf<T>& norm, typename NormOf<T>::Array bias,
                const typename NormOf<T>::Output& out);
 
+// Both of those.
+template <class T>
+void measure_and_normalize(const Device& device, const NormOf<T>& norm, double epsilon,
+                           const typename NormOf<T>::Running& running,
+                           typename NormOf<T>::Array bias, const typename NormOf<T>::Output& out);
+
 // `measured` is false where the statistics did not come from x, as in a batch norm at inference.
 template <class T>
 void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,

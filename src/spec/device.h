@@ -17,6 +17,8 @@ struct EachArgs;
 struct MapArgs;
 struct MatmulArgs;
 struct RandomArgs;
+struct RowNormArgs;
+struct RowNormGradientArgs;
 struct ScatterArgs;
 struct SoftmaxArgs;
 struct WindowArgs;
@@ -53,6 +55,10 @@ class Device {
   virtual void run(const RandomArgs& args) const = 0;
   virtual void run(const DigestArgs& args) const = 0;
   virtual void run(const EachArgs& args) const = 0;
+
+  // Shortcuts for what ops can compose from the kernels above. False means that nothing was done.
+  virtual bool try_run(const RowNormArgs& /*args*/) const { return false; }
+  virtual bool try_run(const RowNormGradientArgs& /*args*/) const { return false; }
 };
 
 // A contiguous temporary in a device's memory, uninitialised.

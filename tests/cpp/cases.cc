@@ -108,6 +108,28 @@ void large_matmul(Arena& arena, const Device& device) {
   multiply(arena, device, 1, s[0], s[1], s[2]);
 }
 
+// Several bands or blocks of rows, mostly with whole panels, whole runs of steps and strides that
+// alias in the cache.
+void tall_matmul(Arena& arena, const Device& device) {
+  const bool very = arena.one_in(3);
+  const int64_t m = very ? arena.between(1000, 1200) : arena.between(49, 150);
+  const int64_t panels = very ? 1 : arena.between(1, 4);
+  const int64_t n = 64 * panels + arena.between(0, 1);
+  const int64_t k = very || arena.one_in(2) ? 16 * arena.between(8, 20) : 256 * arena.between(1, 2);
+  const auto matrix = [&](int64_t rows, int64_t columns) {
+    const int64_t pitch = arena.one_in(4) ? 1024 : 1;
+    const bool flipped = arena.one_in(2);
+    const int64_t inner = flipped ? rows : columns;
+    const Output stored =
+        arena.tensor({1, flipped ? columns : rows, round_up(inner, pitch)}, contiguous)
+            .narrow(2, 0, inner);
+    return flipped ? stored.transpose(1, 2) : stored;
+  };
+  MatmulArgs args{matrix(m, k), matrix(k, n), matrix(m, n)};
+  if (arena.one_in(2)) args.bias = arena.tensor({1, m, n}, any);
+  device.run(args);
+}
+
 // A few rows or columns against many, or against a long depth.
 void thin_matmul(Arena& arena, const Device& device) {
   const int64_t batch = arena.one_in(4) ? arena.size(3) : 1;
@@ -209,13 +231,16 @@ void softmax(Arena& arena, const Device& device) {
                          arena.one_in(2) ? arena.array(count) : nullptr, arena.array(count)});
 }
 
-void attention(Arena& arena, const Device& device) {
-  const int64_t samples = arena.size(2);
-  const int64_t groups = arena.size(3);
-  const int64_t heads = groups * arena.size(3);
-  const int64_t features = arena.size(40);
-  const int64_t values = arena.size(40);
-  const Sizes lengths = arena.sizes(2, 500000 / (samples * heads * (features + values + 16)));
+struct Heads {
+  int64_t samples, groups, heads;
+};
+
+// `lengths` are the numbers of queries and of keys.
+void attend(Arena& arena, const Device& device, const Heads& counts, int64_t features,
+            int64_t values, const Sizes& lengths) {
+  const int64_t samples = counts.samples;
+  const int64_t groups = counts.groups;
+  const int64_t heads = counts.heads;
   const auto per_query = [&](int64_t width) {
     return arena.tensor({samples, heads, lengths[0], width}, adjacent_rows);
   };
@@ -245,6 +270,27 @@ void attention(Arena& arena, const Device& device) {
   device.run(AttentionGradientArgs{args, per_query(values), per_query(features), per_key(features),
                                    per_key(values),
                                    arena.one_in(3) ? per_query(lengths[1]) : Output()});
+}
+
+void attention(Arena& arena, const Device& device) {
+  const int64_t samples = arena.size(2);
+  const int64_t groups = arena.size(3);
+  const int64_t heads = groups * arena.size(3);
+  const int64_t features = arena.size(40);
+  const int64_t values = arena.size(40);
+  const Sizes lengths = arena.sizes(2, 500000 / (samples * heads * (features + values + 16)));
+  attend(arena, device, {samples, groups, heads}, features, values, lengths);
+}
+
+// Blocks of queries that share several panels of keys or of features, or more than a chain of keys.
+void large_attention(Arena& arena, const Device& device) {
+  const bool wide = arena.one_in(2);
+  const int64_t heads = arena.between(1, 2);
+  const int64_t features = wide ? 16 * arena.between(4, 5) : arena.size(8);
+  const int64_t values = wide ? arena.between(63, 66) : arena.size(8);
+  const Sizes lengths{arena.between(49, wide ? 70 : 150),
+                      wide ? arena.between(60, 80) : arena.between(250, 330)};
+  attend(arena, device, {1, 1, heads}, features, values, lengths);
 }
 
 void recurrent(Arena& arena, const Device& device) {
@@ -294,6 +340,22 @@ void normalization(Arena& arena, const Device& device) {
                        optional(parameters)});
 }
 
+// The shapes that a backend may take in one kernel, some with several blocks of rows or of columns.
+void layer_norm(Arena& arena, const Device& device) {
+  Sizes sizes = arena.sizes(2, 20000);
+  if (arena.one_in(4)) sizes = {arena.between(2040, 4200), arena.size(20)};
+  if (arena.one_in(8)) sizes = {arena.size(8), arena.between(2040, 4200)};
+  const auto matrix = [&] { return arena.tensor(sizes, arena.one_in(8) ? distinct : contiguous); };
+  const auto optional = [&] { return arena.one_in(4) ? nullptr : arena.array(sizes[1]); };
+  const ops::Norm norm{
+      matrix(), 0b10, 0b01, optional(), arena.array(sizes[0]), arena.array(sizes[0])};
+  const float* bias = optional();
+  ops::measure_and_normalize(device, norm, 1e-5, {}, bias, matrix());
+  const Input d_out = matrix();
+  ops::norm_gradients(device, norm, true, d_out,
+                      {arena.one_in(5) ? Output() : matrix(), optional(), optional()});
+}
+
 void random(Arena& arena, const Device& device) {
   const auto distribution = static_cast<Distribution>(arena.between(0, 2));
   const int64_t count = arena.size(40000);
@@ -319,14 +381,17 @@ constexpr Family kFamilies[] = {
     {"long_sum", long_sum, 2},
     {"matmul", matmul, 200},
     {"large_matmul", large_matmul, 20},
+    {"tall_matmul", tall_matmul, 16},
     {"thin_matmul", thin_matmul, 120},
     {"convolution", convolution, 400},
     {"windows", windows, 150},
     {"scatter", scatter, 100},
     {"softmax", softmax, 100},
     {"attention", attention, 150},
+    {"large_attention", large_attention, 12},
     {"recurrent", recurrent, 60},
     {"normalization", normalization, 100},
+    {"layer_norm", layer_norm, 60},
     {"random", random, 40},
     {"digest", digest, 150},
 };

@@ -91,5 +91,20 @@ void attention_gradient_row(const ScoreRow& row, float* gradients, float expecte
   std::fill(gradients + n, gradients + row.length, 0.0F);
 }
 
+bool are_finite(const float* first_row, int64_t stride, int64_t rows, int64_t columns) {
+  // x + -x is +0, with no bit set, unless x is an infinity or a NaN.
+  Ints bits = 0;
+  for (int64_t r = 0; r < rows; ++r) {
+    const float* row = first_row + r * stride;
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      const Floats x = load(row + i, columns - i);
+      bits = bits | to_bits(x + -x);
+    }
+  }
+  float lanes[kLanes];
+  store(lanes, from_bits(bits));
+  return std::all_of(lanes, lanes + kLanes, [](float lane) { return lane == 0; });
+}
+
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

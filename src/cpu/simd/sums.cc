@@ -6,6 +6,7 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 constexpr int kLaneVectors = kSumLanes / kLanes;
+constexpr int64_t kRowsAhead = 6;
 
 template <Term kTerm>
 SAMEBITS_INLINE Floats add_term(Floats lane, const float* x, const float* y, Floats centre,
@@ -64,6 +65,12 @@ void sum_columns_of(OffsetRows<const float> x, OffsetRows<const float> y, const 
   }
   for (int64_t r = 0; r < rows; ++r) {
     Floats* lane = lanes[r % kSumLanes];
+    // Rows may lie in different pages, where the hardware would not look ahead.
+    const int64_t later = lesser(r + kRowsAhead, rows - 1);
+    for (int64_t c = 0; c < columns; c += kMaxLanes) {
+      __builtin_prefetch(x[later] + c);
+      if constexpr (kTerm == Term::product) __builtin_prefetch(y[later] + c);
+    }
     for (int64_t v = 0, c = 0; v < vectors; ++v, c += kLanes) {
       const Floats before = r < kSumLanes ? 0.0F : lane[v];
       lane[v] = add_term<kTerm>(before, x[r] + c, y[r] + c, centre[v], columns - c);
@@ -80,13 +87,14 @@ void sum_columns_of(OffsetRows<const float> x, OffsetRows<const float> y, const 
   }
 }
 
-float sum_node(Term term, const float* x, const float* y, int64_t count, int64_t child) {
-  if (child == 1) return sum_block(term, x, y, 0, count);
+float sum_node(Term term, const float* x, const float* y, float centre, int64_t count,
+               int64_t child) {
+  if (child == 1) return sum_block(term, x, y, centre, count);
   float totals[kSumBlock];
   int64_t children = 0;
   for (int64_t at = 0; at < count; at += child) {
     totals[children++] =
-        sum_node(term, x + at, y + at, lesser(child, count - at), child / kSumBlock);
+        sum_node(term, x + at, y + at, centre, lesser(child, count - at), child / kSumBlock);
   }
   return sum_block(Term::value, totals, totals, 0, children);
 }
@@ -112,11 +120,11 @@ void sum_columns(Term term, OffsetRows<const float> x, OffsetRows<const float> y
   }
 }
 
-float sum_adjacent(Term term, const float* x, const float* y, int64_t count) {
-  if (count <= kSumBlock) return sum_block(term, x, y, 0, count);
+float sum_adjacent(Term term, const float* x, const float* y, int64_t count, float centre) {
+  if (count <= kSumBlock) return sum_block(term, x, y, centre, count);
   int64_t child = kSumBlock;
   while (child * kSumBlock < count) child *= kSumBlock;
-  return sum_node(term, x, y, count, child);
+  return sum_node(term, x, y, centre, count, child);
 }
 
 void chain_rows(const float* source, int64_t stride, const int64_t* terms, int64_t count,

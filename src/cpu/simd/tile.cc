@@ -32,54 +32,115 @@ __attribute__((noinline)) void finish_tile(const Finish& shared, int64_t row, in
   for (int i = 0; i < rows; ++i) finish_row(finish, row + i, column, sums[i]);
 }
 
-template <int kRows, int kVectors, bool kPaired>
-void multiply_tile(const Chains& block, int64_t row, int64_t column) {
-  const float* rows[kRows];
-  Floats chains[kRows][kVectors];
+// Into the nearest cache at locality 3, and into the second at 2.
+template <int kVectors, int kLocality>
+SAMEBITS_INLINE void fetch(const float* from) {
+#pragma GCC unroll 4
+  for (int at = 0; at < kVectors * kLanes; at += kMaxLanes)
+    __builtin_prefetch(from + at, 0, kLocality);
+}
+
+// One chain of each of its elements, in registers.
+template <int kRows, int kVectors, bool kPaired = false>
+class Tile {
+ public:
+  SAMEBITS_INLINE Tile(const Chains& block, int64_t row, int64_t column) {
 #pragma GCC unroll 8
-  for (int i = 0; i < kRows; ++i) {
-    rows[i] = block.a[row + i] + (kPaired ? column : 0);
+    for (int i = 0; i < kRows; ++i) {
+      rows_[i] = block.a[row + i] + (kPaired ? column : 0);
+      // Otherwise the compiler keeps the base apart, and adds it again at every step.
+      asm("" : "+r"(rows_[i]));
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) chains[i][v] = 0.0F;
+      for (int v = 0; v < kVectors; ++v) chains_[i][v] = 0.0F;
+    }
+    // The results' memory arrives while the chains are summed.
+    for (int i = 0; block.finish != nullptr && i < kRows; ++i) {
+      fetch<kVectors, 3>(block.finish->out[row + i] + column);
+    }
   }
-  // The results' memory arrives while the chains are summed.
-  for (int i = 0; block.finish != nullptr && i < kRows; ++i) {
-    const float* out = block.finish->out[row + i] + column;
-#pragma GCC unroll 4
-    for (int at = 0; at < kVectors * kLanes; at += kMaxLanes) __builtin_prefetch(out + at, 1);
-  }
-  const float* panel = block.panel;
-  const int64_t panel_stride = block.panel_stride;
-  const int64_t* const end = block.a_depth + block.depth;
-#pragma GCC unroll 2
-  for (const int64_t* depth = block.a_depth; depth != end; ++depth, panel += panel_stride) {
+
+  // The terms of a's elements at `offset` and of one row of the panel.
+  SAMEBITS_INLINE void add(int64_t offset, const float* panel) {
     Floats b[kVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) b[v] = load(panel + v * kLanes);
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
-      const float* a = rows[i] + *depth;
+      const float* a = rows_[i] + offset;
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
-        chains[i][v] = fma(kPaired ? load(a + v * kLanes) : Floats(*a), b[v], chains[i][v]);
+        chains_[i][v] = fma(kPaired ? load(a + v * kLanes) : Floats(*a), b[v], chains_[i][v]);
       }
     }
   }
-  const int64_t stride = block.totals_stride;
-  const bool accumulate = block.accumulate;
-  const Finish* finish = block.finish;
-  float* totals = block.totals + row * stride + column;
-  Floats sums[kRows][kVectors];
-  float* to = finish == nullptr ? totals : reinterpret_cast<float*>(sums);
-  const int64_t to_stride = finish == nullptr ? stride : kVectors * kLanes;
+
+  SAMEBITS_INLINE void write(const Chains& block, int64_t row, int64_t column) const {
+    const int64_t stride = block.totals_stride;
+    const bool accumulate = block.accumulate;
+    const Finish* finish = block.finish;
+    float* totals = block.totals + row * stride + column;
+    Floats sums[kRows][kVectors];
+    float* to = finish == nullptr ? totals : reinterpret_cast<float*>(sums);
+    const int64_t to_stride = finish == nullptr ? stride : kVectors * kLanes;
 #pragma GCC unroll 8
-  for (int i = 0; i < kRows; ++i, totals += stride, to += to_stride) {
+    for (int i = 0; i < kRows; ++i, totals += stride, to += to_stride) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      store(to + v * kLanes, accumulate ? load(totals + v * kLanes) + chains[i][v] : chains[i][v]);
+      for (int v = 0; v < kVectors; ++v) {
+        const Floats chain = chains_[i][v];
+        store(to + v * kLanes, accumulate ? load(totals + v * kLanes) + chain : chain);
+      }
     }
+    if (finish != nullptr) finish_tile<kVectors>(*finish, row, column, sums, kRows);
   }
-  if (finish != nullptr) finish_tile<kVectors>(*finish, row, column, sums, kRows);
+
+ private:
+  const float* rows_[kRows];
+  Floats chains_[kRows][kVectors];
+};
+
+template <int kRows, int kVectors, bool kPaired>
+void multiply_tile(const Chains& block, int64_t row, int64_t column) {
+  Tile<kRows, kVectors, kPaired> tile(block, row, column);
+  const float* panel = block.panel;
+  const int64_t panel_stride = block.panel_stride;
+  const int64_t* const end = block.a_depth + block.depth;
+#pragma GCC unroll 2
+  for (const int64_t* depth = block.a_depth; depth != end; ++depth, panel += panel_stride) {
+    tile.add(*depth, panel);
+  }
+  tile.write(block, row, column);
+}
+
+// Most of the time goes here, so it spends few instructions on addresses. That counts when another
+// thread shares the core.
+template <bool kAdjacentTerms>
+void multiply_whole_tile(const Chains& block, int64_t row, int64_t column) {
+  constexpr int64_t kWidth = kTileVectors * kLanes;
+  constexpr bool kPanelFitsNearestCache = kWidth <= 16;
+  constexpr int kStepsAhead = 8;
+  // Unrolling a step of 24 multiply-adds made it slower.
+  constexpr int kUnrolledSteps = kTileVectors == 2 ? 4 : 1;
+  Tile<kTileRows, kTileVectors> tile(block, row, column);
+  const float* panel = block.panel;
+  const float* upcoming = block.upcoming.run;
+  const int64_t* const depth = block.a_depth;
+  int64_t k = kAdjacentTerms ? depth[0] : 0;
+  for (const int64_t end = k + block.depth; k != end;) {
+    if (upcoming != nullptr) {
+      fetch<kTileVectors, 2>(upcoming);
+      upcoming += block.upcoming.stride;
+    }
+    int64_t stop = k + kStepsPerFetch;
+    asm("" : "+r"(stop));  // or the compiler would unroll all of those steps
+    do {
+#pragma GCC unroll 4
+      for (int step = 0; step < kUnrolledSteps; ++step, ++k, panel += kWidth) {
+        if constexpr (!kPanelFitsNearestCache) fetch<kTileVectors, 3>(panel + kStepsAhead * kWidth);
+        tile.add(kAdjacentTerms ? k : depth[k], panel);
+      }
+    } while (k != stop);
+  }
+  tile.write(block, row, column);
 }
 
 template <int kRows, int kVectors>
@@ -97,6 +158,10 @@ TileLoop find_tile(int rows, int vectors, bool paired) {
 
 TileLoop tile_loop(int rows, int vectors, bool paired) {
   return find_tile<kTileRows, kTileVectors>(rows, vectors, paired);
+}
+
+TileLoop whole_tile_loop(bool adjacent_terms) {
+  return adjacent_terms ? multiply_whole_tile<true> : multiply_whole_tile<false>;
 }
 
 void finish(const Finish& shared, const float* sums, int64_t stride, int64_t rows) {

@@ -56,11 +56,14 @@ class Grouping {
                   double epsilon, const RunningTensors& running = {}) const {
     const NormTensors measured{weight, allocate(input_, statistics_sizes),
                                allocate(input_, statistics_sizes)};
+    const Tensor result = allocate(input_, input_.sizes(), format_);
     with_real_type(x_, [&]<class T>(T) {
-      ops::measure(device(), norm<T>(measured), epsilon,
-                   {out<T>(running.mean).data, out<T>(running.variance).data, running.momentum});
+      ops::measure_and_normalize(
+          device(), norm<T>(measured), epsilon,
+          {out<T>(running.mean).data, out<T>(running.variance).data, running.momentum},
+          in<T>(bias).data, out<T>(result.view(sizes_)));
     });
-    return {normalized(measured, bias), measured.mean, measured.rstd};
+    return {result, measured.mean, measured.rstd};
   }
 
   // The call's first argument is the output's gradient, and argument `wanted` says which to

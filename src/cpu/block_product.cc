@@ -1,0 +1,244 @@
+// For each chain, b is packed into panels once and stays in the second cache, while bands of a's
+// rows pass by. Each band's tiles fetch what the next band will read and write.
+#include "cpu/block_product.h"
+
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "cpu/buffer.h"
+#include "cpu/cursor.h"
+#include "cpu/lookahead.h"
+#include "spec/matmul.h"
+
+namespace samebits::cpu {
+namespace {
+
+// The rows that meet a panel together: whole tiles, and whole vectors to transpose.
+constexpr int64_t kBandRows = 48;
+// Rows this far apart fall into different cache sets.
+constexpr int64_t kPackedRowStride = kChainLength + 16;
+constexpr int64_t kMaxPanels = kMaxBlockColumns / kMaxLanes;
+// This many totals stay in the second cache from one chain to the next.
+constexpr int64_t kCachedTotals = 80 << 10;
+
+constexpr auto kAdjacent = [] {
+  std::array<int64_t, kChainLength> offsets{};
+  std::iota(offsets.begin(), offsets.end(), 0);
+  return offsets;
+}();
+
+struct Packed {
+  alignas(64) float panels[kChainLength * kMaxBlockColumns];
+  alignas(64) float band[kBandRows * kPackedRowStride];
+};
+
+Packed& thread_packed() {
+  thread_local const Buffer<Packed> packed = allocate<Packed>(1);
+  return packed[0];
+}
+
+// `size` is a power of two. In a tiny product, divisions would cost more than the arithmetic.
+int64_t pieces(int64_t count, int64_t size) {
+  return (count + size - 1) >> std::countr_zero(static_cast<uint64_t>(size));
+}
+
+// A piece of a plain matrix. Other layouts are left to the hardware's prefetcher.
+Region region_of(const Factor& factor, const float* corner, int64_t free, int64_t depth) {
+  if (factor.free.rank != 1 || factor.depth.rank != 1) return {};
+  if (factor.depth[0].stride == 1) return {corner, factor.free[0].stride, free, depth};
+  if (factor.free[0].stride == 1) return {corner, factor.depth[0].stride, depth, free};
+  return {};
+}
+
+class BlockProduct {
+ public:
+  BlockProduct(const Simd& simd, const Contraction& problem, const BlockPlace& place,
+               const BlockSums& sums)
+      : simd_(simd),
+        problem_(problem),
+        sums_(sums),
+        rows_(place.rows),
+        columns_(place.columns),
+        width_(simd.panel_width()),
+        panel_count_(pieces(columns_, width_)),
+        packs_a_(packing_pays()),
+        a_(problem.a.data + problem.a.batch.offset(place.batch) +
+           (problem.paired ? place.first_column : 0)),
+        b_(problem.b.data + problem.b.batch.offset(place.batch)) {
+    Cursor(problem.a.free, place.first_row).take_offsets(rows_, a_rows_);
+    Cursor(problem.b.free, place.first_column).take_offsets(columns_, b_columns_);
+  }
+
+  void run(int64_t begin, int64_t end) {
+    Cursor a_cursor(problem_.a.depth, begin);
+    Cursor b_cursor(problem_.b.depth, begin);
+    for (int64_t at = begin; at < end; at += kChainLength) {
+      depth_ = lesser(kChainLength, end - at);
+      adjacent_terms_ = packs_a_ || a_cursor.is_adjacent(depth_);
+      a_cursor.take_offsets(depth_, a_depth_);
+      b_cursor.take_offsets(depth_, b_depth_);
+      next_ = {lesser(kChainLength, end - at - depth_), a_cursor.offset(), b_cursor.offset()};
+      Chains chains{.a = {a_, a_rows_},
+                    .a_depth = a_depth_,
+                    .depth = depth_,
+                    .totals = sums_.totals,
+                    .totals_stride = sums_.stride,
+                    .accumulate = at != begin,
+                    .finish = next_.depth == 0 ? sums_.finish : nullptr};
+      const bool fetches = depth_ >= kLongChain && rows_ > kBandRows;
+      fetches ? multiply_and_fetch(chains) : multiply(chains);
+    }
+  }
+
+ private:
+  struct Panel {
+    const float* data;
+    int64_t stride;
+    TileLoop full, last;
+  };
+
+  void multiply(Chains& chains) {
+    for (int64_t first = 0; first < rows_; first += kBandRows) multiply_band(chains, first, [] {});
+  }
+
+  void multiply_and_fetch(Chains& chains) {
+    Lookahead next_chain(depth_ / kStepsPerFetch, width_);
+    next_chain.add(
+        region_of(problem_.b, b_ + b_columns_[0] + next_.b_offset, columns_, next_.depth));
+    for (int64_t first = 0; first < rows_; first += kBandRows) {
+      Lookahead next_band = needs_of_band(chains, first + kBandRows);
+      multiply_band(chains, first, [&] {
+        chains.upcoming = next_band.empty() ? next_chain.take() : next_band.take();
+      });
+    }
+  }
+
+  // As many panels as fit stay in the nearest cache together, so a short product writes long runs
+  // of its result.
+  template <class Prepare>
+  void multiply_band(Chains& chains, int64_t first, const Prepare& before_tile) {
+    const int64_t end = lesser(first + kBandRows, rows_);
+    if (packs_a_) pack_band(chains, first, end);
+    const int64_t together = panel_count_ == 1 ? 1 : std::max<int64_t>(kLongChain / depth_, 1);
+    for (int64_t from = 0; from < panel_count_; from += together) {
+      const int64_t to = lesser(from + together, panel_count_);
+      for (int64_t p = from; first == 0 && p < to; ++p) {
+        panels_[p] = find_panel(p, /*slot=*/rows_ > kBandRows ? p : p - from);
+      }
+      for (int64_t row = first; row < end; row += kTileRows) {
+        for (int64_t p = from; p < to; ++p) {
+          chains.panel = panels_[p].data;
+          chains.panel_stride = panels_[p].stride;
+          before_tile();
+          (row + kTileRows < rows_ ? panels_[p].full : panels_[p].last)(chains, row, p * width_);
+        }
+      }
+    }
+  }
+
+  // What the band that starts at `row` reads and writes. After the last comes the next chain.
+  Lookahead needs_of_band(const Chains& chains, int64_t row) const {
+    Lookahead needs(depth_ / kStepsPerFetch, width_);
+    if (row >= rows_) {
+      needs.add(region_of(problem_.a, a_ + a_rows_[0] + next_.a_offset, kBandRows, next_.depth));
+      return needs;
+    }
+    const int64_t rows = lesser(kBandRows, rows_ - row);
+    needs.add(region_of(problem_.a, a_ + a_rows_[row] + a_depth_[0], rows, depth_));
+    if (chains.finish != nullptr) {
+      const OffsetRows<float> out = chains.finish->out;
+      needs.add({out[row], out.offsets[1] - out.offsets[0], rows, columns_});
+    }
+    if ((chains.accumulate || chains.finish == nullptr) && rows_ * columns_ > kCachedTotals) {
+      needs.add({sums_.totals + row * sums_.stride, sums_.stride, rows, columns_});
+    }
+    return needs;
+  }
+
+  // The tiles read `a` where it lies, unless its strides would defeat the caches.
+  bool packing_pays() const {
+    if (problem_.paired) return false;
+    const int64_t depth_stride = problem_.a.depth.innermost().stride;
+    if (depth_stride == 1) {
+      return panel_count_ >= 8 && problem_.a.free.innermost().stride % (4 * kCacheAliasing) == 0;
+    }
+    return panel_count_ >= 6 || (panel_count_ >= 2 && depth_stride % kCacheAliasing == 0);
+  }
+
+  // Copies rows [first, end) of `a`, and has `chains` read the copy.
+  void pack_band(Chains& chains, int64_t first, int64_t end) {
+    fill_offsets(packed_rows_ + first, end - first, kPackedRowStride);
+    simd_.gather({packed_.band, packed_rows_ + first}, {a_, a_rows_ + first}, end - first, a_depth_,
+                 depth_);
+    chains.a = {packed_.band, packed_rows_};
+    chains.a_depth = kAdjacent.data();
+  }
+
+  // Whether the tiles can read b where it lies, as fast as they would a copy.
+  bool is_panel(const int64_t* columns, int64_t count) const {
+    const Layout& depth = problem_.b.depth;
+    if (depth.rank != 1 || (count & (simd_.lanes - 1)) != 0) return false;
+    const int64_t widest = rows_ > 2 * kBandRows ? width_ : kPanelColumns;
+    return (std::abs(depth[0].stride) <= widest || rows_ <= kTileRows) && adjacent(columns, count);
+  }
+
+  // If it must be copied, it goes to that slot.
+  Panel find_panel(int64_t index, int64_t slot) const {
+    const int64_t* columns = b_columns_ + index * width_;
+    const int64_t count = lesser(width_, columns_ - index * width_);
+    const auto vectors = static_cast<int>(pieces(count, simd_.lanes));
+    if (is_panel(columns, count)) {
+      return with_loops(b_ + b_depth_[0] + columns[0], problem_.b.depth[0].stride, vectors);
+    }
+    float* copy = packed_.panels + slot * depth_ * width_;
+    const int64_t stride = int64_t{vectors} * simd_.lanes;
+    int64_t rows[kChainLength];
+    fill_offsets(rows, depth_, stride);
+    if (count < stride) std::fill_n(copy, depth_ * stride, 0.0F);
+    simd_.gather({copy, rows}, {b_, b_depth_}, depth_, columns, count);
+    return with_loops(copy, stride, vectors);
+  }
+
+  Panel with_loops(const float* data, int64_t stride, int vectors) const {
+    const bool whole = vectors == simd_.tile_vectors && stride == width_ &&
+                       depth_ % kStepsPerFetch == 0 && !problem_.paired;
+    const auto loop = [&](int64_t rows) {
+      if (whole && rows == kTileRows) return simd_.whole_tile_loop(adjacent_terms_);
+      return simd_.tile_loop(static_cast<int>(rows), vectors, problem_.paired);
+    };
+    return {data, stride, loop(kTileRows), loop((rows_ - 1) % kTileRows + 1)};
+  }
+
+  const Simd& simd_;
+  const Contraction& problem_;
+  const BlockSums& sums_;
+  Packed& packed_ = thread_packed();
+  int64_t rows_, columns_;
+  int64_t width_, panel_count_;
+  bool packs_a_;
+  const float* a_;
+  const float* b_;
+  int64_t a_rows_[kMaxBlockRows];
+  int64_t b_columns_[kMaxBlockColumns];
+
+  // Of the current chain.
+  int64_t depth_;
+  bool adjacent_terms_;  // in a, as the tiles read it
+  int64_t a_depth_[kChainLength];
+  int64_t b_depth_[kChainLength];
+  int64_t packed_rows_[kMaxBlockRows];
+  Panel panels_[kMaxPanels];
+  struct {
+    int64_t depth, a_offset, b_offset;
+  } next_;
+};
+
+}  // namespace
+
+void multiply_block(const Simd& simd, const Contraction& problem, const BlockPlace& place,
+                    int64_t begin, int64_t end, const BlockSums& sums) {
+  BlockProduct(simd, problem, place, sums).run(begin, end);
+}
+
+}  // namespace samebits::cpu

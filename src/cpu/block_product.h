@@ -1,0 +1,33 @@
+// The chains of one block of a contraction, on one thread: packing, and the order of the tiles.
+#pragma once
+
+#include "cpu/contraction.h"
+
+namespace samebits::cpu {
+
+inline constexpr int64_t kMaxBlockRows = 1056;
+inline constexpr int64_t kMaxBlockColumns = 256;
+// With a shorter chain, writing the results takes as long as the arithmetic.
+inline constexpr int64_t kLongChain = kChainLength / 2;
+// Elements a multiple of this apart compete for a few sets of a cache.
+inline constexpr int64_t kCacheAliasing = 256;
+
+// Where a block lies in the result.
+struct BlockPlace {
+  int64_t batch;
+  int64_t first_row, rows;
+  int64_t first_column, columns;
+};
+
+// Where a block's sums go. The rows of `totals` are padded to whole vectors.
+struct BlockSums {
+  float* totals;
+  int64_t stride;
+  const Finish* finish;  // if not null, the last chain writes results instead of totals
+};
+
+// Adds the chains of the depth [begin, end) in order. There is at least one, and at most a group.
+void multiply_block(const Simd& simd, const Contraction& problem, const BlockPlace& place,
+                    int64_t begin, int64_t end, const BlockSums& sums);
+
+}  // namespace samebits::cpu

@@ -1,0 +1,49 @@
+// Deals out memory that will soon be needed to the tiles that run before then, for them to fetch.
+#pragma once
+
+#include "cpu/simd.h"
+
+namespace samebits::cpu {
+
+// Rows of adjacent elements. It is only ever prefetched, so it need not be exact.
+struct Region {
+  const float* corner = nullptr;
+  int64_t stride = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+class Lookahead {
+ public:
+  // A tile fetches `rows` runs of `width` elements.
+  Lookahead(int64_t rows, int64_t width) : rows_(rows), width_(width) {}
+
+  void add(const Region& region) {
+    if (region.rows > 0 && region.columns > 0) regions_[count_++] = region;
+  }
+
+  bool empty() const { return current_ == count_; }
+
+  // The next tile's share, if any is left.
+  Upcoming take() {
+    if (empty()) return {};
+    const Region& region = regions_[current_];
+    const Upcoming share{region.corner + row_ * region.stride + column_, region.stride};
+    if ((column_ += width_) < region.columns) return share;
+    column_ = 0;
+    if ((row_ += rows_) < region.rows) return share;
+    row_ = 0;
+    ++current_;
+    return share;
+  }
+
+ private:
+  int64_t rows_, width_;
+  Region regions_[3];  // at most a factor, the results and the totals
+  int count_ = 0;
+  int current_ = 0;
+  int64_t row_ = 0;
+  int64_t column_ = 0;
+};
+
+}  // namespace samebits::cpu

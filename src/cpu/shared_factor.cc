@@ -1,0 +1,37 @@
+#include "cpu/shared_factor.h"
+
+#include "cpu/contraction.h"
+#include "cpu/copy.h"
+#include "spec/matmul.h"
+
+namespace samebits::cpu {
+
+SharedFactor::SharedFactor(const Machine& machine, const Input& b, bool reused)
+    : machine_(machine), b_(b) {
+  if (!reused || b.layout.count() == 0) return;
+  const int64_t width = machine.simd->panel_width();
+  const int64_t columns = b.size(2);
+  const Layout layout = Layout::contiguous({ceil_div(columns, width), b.size(1), width});
+  memory_ = allocate(layout.count());
+  panels_ = {memory_.get(), layout};
+  for (int64_t first = 0; first < columns; first += width) {
+    const int64_t count = lesser(width, columns - first);
+    copy(machine, panels_.narrow(0, first / width, 1).narrow(2, 0, count),
+         b.narrow(2, first, count));
+  }
+}
+
+void SharedFactor::multiply(const Input& a, const Output& out, float scale) const {
+  const int64_t depth = a.size(2);
+  if (memory_ == nullptr) {
+    const Input b = b_.narrow(1, 0, depth).narrow(2, 0, out.size(2));
+    return run(machine_, MatmulArgs{a, b, out, {}, scale});
+  }
+  const Layout& panels = panels_.layout;
+  contract(machine_, {.a = {a.data, {}, {a.layout[1]}, {a.layout[2]}},
+                      .b = {panels_.data, {}, {panels[0], panels[2]}, {{depth, panels[1].stride}}},
+                      .out = {out.data, {}, {out.layout[1]}, {out.layout[2]}},
+                      .scale = scale});
+}
+
+}  // namespace samebits::cpu
