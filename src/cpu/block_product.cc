@@ -77,6 +77,7 @@ class BlockProduct {
       depth_ = lesser(kChainLength, end - at);
       adjacent_terms_ = packs_a_ || a_cursor.is_adjacent(depth_);
       a_cursor.take_offsets(depth_, a_depth_);
+      if (depth_ >= kStepsAhead) std::copy_n(a_depth_, kStepsAhead, a_depth_ + depth_);
       b_cursor.take_offsets(depth_, b_depth_);
       next_ = {lesser(kChainLength, end - at - depth_), a_cursor.offset(), b_cursor.offset()};
       Chains chains{.a = {a_, a_rows_},
@@ -225,7 +226,7 @@ class BlockProduct {
   // Of the current chain.
   int64_t depth_;
   bool adjacent_terms_;  // in a, as the tiles read it
-  int64_t a_depth_[kChainLength];
+  int64_t a_depth_[kChainLength + kStepsAhead];
   int64_t b_depth_[kChainLength];
   int64_t packed_rows_[kMaxBlockRows];
   Panel panels_[kMaxPanels];

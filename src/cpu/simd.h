@@ -16,6 +16,7 @@ inline constexpr int kMaxLanes = 16;
 inline constexpr int kTileRows = 6;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kStepsPerFetch = 16;
+inline constexpr int kStepsAhead = 8;
 inline constexpr int kMaxStripRows = 4;
 inline constexpr int kMaxColumnSums = 64;
 
@@ -116,6 +117,7 @@ struct Simd {
   TileLoop (*tile_loop)(int rows, int vectors, bool paired);
   // A faster loop for the largest unpaired tile, if the panel's stride is its width and the depth
   // is a multiple of kStepsPerFetch. `adjacent_terms` says that a_depth[k] is a_depth[0] + k.
+  // Otherwise `a_depth` must go on for kStepsAhead more offsets, which are only prefetched.
   TileLoop (*whole_tile_loop)(bool adjacent_terms);
   void (*finish)(const Finish& finish, const float* sums, int64_t stride, int64_t rows);
   void (*sum_strip)(const Strip& strip);

@@ -59,6 +59,11 @@ class Tile {
     }
   }
 
+  // The rows' elements at one offset mostly share a cache line, and the last row enters it first.
+  SAMEBITS_INLINE void fetch_terms(int64_t offset) const {
+    __builtin_prefetch(rows_[kRows - 1] + offset);
+  }
+
   // The terms of a's elements at `offset` and of one row of the panel.
   SAMEBITS_INLINE void add(int64_t offset, const float* panel) {
     Floats b[kVectors];
@@ -116,29 +121,30 @@ void multiply_tile(const Chains& block, int64_t row, int64_t column) {
 template <bool kAdjacentTerms>
 void multiply_whole_tile(const Chains& block, int64_t row, int64_t column) {
   constexpr int64_t kWidth = kTileVectors * kLanes;
-  constexpr bool kPanelFitsNearestCache = kWidth <= 16;
-  constexpr int kStepsAhead = 8;
-  // Unrolling a step of 24 multiply-adds made it slower.
-  constexpr int kUnrolledSteps = kTileVectors == 2 ? 4 : 1;
+  // A wide panel drives `a` out of the nearest cache, and the hardware cannot foresee its offsets.
+  constexpr bool kFetchesTerms = !kAdjacentTerms && kWidth > kMaxLanes;
+  constexpr int kSteps = kMaxTileVectors / kTileVectors;
   Tile<kTileRows, kTileVectors> tile(block, row, column);
   const float* panel = block.panel;
   const float* upcoming = block.upcoming.run;
   const int64_t* const depth = block.a_depth;
-  int64_t k = kAdjacentTerms ? depth[0] : 0;
-  for (const int64_t end = k + block.depth; k != end;) {
+  int64_t start = kAdjacentTerms ? depth[0] : 0;
+  for (const int64_t end = start + block.depth; start != end;) {
     if (upcoming != nullptr) {
       fetch<kTileVectors, 2>(upcoming);
       upcoming += block.upcoming.stride;
     }
-    int64_t stop = k + kStepsPerFetch;
-    asm("" : "+r"(stop));  // or the compiler would unroll all of those steps
-    do {
-#pragma GCC unroll 4
-      for (int step = 0; step < kUnrolledSteps; ++step, ++k, panel += kWidth) {
-        if constexpr (!kPanelFitsNearestCache) fetch<kTileVectors, 3>(panel + kStepsAhead * kWidth);
-        tile.add(kAdjacentTerms ? k : depth[k], panel);
+    int64_t stop = start + kStepsPerFetch;
+    asm("" : "+r"(stop));  // unrolling all of those steps is a fifth slower
+#pragma GCC unroll 2
+    for (int64_t k = start; k != stop; k += kSteps) {
+#pragma GCC unroll 2
+      for (int step = 0; step < kSteps; ++step, panel += kWidth) {
+        if constexpr (kFetchesTerms) tile.fetch_terms(depth[k + step + kStepsAhead]);
+        tile.add(kAdjacentTerms ? k + step : depth[k + step], panel);
       }
-    } while (k != stop);
+    }
+    start = stop;
   }
   tile.write(block, row, column);
 }
