@@ -36,8 +36,9 @@ __attribute__((noinline)) void finish_tile(const Finish& shared, int64_t row, in
 template <int kVectors, int kLocality>
 SAMEBITS_INLINE void fetch(const float* from) {
 #pragma GCC unroll 4
-  for (int at = 0; at < kVectors * kLanes; at += kMaxLanes)
+  for (int at = 0; at < kVectors * kLanes; at += kMaxLanes) {
     __builtin_prefetch(from + at, 0, kLocality);
+  }
 }
 
 // One chain of each of its elements, in registers.
