@@ -283,7 +283,7 @@ void attention(Arena& arena, const Device& device) {
 }
 
 // Blocks of queries that share several panels of keys or of features, or more than a chain of keys.
-void large_attention(Arena& arena, const Device& device) {
+void blocked_attention(Arena& arena, const Device& device) {
   const bool wide = arena.one_in(2);
   const int64_t heads = arena.between(1, 2);
   const int64_t features = wide ? 16 * arena.between(4, 5) : arena.size(8);
@@ -388,7 +388,7 @@ constexpr Family kFamilies[] = {
     {"scatter", scatter, 100},
     {"softmax", softmax, 100},
     {"attention", attention, 150},
-    {"large_attention", large_attention, 12},
+    {"blocked_attention", blocked_attention, 12},
     {"recurrent", recurrent, 60},
     {"normalization", normalization, 100},
     {"layer_norm", layer_norm, 60},

@@ -21,7 +21,7 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"recurrent", "1d9c0729667a9957"},    {"normalization", "1cc450d1466d74aa"},
     {"random", "5d80dad124abbda2"},       {"digest", "cd686e30c53a8fb3"},
     {"rare_map", "fd9f85c80c4901be"},     {"thin_matmul", "949ad47222157566"},
-    {"tall_matmul", "00e37a8750bf2e10"},  {"large_attention", "b9faf44454955ef2"},
+    {"tall_matmul", "00e37a8750bf2e10"},  {"blocked_attention", "b9faf44454955ef2"},
     {"layer_norm", "f5d2e730611b7b6a"},
 };
 
