@@ -338,7 +338,7 @@ void run(const Machine& machine, const AttentionArgs& args) {
   const int64_t all_groups = args.k.size(0) * groups;
   const int64_t blocks = args.heads_per_group() * query_blocks(args);
   // Each part packs the keys again, so there are only enough to keep the threads evenly busy.
-  const int threads = machine.pool.threads();
+  const int64_t threads = machine.pool.threads();
   const int64_t parts = threads == 1 ? 1 : lesser(blocks, ceil_div(4 * threads, all_groups));
   const int64_t work =
       blocks / parts * lesser(args.q.size(2), kQueryBlock) * args.k.size(2) * (1 + args.q.size(3));
