@@ -18,6 +18,8 @@ UNINITIALISED = ("empty", "new_empty", "resize_")
 NEEDS_A_GPU = ("jiterator",)
 # Their results are a function of the strides.
 SEE_STRIDES = ("as_strided",)
+# They or their gradients call trigamma, which PyTorch makes finite at its poles.
+CALL_TRIGAMMA = ("digamma", "polygamma", "special.polygamma")
 
 
 def tensors_in(tree):
@@ -42,11 +44,19 @@ def with_out(op, *args, **kwargs):
     return out
 
 
+def samples_of(op, dtype, most, requires_grad=False):
+    samples = spread_over(op.sample_inputs("cpu", dtype, requires_grad=requires_grad), most)
+    if op.name in CALL_TRIGAMMA and dtype.is_floating_point:
+        for x in (sample.input.detach() for sample in samples):
+            x[(x < 0) & (x == x.round())] += 0.5
+    return samples
+
+
 def op_calls(op, dtype, most):
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    for sample in spread_over(op.sample_inputs("cpu", dtype, requires_grad=differentiable), most):
+    for sample in samples_of(op, dtype, most, requires_grad=differentiable):
         yield "call" if op.name.startswith(SEE_STRIDES) else "strided", op, sample
-    for sample in spread_over(op.sample_inputs("cpu", dtype), -(-most // 5)):
+    for sample in samples_of(op, dtype, -(-most // 5)):
         if op.inplace_variant is not None:
             yield "error" if sample.broadcasts_input else "in place", op.inplace_variant, sample
         if op.supports_out:
@@ -81,11 +91,11 @@ def batched_gradient(op, x, *args, **kwargs):
 def transformed_calls(op, dtype, most):
     if not op.supports_autograd:
         return
-    for sample in spread_over(op.sample_inputs("cpu", dtype), most):
+    for sample in samples_of(op, dtype, most):
         if isinstance(sample.input, torch.Tensor) and sample.input.layout == torch.strided:
             yield "jvp", partial(pushed_forward, op), sample
             yield "vmap", partial(batched_gradient, op), sample
-    for sample in spread_over(op.sample_inputs("cpu", dtype, requires_grad=True), most):
+    for sample in samples_of(op, dtype, most, requires_grad=True):
         if isinstance(sample.input, torch.Tensor) and op.supports_gradgrad:
             yield "second derivative", partial(pulled_back, op), sample
 

@@ -123,6 +123,20 @@ def test_special_values_are_pytorchs(dtype):
         assert name == "i1" or y.signbit()[y == 0].equal(stock[name].signbit()[y == 0]), name
 
 
+@pytest.mark.usefixtures("strict")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
+def test_trigamma_is_infinite_at_its_poles(dtype):
+    poles = torch.tensor([0.0, -0.0, -1, -2, -7, -100], dtype=dtype)
+    assert poles.polygamma(1).tolist() == [math.inf] * len(poles)
+
+
+@pytest.mark.usefixtures("strict")
+def test_the_tangent_of_a_scalar_ldexp_keeps_its_type():
+    x, exponent, slope = torch.tensor([1.5, 3, 0.25])
+    _, tangent = torch.func.jvp(lambda x: x.ldexp(exponent), (x,), (slope,))
+    assert (tangent.dtype, tangent.item()) == (torch.float32, 2)
+
+
 def test_the_library_calls_no_inexact_function_of_libm():
     library = Path(samebits.__file__).parent / "lib" / "libsamebits.so"
     imported = subprocess.check_output(["nm", "-D", "--undefined-only", library], text=True)

@@ -24,8 +24,8 @@ FREE_TIES |= {"sort", "topk"}
 # Ours keep their statistics in float32, as PyTorch's GPU kernels do.
 WIDE_STATISTICS = {"_batch_norm_with_update", "_native_batch_norm_legit", "native_batch_norm"}
 WIDE_STATISTICS |= {"native_group_norm", "native_layer_norm"}
-# In 16 bits PyTorch's matrix exponential is NaN, and its trigamma is finite at the poles.
-IN_16_BITS = FREE_TIES | WIDE_STATISTICS | {"matrix_exp", "digamma", "polygamma polygamma_n_0"}
+# In 16 bits PyTorch's matrix exponential is NaN.
+IN_16_BITS = FREE_TIES | WIDE_STATISTICS | {"matrix_exp"}
 MAY_DIFFER = {
     "float32": FREE_SIGNS,
     # PyTorch's have float32 constants.
@@ -42,6 +42,13 @@ def sweep(project, *arguments, **variables):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def is_pytorchs_wide_tangent(line):
+    """It gives the float32 `ldexp` of scalars a float64 tangent. test_functions.py checks ours."""
+    narrow, wide = "(torch.Size([]), torch.float32)", "(torch.Size([]), torch.float64)"
+    problem = f"[{narrow}, {narrow}] against [{narrow}, {wide}]"
+    return (line["op"], line["form"], line["problem"]) == ("ldexp", "jvp", problem)
+
+
 def right_calls(project, kind, dtype, most):
     lines = sweep(project, kind, dtype, most)
     wrong = [
@@ -50,6 +57,7 @@ def right_calls(project, kind, dtype, most):
         if line.get("problem")
         and (line["op"] not in MAY_DIFFER[dtype] or "other strides" in line["problem"])
         and not (kind == "transforms" and "against NotImplementedError" in line["problem"])
+        and not is_pytorchs_wide_tangent(line)
     ]
     assert wrong == []
     return lines
