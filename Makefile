@@ -6,7 +6,6 @@ BUILD ?= build/python
 OLDEST_TORCH := torch==2.11.0
 # With no GPU to run on, one architecture shows that the CUDA backend builds.
 export SAMEBITS_CUDA_ARCHITECTURES ?= $(if $(shell command -v nvidia-smi),,75)
-export SAMEBITS_TEST_BUILD := $(BUILD)
 # pip and CMake would call the compiler by different names, and so share nothing in ccache.
 ifeq ($(origin CXX),default)
 export CXX := c++
@@ -16,11 +15,12 @@ NEED := tools/install_system_packages.sh
 JOBS := $(shell nproc)
 CXX_FILES = $(shell find include src tests examples bench -name '*.h' -o -name '*.cc' -o -name '*.inc' \
 	-o -name '*.cu' -o -name '*.cuh')
+ON_MOCK := OMP_NUM_THREADS=1 PYTHON=$(VENV)/bin/python tests/cuda/mock/run
 run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
 	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure
 
 .PHONY: demo install test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
-	test-emulated test-programs gpu-check bench lint format build-tools test-tools cross-tools
+	test-cuda test-programs gpu-check bench lint format build-tools test-tools cross-tools
 .NOTPARALLEL:
 
 # Without a GPU, building the CUDA backend would only delay the first result.
@@ -33,7 +33,7 @@ install: build-tools $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
-test: test-python test-emulated test-cpp test-sanitize
+test: test-python test-cuda test-cpp test-sanitize
 
 test-cpp: test-tools
 	$(call run_cpp_tests,core)
@@ -41,9 +41,8 @@ test-cpp: test-tools
 test-python: install
 	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) $(TESTS)
 
-test-emulated: install
-	cmake --build $(BUILD) --target emulated_device
-	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) tests/cuda $(TESTS)
+test-cuda: install
+	$(ON_MOCK) -m pytest --quiet -n $(JOBS) tests/cuda $(TESTS)
 
 gpu-check:
 	PYTHON=$(PYTHON) tests/cuda/gpu_check.sh $(STAGES)
@@ -55,14 +54,14 @@ test-aarch64: cross-tools
 	export SAMEBITS_TEST_PERCENT=5; $(call run_cpp_tests,aarch64)
 
 test-oldest:
-	$(MAKE) test-python VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
+	$(MAKE) test-python test-cuda VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
 
 test-programs: install $(VENV)/programs
 	$(VENV)/bin/python -m pytest --quiet -m slow tests/python/test_programs.py
 
 test-slow: test-cpp install $(VENV)/programs
 	$(MAKE) test-sanitize PERCENT=100
-	$(MAKE) test-emulated TESTS='-m slow'
+	$(MAKE) test-cuda TESTS='-m slow'
 	$(VENV)/bin/python -m pytest --quiet -m slow
 	SAMEBITS_TEST_PERCENT=1000 build/core/tests/cpp/core_tests --gtest_brief=1
 	build/core/tests/cpp/core_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED*'
@@ -87,7 +86,8 @@ lint: install test-tools
 	$(VENV)/bin/ruff check --quiet
 	$(VENV)/bin/mypy
 	cmake --preset core >/dev/null
-	$(VENV)/bin/python tools/tidy.py build/core $(BUILD)
+	$(ON_MOCK) -c pass
+	$(VENV)/bin/python tools/tidy.py build/core $(BUILD) build/mock
 
 format: $(VENV)/ready
 	clang-format -i $(CXX_FILES)

@@ -108,7 +108,7 @@ class Bench:
         return step
 
     def steps(self, names: list[str]) -> None:
-        print("training steps: time over stock PyTorch's default")
+        print("training steps: time over stock PyTorch's default (the dilated tcn's target is 1.0)")
         settings = ("stock", "exact", "deterministic", "portable", "machine")
         for name in names:
             cases = [(one, self.step_of(name, False)) for one in settings]
@@ -117,9 +117,9 @@ class Bench:
             assert stock and exact and portable and machine and half and half_ours
             print(
                 f"  {name} ({1000 * stock:.2f} ms): portable {portable / stock:.2f}, "
-                f"or {portable / exact:.2f} with TF32 off (target 1.25); "
+                f"or {portable / exact:.2f} with TF32 off (target 1.0); "
                 f"machine {machine / stock:.2f}, or {half_ours / half:.2f} under autocast "
-                "(target 1.1); PyTorch's deterministic mode "
+                "(target 1.05); PyTorch's deterministic mode "
                 + ("threw" if deterministic is None else f"{deterministic / stock:.2f}"),
                 flush=True,
             )

@@ -15,11 +15,13 @@ macro(samebits_find_nvcc)
   if(SAMEBITS_CUDA)
     find_package(Python REQUIRED COMPONENTS Interpreter)
     execute_process(COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/tools/locate_nvcc.py"
-                            "${SAMEBITS_CUDA}"
+                            "${SAMEBITS_CUDA}" "${CMAKE_CXX_COMPILER}"
                     OUTPUT_VARIABLE answer ERROR_VARIABLE complaint RESULT_VARIABLE failed
                     OUTPUT_STRIP_TRAILING_WHITESPACE)
     if(failed)
       message(FATAL_ERROR "${complaint}")
+    elseif(complaint)
+      message(WARNING "${complaint}")
     endif()
     list(POP_FRONT answer SAMEBITS_NVCC SAMEBITS_CUDA_RUNTIME)
     if(NOT SAMEBITS_CUDA_ARCHITECTURES)

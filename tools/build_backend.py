@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from locate_nvcc import PACKAGES, RUNTIME_PACKAGE, needs_packages
+from locate_nvcc import needs_packages, nvcc_package
 from locate_torch import locate_torch
 from scikit_build_core import build
 from scikit_build_core.build import *  # noqa: F403
@@ -10,8 +10,7 @@ from scikit_build_core.build import *  # noqa: F403
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:  # type: ignore[no-redef]
     torch = [] if locate_torch() else ["torch>=2.11"]
-    # A PyTorch that is fetched here brings a CUDA runtime, at the version that it pins.
-    nvcc = [*PACKAGES, *([] if torch else [RUNTIME_PACKAGE])] if needs_packages() else []
+    nvcc = [nvcc_package()] if needs_packages() else []
     return [*build.get_requires_for_build_wheel(config_settings), *torch, *nvcc]
 
 

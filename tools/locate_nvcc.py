@@ -1,6 +1,7 @@
 """Prints "NVCC;RUNTIME LIBRARY;ARCHITECTURE;..." for CMake, or nothing for a build without CUDA.
 
-The argument is the build's SAMEBITS_CUDA. A machine with a GPU must have nvcc, as must ON.
+The arguments are the build's SAMEBITS_CUDA and C++ compiler. A machine with a GPU must have nvcc,
+as must ON.
 """
 
 import ctypes
@@ -9,14 +10,15 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from locate_torch import locate_torch
 
 OLDEST = 75
 USUAL = (75, 80, 90, 100, 120)  # each also serves the later ones of its major version
-PACKAGES = [f"nvidia-{name}==13.0.*" for name in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-cccl")]
-RUNTIME_PACKAGE = "nvidia-cuda-runtime==13.0.*"
+# CUDA's headers refuse another version's compiler, and nvcc refuses a host compiler that is too new.
+_TRIAL = "#include <cub/version.cuh>\n#include <cuda/std/type_traits>\n__global__ void trial() {}\n"
 
 
 def installed_gpus() -> list[int]:
@@ -42,6 +44,20 @@ def driver_major() -> int:
     return version.value // 1000
 
 
+def nvcc_package() -> str:
+    """pip puts nvcc in one folder with the headers that PyTorch brought, so it must be of their
+    version. A PyTorch that is fetched with it pins that version itself."""
+    header = Path(locate_torch(), "../nvidia/cu13/include/cuda_runtime_api.h")
+    if not locate_torch():
+        return "cuda-toolkit[nvcc,cccl]>=13"
+    found = (
+        re.search(r"define CUDART_VERSION +13(\d\d)\d", header.read_text())
+        if header.exists()
+        else None
+    )
+    return f"cuda-toolkit[nvcc,cccl]==13.{int(found[1]) if found else 0}.*"
+
+
 def _candidates() -> list[Path]:
     homes = [os.environ.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH")]
     named = [os.environ.get("CUDACXX", ""), *(f"{home}/bin/nvcc" for home in homes if home)]
@@ -63,14 +79,29 @@ def _ask(nvcc: Path, flag: str) -> str:
     return subprocess.run([nvcc, flag], capture_output=True, text=True).stdout
 
 
-def find_nvcc(gpus: list[int]) -> tuple[Path, Path, list[int]] | None:
-    """The first that has C++20 and suits the GPUs, with its runtime and the code to make."""
-    for nvcc in _candidates():
+def _trial_error(nvcc: Path, compiler: str) -> str:
+    """What a small compilation says if it fails, minutes before the long one would."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "trial.cu").write_text(_TRIAL)
+        command = [str(nvcc), "-std=c++20", "-ccbin", compiler, "-c", "trial.cu"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    lines = (done.stderr + done.stdout).strip().splitlines() or ["no message"]
+    return "" if done.returncode == 0 else next((x for x in lines if "error" in x), lines[0])
+
+
+def find_nvcc(
+    gpus: list[int], compiler: str, rejections: list[str]
+) -> tuple[Path, Path, list[int]] | None:
+    """The first that has C++20, suits the GPUs and compiles, with its runtime and the code to make."""
+    for nvcc in dict.fromkeys(_candidates()):
         release = re.search(r"release (\d+)", _ask(nvcc, "--version"))
         runtime = _runtime_of(nvcc)
         if release is None or runtime is None or int(release[1]) < 12:
             continue
         if gpus and int(release[1]) > driver_major():
+            continue
+        if error := _trial_error(nvcc, compiler):
+            rejections.append(f"{nvcc} cannot compile with {compiler}: {error}")
             continue
         known = [int(code) for code in re.findall(r"sm_(\d+)", _ask(nvcc, "--list-gpu-code"))]
         # A GPU that is newer than nvcc runs the PTX.
@@ -83,24 +114,27 @@ def needs_packages() -> bool:
     wanted = os.environ.get("SAMEBITS_CUDA", "AUTO").upper()
     gpus = [] if wanted == "OFF" else installed_gpus()
     can_use = driver_major() >= 13 if gpus else wanted == "ON"
-    return can_use and find_nvcc(gpus) is None
+    return can_use and find_nvcc(gpus, os.environ.get("CXX", "c++"), []) is None
 
 
-def main(wanted: str) -> str | None:
+def main(wanted: str, compiler: str) -> str | None:
     gpus = installed_gpus()
-    if found := find_nvcc(gpus):
+    rejections: list[str] = []
+    if found := find_nvcc(gpus, compiler, rejections):
         nvcc, runtime, codes = found
         print(nvcc, runtime, *codes, sep=";")
     elif gpus or wanted.upper() != "AUTO":
-        fix = "pip install " + " ".join(f"'{package}'" for package in PACKAGES)
+        fix = f"pip install '{nvcc_package()}'"
         if gpus and driver_major() < 13:
             fix = f"conda install -c conda-forge cuda-nvcc={max(driver_major(), 12)}"
-        return (
+        return "".join(f"{rejection}\n" for rejection in rejections) + (
             "samebits needs nvcc 12 or newer, and no newer than the driver, for its GPU kernels. "
             f"Get it with:\n  {fix}\nOr set SAMEBITS_CUDA=OFF to build for the CPU alone."
         )
+    elif rejections:
+        print(*rejections, "samebits is built for the CPU alone.", sep="\n", file=sys.stderr)
     return None
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))

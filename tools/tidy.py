@@ -30,7 +30,9 @@ def first_commands(builds: list[str]) -> dict[str, Command]:
     for build in builds:
         for command in json.loads(Path(build, "compile_commands.json").read_text()):
             for source in sources_of(command["file"]):
-                if Path(source).is_relative_to(ROOT):
+                if Path(source).is_relative_to(ROOT) and not Path(source).is_relative_to(
+                    ROOT / "build"
+                ):
                     commands.setdefault(source, command)
     return commands
 

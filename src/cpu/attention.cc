@@ -114,7 +114,7 @@ class Queries {
     if (args_.keep_probability != 1 || args_.keep_scale != 1) {
       factors_.resize(row.visible);
       const int64_t element = ((sample_ * args_.q.size(1) + head_) * args_.q.size(2) + query);
-      machine_.simd->random(false, args_.dropout_key, element * args_.k.size(2), row.visible,
+      machine_.simd->random(false, args_.dropout_key.get(), element * args_.k.size(2), row.visible,
                             factors_.data());
       const float probability = args_.keep_probability;
       const float scale = args_.keep_scale;

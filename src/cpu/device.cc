@@ -42,10 +42,8 @@ class CpuDevice final : public Device {
   void run(const DigestArgs& args) const override { cpu::run(machine_, args); }
   void run(const EachArgs& args) const override { cpu::run(machine_, args); }
 
-  bool try_run(const RowNormArgs& args) const override { return cpu::try_run(machine_, args); }
-  bool try_run(const RowNormGradientArgs& args) const override {
-    return cpu::try_run(machine_, args);
-  }
+  bool try_run(const NormArgs& args) const override { return cpu::try_run(machine_, args); }
+  bool try_run(const NormGradientArgs& args) const override { return cpu::try_run(machine_, args); }
 
  private:
   Machine machine_;

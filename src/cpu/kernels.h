@@ -32,7 +32,7 @@ void run(const Machine& machine, const RandomArgs& args);
 void run(const Machine& machine, const DigestArgs& args);
 void run(const Machine& machine, const EachArgs& args);
 
-bool try_run(const Machine& machine, const RowNormArgs& args);
-bool try_run(const Machine& machine, const RowNormGradientArgs& args);
+bool try_run(const Machine& machine, const NormArgs& args);
+bool try_run(const Machine& machine, const NormGradientArgs& args);
 
 }  // namespace samebits::cpu

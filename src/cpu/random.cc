@@ -12,11 +12,11 @@ void run(const Machine& machine, const RandomArgs& args) {
     const int64_t first = chunk * kChunk;
     const int64_t count = lesser(kChunk, args.count - first);
     if (args.distribution != Distribution::bernoulli) {
-      return machine.simd->random(args.distribution == Distribution::normal, args.key, first, count,
-                                  static_cast<float*>(args.out) + first);
+      return machine.simd->random(args.distribution == Distribution::normal, args.key.get(), first,
+                                  count, static_cast<float*>(args.out) + first);
     }
     float uniform[kChunk];
-    machine.simd->random(false, args.key, first, count, uniform);
+    machine.simd->random(false, args.key.get(), first, count, uniform);
     std::uint8_t* mask = static_cast<std::uint8_t*>(args.out) + first;
     const float probability = args.probability;
     for (int64_t i = 0; i < count; ++i) mask[i] = uniform[i] < probability ? 1 : 0;

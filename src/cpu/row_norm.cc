@@ -2,6 +2,7 @@
 // task takes the rows of one lane of one block.
 #include "cpu/buffer.h"
 #include "cpu/kernels.h"
+#include "spec/norm.h"
 
 namespace samebits::cpu {
 namespace {
@@ -9,8 +10,20 @@ namespace {
 // Longer rows would not stay in a cache, and are better shared among threads.
 constexpr int64_t kLongestRow = 1 << 14;
 
-bool suits(const Machine& machine, const NormRows& norm) {
-  return machine.simd != nullptr && norm.rows > 0 && norm.length > 0 && norm.length <= kLongestRow;
+bool is_contiguous(const Layout& layout) {
+  const Layout merged = layout.merged();
+  return merged.rank == 1 && merged[0].stride == 1;
+}
+
+bool suits(const Machine& machine, const Norm& norm) {
+  const Layout& x = norm.x.layout;
+  return machine.simd != nullptr && x.rank == 2 && norm.statistics_dims == 0b10 &&
+         norm.parameter_dims == 0b01 && is_contiguous(x) && x.count() > 0 &&
+         x[1].size <= kLongestRow;
+}
+
+NormRows rows_of(const Norm& norm) {
+  return {norm.x.size(0), norm.x.size(1), norm.x.data, norm.weight, norm.mean, norm.rstd};
 }
 
 void sum_lines(const Machine& machine, const Lines<const float>& lines, float* out) {
@@ -19,15 +32,24 @@ void sum_lines(const Machine& machine, const Lines<const float>& lines, float* o
 
 }  // namespace
 
-bool try_run(const Machine& machine, const RowNormArgs& args) {
-  if (!suits(machine, args.norm)) return false;
+bool try_run(const Machine& machine, const NormArgs& call) {
+  if (!suits(machine, call.norm) || !is_contiguous(call.out.layout) ||
+      call.running.mean != nullptr || call.running.variance != nullptr) {
+    return false;
+  }
+  const RowNormArgs args{rows_of(call.norm), call.bias, call.epsilon, call.out.data};
   parallel_each(machine.pool, args.norm.rows, args.norm.length + 64,
                 [&](int64_t row) { machine.simd->norm_row(args, row); });
   return true;
 }
 
-bool try_run(const Machine& machine, const RowNormGradientArgs& args) {
-  if (!suits(machine, args.norm)) return false;
+bool try_run(const Machine& machine, const NormGradientArgs& call) {
+  const auto& [d_x, d_weight, d_bias] = call.gradients;
+  if (!suits(machine, call.norm) || !is_contiguous(call.d_out.layout) ||
+      (d_x.data != nullptr && !is_contiguous(d_x.layout))) {
+    return false;
+  }
+  const RowNormGradientArgs args{rows_of(call.norm), call.d_out.data, d_x.data, d_weight, d_bias};
   const int64_t rows = args.norm.rows;
   const int64_t length = args.norm.length;
   const int64_t blocks = ceil_div(rows, kSumBlock);

@@ -2,11 +2,11 @@
 // plans blocks and threads around them, and is compiled once.
 #pragma once
 
+#include "cpu/row_norm.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
 #include "spec/random.h"
 #include "spec/reduce.h"
-#include "spec/row_norm.h"
 #include "spec/softmax.h"
 #include "spec/windows.h"
 

@@ -242,7 +242,7 @@ class AttentionBlock {
     for (int p = 0; p < kPairs; ++p) {
       if ((masked >> p & 1) != 0) continue;
       const int64_t element = query_of(p).number * problem_.keys + key_of(p, first_term);
-      const float uniform = spec::unit_uniform(spec::random_word(in_.dropout_key, element));
+      const float uniform = spec::unit_uniform(spec::random_word(in_.dropout_key.get(), element));
       if (!(uniform < in_.keep_probability)) dropped |= 1U << p;
     }
     return dropped;

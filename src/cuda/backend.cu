@@ -40,21 +40,54 @@ class Gpu final : public Backend {
   void run(const DigestArgs& args) const override { cuda::run(queue(), args); }
   void run(const EachArgs& args) const override { cuda::run(queue(), args); }
 
-  void run_for_all(const MapArgs& model, std::span<const MapTensors> entries) const override {
+  bool try_run(const ScaledSumArgs& args) const override { return take(args); }
+  bool try_run(const NormArgs& args) const override { return cuda::try_run(queue(), args); }
+  bool try_run(const NormGradientArgs& args) const override { return cuda::try_run(queue(), args); }
+  bool try_run(const WindowAverageArgs& args) const override { return take(args); }
+  bool try_run(const WindowMaximaGradientArgs& args) const override { return take(args); }
+  bool try_run(const CellStepArgs& args) const override { return cuda::try_run(queue(), args); }
+  bool try_run(const LikelihoodArgs& args) const override { return take(args); }
+  bool try_run(const LikelihoodGradientArgs& args) const override { return take(args); }
+  bool try_run(const DistanceArgs& args) const override { return take(args); }
+  bool try_run(const DistanceGradientArgs& args) const override { return take(args); }
+
+  void run_for_all(const MapArgs& model, std::span<const TensorEntry> entries) const override {
     cuda::run_for_all(queue(), model, entries);
   }
-  void assert_within(const View<const int64_t>& indices, int64_t low, int64_t end) const override {
-    cuda::assert_within(queue(), indices, low, end);
+  void run_for_all(const OptimizerStep& step, std::span<const TensorEntry> entries) const override {
+    cuda::run_for_all(queue(), step, entries);
   }
-  bool is_capturing() const override { return cuda::is_capturing(queue().stream); }
+  void run_for_all(const Unscaling& unscaling,
+                   std::span<const TensorEntry> entries) const override {
+    cuda::run_for_all(queue(), unscaling, entries);
+  }
+  void run_for_all(const ListNorm& norm, std::span<const TensorEntry> entries) const override {
+    cuda::run_for_all(queue(), norm, entries);
+  }
+  void assert_within(const View<const int64_t>& indices, int64_t low, int64_t end,
+                     int64_t* wrapped) const override {
+    cuda::assert_within(queue(), indices, low, end, wrapped);
+  }
+  void upload(uint64_t* to, std::span<const uint64_t> words) const override {
+    cuda::upload(queue(), to, words);
+  }
+  void copy_indirectly(void* to, const uint64_t* address, int64_t bytes) const override {
+    cuda::copy_indirectly(queue(), to, address, bytes);
+  }
   void tune(const Tuning& tuning) override { tuning_ = tuning; }
 
  private:
+  template <class Args>
+  bool take(const Args& args) const {
+    cuda::run(queue(), args);
+    return true;
+  }
+
   Queue queue() const {
     // This library has its own copy of the CUDA runtime, and the host may have set its device only
     // in another.
     check(cudaSetDevice(index_), "cudaSetDevice");
-    return {*this, static_cast<cudaStream_t>(host_.stream()), multiprocessors_, tuning_};
+    return {*this, host_, static_cast<cudaStream_t>(host_.stream()), multiprocessors_, tuning_};
   }
 
   int index_;

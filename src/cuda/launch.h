@@ -15,6 +15,7 @@ namespace samebits::cuda {
 
 struct Queue {
   const Device& device;  // for scratch memory
+  const Host& host;
   cudaStream_t stream;
   int multiprocessors;
   Tuning tuning;

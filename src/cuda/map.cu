@@ -1,4 +1,4 @@
-// The maps of everyday training: float32, four elements a thread, many tensors a launch.
+// The maps of everyday training: 16 bytes a thread, and many tensors a launch.
 #include "cuda/map.h"
 
 #include <utility>
@@ -8,10 +8,11 @@
 namespace samebits::cuda {
 namespace {
 
-template <bool kWithTranscendentals>
+template <class T, bool kWithTranscendentals>
 struct Everyday {
-  using Value = float;
-  static constexpr int kWidth = 4;
+  using Value = T;
+  static constexpr int kWidth = sizeof(Quad) / sizeof(T);
+  using Values = Pack<T, kWidth>;
 
   static bool has(Function function) {
 #define X(name, arity) +1
@@ -22,7 +23,7 @@ struct Everyday {
     return static_cast<int>(function) < kAlgebraic + (kWithTranscendentals ? kTranscendental : 0);
   }
 
-  static SAMEBITS_DEVICE void apply(Function function, const Quad* inputs, Quad& results) {
+  static SAMEBITS_DEVICE void apply(Function function, const Values* inputs, Values& results) {
     if constexpr (kWithTranscendentals) {
       switch (function) {
         SAMEBITS_ALGEBRAIC_FUNCTIONS(SAMEBITS_PLAIN_CASE)
@@ -40,7 +41,7 @@ struct Everyday {
 
 const Operand& operand_of(const MapArgs& args, int k) { return k == 0 ? args.out : args.in[k - 1]; }
 
-MapArgs with_tensors(MapArgs args, const MapTensors& entry) {
+MapArgs with_tensors(MapArgs args, const TensorEntry& entry) {
   for (int k = 0; k <= arity(args.function); ++k) {
     Operand& operand = k == 0 ? args.out : args.in[k - 1];
     operand.data = entry.data[k];
@@ -51,62 +52,65 @@ MapArgs with_tensors(MapArgs args, const MapTensors& entry) {
 
 }  // namespace
 
-// Follows the output's memory, and merges the dimensions that every tensor allows.
-MapPlan plan_map(const MapArgs& args, MapTensors& row) {
-  MapPlan plan{args.function, arity(args.function)};
-  for (int k = 0; k <= plan.arity; ++k) {
-    const Operand& operand = operand_of(args, k);
-    plan.types[k] = operand.type;
-    plan.constants[k] = operand.constant;
-    row.data[k] = operand.data;
+MapFormula formula_of(const MapArgs& args) {
+  MapFormula formula{args.function, arity(args.function)};
+  for (int k = 0; k <= formula.arity; ++k) {
+    formula.types[k] = operand_of(args, k).type;
+    formula.constants[k] = operand_of(args, k).constant;
   }
-  plan.rows = row.count = 1;
+  return formula;
+}
+
+// Follows the output's memory, and merges the dimensions that every tensor allows.
+MapRows plan_rows(const MapArgs& args, MapFormula& formula) {
+  MapRows rows{{{}, 1}, 1};
+  TensorEntry& row = rows.first;
+  for (int k = 0; k <= formula.arity; ++k) row.data[k] = operand_of(args, k).data;
   const MemoryOrder order(args.out.layout);
   for (const int d : std::span(order.dims, args.out.layout.rank)) {
     const int64_t size = args.out.layout[d].size;
     if (size == 1) continue;
     int64_t strides[kMapOperands] = {};
     bool continues = true;
-    for (int k = 0; k <= plan.arity; ++k) {
+    for (int k = 0; k <= formula.arity; ++k) {
       if (row.data[k] != nullptr) strides[k] = operand_of(args, k).layout[d].stride;
-      continues = continues && plan.steps[k] == size * strides[k];
+      continues = continues && formula.steps[k] == size * strides[k];
     }
     if (!continues && row.count != 1) {
-      plan.outer_sizes[plan.outer_rank] = Divider(row.count);
-      std::copy_n(plan.steps, kMapOperands, plan.outer_strides[plan.outer_rank++]);
-      plan.rows *= std::exchange(row.count, 1);
+      rows.sizes[rows.rank] = Divider(row.count);
+      std::copy_n(formula.steps, kMapOperands, rows.strides[rows.rank++]);
+      rows.count *= std::exchange(row.count, 1);
     }
     row.count *= size;
-    std::copy_n(strides, kMapOperands, plan.steps);
+    std::copy_n(strides, kMapOperands, formula.steps);
   }
-  return plan;
+  return rows;
 }
 
 void run(const Queue& queue, const MapArgs& args) {
-  if (args.compute == Type::float32 && Everyday<true>::has(args.function)) {
-    return launch_map<Everyday<true>>(queue, args);
+  if (args.compute == Type::float32 && Everyday<float, true>::has(args.function)) {
+    return launch_map<Everyday<float, true>>(queue, args);
   }
   run_rare_map(queue, args);
 }
 
-void run_for_all(const Queue& queue, const MapArgs& model, std::span<const MapTensors> entries) {
-  if (model.compute != Type::float32 || !Everyday<false>::has(model.function)) {
-    for (const MapTensors& entry : entries) run(queue, with_tensors(model, entry));
+void run_for_all(const Queue& queue, const MapArgs& model, std::span<const TensorEntry> entries) {
+  if (!Everyday<float, false>::has(model.function)) {
+    for (const TensorEntry& entry : entries) run(queue, with_tensors(model, entry));
     return;
   }
-  constexpr std::size_t kEntries = 40;
-  MapTensors row{};
-  MapPlan plan = plan_map(model, row);
-  for (int k = 0; k <= plan.arity; ++k) {
-    if (row.data[k] != nullptr) plan.steps[k] = operand_of(model, k).layout[0].stride;
+  MapFormula formula = formula_of(model);
+  unsigned tensors = 0;
+  for (int k = 0; k <= formula.arity; ++k) {
+    const Operand& operand = operand_of(model, k);
+    if (operand.data == nullptr) continue;
+    formula.steps[k] = operand.layout[0].stride;
+    tensors |= 1U << k;
   }
-  for (std::size_t first = 0; first < entries.size(); first += kEntries) {
-    MapKernel<Everyday<false>, kEntries> kernel{plan};
-    for (std::size_t i = first; i < std::min(first + kEntries, entries.size()); ++i) {
-      kernel.add(entries[i]);
-    }
-    kernel.start(queue);
+  if (model.compute == Type::float64) {
+    return launch_list_map<Everyday<double, false>>(queue, formula, tensors, entries);
   }
+  launch_list_map<Everyday<float, false>>(queue, formula, tensors, entries);
 }
 
 }  // namespace samebits::cuda

@@ -3,89 +3,64 @@
 #pragma once
 
 #include "cuda/indexing.h"
+#include "cuda/tensor_table.h"
 #include "spec/map.h"
 
 namespace samebits::cuda {
 
 inline constexpr int kMapOperands = 1 + kMaxArity;  // the output, then the inputs
-static_assert(sizeof(MapTensors::data) == kMapOperands * sizeof(void*));
+static_assert(sizeof(TensorEntry::data) == kMapOperands * sizeof(void*));
 
 // What all the tensors of one launch have in common. They are rows of adjacent positions.
-struct MapPlan {
+struct MapFormula {
   Function function;
   int arity;
   Type types[kMapOperands];
   double constants[kMapOperands];
   int64_t steps[kMapOperands];  // along a row
-  int outer_rank;
-  Divider outer_sizes[kMaxRank - 1];
-  int64_t outer_strides[kMaxRank - 1][kMapOperands];
-  int64_t rows;
 };
 
-// `row` gets the map's own tensors, with the length of a row.
-MapPlan plan_map(const MapArgs& args, MapTensors& row);
+// Where the rows of one map start.
+struct MapRows {
+  TensorEntry first;  // with the length of a row
+  int64_t count;
+  int rank;
+  Divider sizes[kMaxRank - 1];
+  int64_t strides[kMaxRank - 1][kMapOperands];
+};
 
-// Functions::Value is the type to compute in, and each thread takes Functions::kWidth elements.
-// Functions::apply(function, inputs, results) computes them.
-template <class Functions, int kEntries>
-struct MapKernel {
+MapFormula formula_of(const MapArgs& args);
+// Sets the formula's steps.
+MapRows plan_rows(const MapArgs& args, MapFormula& formula);
+
+// One thread's work. Functions::Value is the type to compute in, and a group is Functions::kWidth
+// elements. Functions::apply(function, inputs, results) computes them.
+template <class Functions>
+struct MapGroups {
   using T = typename Functions::Value;
   static constexpr int kThreads = 256;
   static constexpr int kWidth = Functions::kWidth;
   static constexpr Type kNative = std::is_same_v<T, float> ? Type::float32 : Type::float64;
   using Values = Pack<T, kWidth>;
 
-  MapPlan plan;
-  Divider groups_in_row;  // with several rows, which only a single entry has
-  int entry_count = 0;
-  MapTensors entries[kEntries];
-  int64_t first_blocks[kEntries + 1] = {};
+  MapFormula plan;
 
-  void add(const MapTensors& entry) {
-    const int64_t groups = ceil_div(entry.count, kWidth);
-    groups_in_row = Divider(groups);
-    entries[entry_count] = entry;
-    first_blocks[entry_count + 1] =
-        first_blocks[entry_count] + ceil_div(groups * plan.rows, kThreads);
-    ++entry_count;
-  }
-
-  void start(const Queue& queue) const {
-    launch(queue, "a pointwise op", first_blocks[entry_count], *this);
-  }
-
-  SAMEBITS_DEVICE void operator()() const {
-    int index = 0;
-    if constexpr (kEntries > 1) {
-      while (first_blocks[index + 1] <= block_in_grid()) ++index;
-    }
-    const MapTensors& entry = entries[index];
-    int64_t row = (block_in_grid() - first_blocks[index]) * kThreads + thread_in_block();
-    int64_t column = row * kWidth;
-    int64_t offsets[kMapOperands] = {};
-    if (kEntries == 1 && plan.outer_rank > 0) {
-      column = groups_in_row.take(row) * kWidth;
-      if (row >= plan.rows) return;
-#pragma unroll 1
-      for (int d = plan.outer_rank - 1; d >= 0; --d) {
-        const int64_t digit = plan.outer_sizes[d].take(row);
-#pragma unroll
-        for (int k = 0; k < kMapOperands; ++k) offsets[k] += digit * plan.outer_strides[d][k];
-      }
-    }
-    if (column >= entry.count) return;
-    const auto count = static_cast<int>(lesser(kWidth, entry.count - column));
+  // data(k) is operand k's address, and `offsets` lead from there to a row of that length.
+  template <class Data>
+  SAMEBITS_DEVICE void compute(const Data& data, const int64_t (&offsets)[kMapOperands],
+                               int64_t column, int64_t length) const {
+    if (column >= length) return;
+    const auto count = static_cast<int>(lesser(kWidth, length - column));
     Values inputs[kMaxArity] = {};
 #pragma unroll
     for (int k = 1; k < kMapOperands; ++k) {
       if (k <= plan.arity) {
-        inputs[k - 1] = load(k, entry.data[k], offsets[k] + column * plan.steps[k], count);
+        inputs[k - 1] = load(k, data(k), offsets[k] + column * plan.steps[k], count);
       }
     }
     Values results{};
     Functions::apply(plan.function, inputs, results);
-    store(entry.data[0], offsets[0] + column * plan.steps[0], count, results);
+    store(data(0), offsets[0] + column * plan.steps[0], count, results);
   }
 
  private:
@@ -144,11 +119,58 @@ struct MapKernel {
 };
 
 template <class Functions>
+struct MapKernel : MapGroups<Functions> {
+  MapRows rows;
+  Divider groups_in_row;
+
+  SAMEBITS_DEVICE void operator()() const {
+    int64_t row = block_in_grid() * this->kThreads + thread_in_block();
+    int64_t group = row;
+    int64_t offsets[kMapOperands] = {};
+    if (rows.rank > 0) {
+      group = groups_in_row.take(row);
+      if (row >= rows.count) return;
+#pragma unroll 1
+      for (int d = rows.rank - 1; d >= 0; --d) {
+        const int64_t digit = rows.sizes[d].take(row);
+#pragma unroll
+        for (int k = 0; k < kMapOperands; ++k) offsets[k] += digit * rows.strides[d][k];
+      }
+    }
+    this->compute([&](int k) { return rows.first.data[k]; }, offsets, group * this->kWidth,
+                  rows.first.count);
+  }
+};
+
+// Each entry is one row.
+template <class Functions>
+struct ListMapKernel : MapGroups<Functions> {
+  TensorTable table;
+
+  SAMEBITS_DEVICE void operator()() const {
+    const TensorTable::Chunk chunk = table.own_chunk();
+    this->compute([&](int k) { return table.data(chunk.entry, k); }, {},
+                  chunk.first + thread_in_block() * this->kWidth, chunk.count);
+  }
+};
+
+template <class Functions>
 void launch_map(const Queue& queue, const MapArgs& args) {
-  MapTensors row{};
-  MapKernel<Functions, 1> kernel{plan_map(args, row)};
-  kernel.add(row);
-  kernel.start(queue);
+  MapFormula formula = formula_of(args);
+  const MapRows rows = plan_rows(args, formula);
+  const int64_t groups = ceil_div(rows.first.count, Functions::kWidth);
+  launch(queue, "a pointwise op", ceil_div(groups * rows.count, MapGroups<Functions>::kThreads),
+         MapKernel<Functions>{{formula}, rows, Divider(groups)});
+}
+
+// Bit k of `tensors` is clear where operand k is a constant.
+template <class Functions>
+void launch_list_map(const Queue& queue, const MapFormula& formula, unsigned tensors,
+                     std::span<const TensorEntry> entries) {
+  using Kernel = ListMapKernel<Functions>;
+  Kernel kernel{{formula}, {tensors, Kernel::kThreads * Kernel::kWidth}};
+  kernel.table.fill(entries,
+                    [&] { launch(queue, "a pointwise op", kernel.table.blocks(), kernel); });
 }
 
 // In float64, and the functions of the namespace `wide`.

@@ -8,7 +8,7 @@ namespace {
 template <class T, class Convert>
 SAMEBITS_DEVICE void write_four(const RandomArgs& args, int64_t counter, const Convert& convert) {
   const spec::PhiloxBlock block = spec::philox(
-      args.key, {{static_cast<uint32_t>(counter), static_cast<uint32_t>(counter >> 32)}});
+      args.key.get(), {{static_cast<uint32_t>(counter), static_cast<uint32_t>(counter >> 32)}});
   Pack<T, 4> values;
 #pragma unroll
   for (int k = 0; k < 4; ++k) values.at[k] = convert(static_cast<int32_t>(block.words[k]));

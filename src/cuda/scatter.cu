@@ -3,6 +3,7 @@
 #include <bit>
 #include <cub/device/device_radix_sort.cuh>
 
+#include "cuda/assertion.h"
 #include "cuda/indexing.h"
 #include "cuda/kernels.h"
 #include "cuda/sums.h"
@@ -21,6 +22,7 @@ struct ScatterKeys {
   Divider terms;
   int64_t destinations;
   uint64_t dropped;
+  bool checks;
   uint64_t* keys;
   int64_t* offsets;  // in the source
 
@@ -28,6 +30,7 @@ struct ScatterKeys {
     int64_t line = i;
     const int64_t term = terms.take(line);
     const int64_t chosen = index[index_lines(line) + term * index_stride];
+    if (checks) assert_index(chosen, 0, destinations);
     keys[i] = chosen < 0 ? dropped : static_cast<uint64_t>(line * destinations + chosen);
     offsets[i] = source_lines(line) + term * source_stride;
   }
@@ -92,10 +95,11 @@ void run(const Queue& queue, const ScatterArgs& args) {
   const Scratch<int64_t> offset_memory(queue.device, 2 * count);
   cub::DoubleBuffer<uint64_t> keys(key_memory.data, key_memory.data + count);
   cub::DoubleBuffer<int64_t> offsets(offset_memory.data, offset_memory.data + count);
-  launch_each(queue, "a scatter", count,
-              ScatterKeys{args.index.data, Offsets(args.index.lines), index_stride,
-                          Offsets(args.source.lines), args.source.along[0].stride, Divider(terms),
-                          destinations, dropped, keys.Current(), offsets.Current()});
+  launch_each(
+      queue, "a scatter", count,
+      ScatterKeys{args.index.data, Offsets(args.index.lines), index_stride,
+                  Offsets(args.source.lines), args.source.along[0].stride, Divider(terms),
+                  destinations, dropped, args.checks_indices, keys.Current(), offsets.Current()});
   std::size_t bytes = 0;
   const auto sort = [&](void* workspace) {
     check(cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, offsets, count, 0,

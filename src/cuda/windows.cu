@@ -1,6 +1,8 @@
-// One thread computes one window, from tables of taps that are sent to the GPU first.
+// One thread computes one window, from tables of taps. Small tables travel as the kernel's
+// arguments, and others are sent first.
 #include <vector>
 
+#include "cuda/assertion.h"
 #include "cuda/indexing.h"
 #include "cuda/kernels.h"
 #include "spec/windows.h"
@@ -8,82 +10,225 @@
 namespace samebits::cuda {
 namespace {
 
-// Data that travels as a kernel's arguments makes the host wait for nothing, and a CUDA graph
-// keeps its own copy.
-struct Parcel {
-  static constexpr int64_t kWords = 500;
-  uint64_t* to;
-  uint64_t words[kWords];
+// Arrays packed into words. Equal ones, such as those of a square's two axes, are stored once.
+class TablePacker {
+ public:
+  // Returns where the values start.
+  template <class T>
+  int64_t add(const T* values, int64_t count) {
+    std::vector<uint64_t> array(
+        ceil_div(count * static_cast<int64_t>(sizeof(T)), sizeof(uint64_t)));
+    if (count > 0) std::memcpy(array.data(), values, count * sizeof(T));
+    for (const int64_t start : starts_) {
+      const bool fits = start + std::ssize(array) <= std::ssize(words_);
+      if (fits && std::equal(array.begin(), array.end(), words_.begin() + start)) return start;
+    }
+    starts_.push_back(std::ssize(words_));
+    words_.insert(words_.end(), array.begin(), array.end());
+    return starts_.back();
+  }
 
-  SAMEBITS_DEVICE void operator()(int64_t i) const { to[i] = words[i]; }
+  std::span<const uint64_t> words() const { return words_; }
+
+ private:
+  std::vector<uint64_t> words_;
+  std::vector<int64_t> starts_;
 };
 
-void upload(const Queue& queue, const std::vector<uint64_t>& words, uint64_t* to) {
-  const int64_t count = std::ssize(words);
-  if (count > 8 * Parcel::kWords && !is_capturing(queue.stream)) {
-    // Pageable memory has been read by the time this returns.
-    return check(cudaMemcpyAsync(to, words.data(), count * sizeof(uint64_t), cudaMemcpyHostToDevice,
-                                 queue.stream),
-                 "sending a table");
-  }
-  for (int64_t first = 0; first < count; first += Parcel::kWords) {
-    const int64_t length = lesser(Parcel::kWords, count - first);
-    Parcel parcel{to + first, {}};
-    std::copy_n(words.begin() + first, length, parcel.words);
-    launch_each(queue, "sending a table", length, parcel);
-  }
-}
+// From an element's number to its place in a [sample, channel, 3 axes] tensor, in memory's order.
+class Coordinates {
+ public:
+  struct Place {
+    int64_t sample, channel;
+    Point point;
+  };
 
-// Returns where the values start.
-template <class T>
-int64_t append(std::vector<uint64_t>& words, const T* values, int64_t count) {
-  const int64_t start = std::ssize(words);
-  const int64_t bytes = count * static_cast<int64_t>(sizeof(T));
-  words.resize(start + ceil_div(bytes, sizeof(uint64_t)));
-  if (count > 0) std::memcpy(&words[start], values, bytes);
-  return start;
-}
+  explicit Coordinates(const Input& tensor)
+      : channels_last_(tensor.stride(1) == 1),
+        channels_(tensor.size(1)),
+        sizes_{Divider(tensor.size(2)), Divider(tensor.size(3)), Divider(tensor.size(4))} {}
 
-struct Window {
-  WindowArgs args;
-  bool channels_last;
-  Divider channels;
-  Divider sizes[kSpatialRank];
-
-  SAMEBITS_DEVICE void operator()(int64_t i) const {
-    int64_t channel = channels_last ? channels.take(i) : 0;
+  // Leaves in `i` what lies beyond the plane.
+  SAMEBITS_DEVICE Point take_point(int64_t& i) const {
     Point point{};
 #pragma unroll
-    for (int axis = kSpatialRank - 1; axis >= 0; --axis) point[axis] = sizes[axis].take(i);
-    if (!channels_last) channel = channels.take(i);
-    spec::window_element(args, i, channel, point);
+    for (int axis = kSpatialRank - 1; axis >= 0; --axis) point[axis] = sizes_[axis].take(i);
+    return point;
+  }
+
+  SAMEBITS_DEVICE Place operator()(int64_t i) const {
+    int64_t channel = channels_last_ ? channels_.take(i) : 0;
+    const Point point = take_point(i);
+    if (!channels_last_) channel = channels_.take(i);
+    return {i, channel, point};
+  }
+
+ private:
+  bool channels_last_;
+  Divider channels_;
+  Divider sizes_[kSpatialRank];
+};
+
+// What the functions of spec/windows.h take, with the tables where this thread finds them.
+struct WindowView {
+  const Input& x;
+  const Output& out;
+  int64_t* positions;
+  AxisTaps taps[kSpatialRank];
+  const float* divisors[kSpatialRank];
+
+  SAMEBITS_DEVICE float divisor(const Point& point) const {
+    return divisors[0][point[0]] * divisors[1][point[1]] * divisors[2][point[2]] + 0.0F;
   }
 };
+
+struct WindowTables {
+  static constexpr int64_t kInlineWords = 370;
+  struct Axis {
+    int64_t starts, sources, weights, divisors;
+  };
+  Input x;
+  Output out;
+  int64_t* positions;
+  Coordinates inputs, outputs;
+  Axis axes[kSpatialRank] = {};
+  const uint64_t* sent = nullptr;
+  uint64_t carried[kInlineWords] = {};
+
+  SAMEBITS_DEVICE WindowView view() const {
+    const uint64_t* words = sent != nullptr ? sent : carried;
+    WindowView view{x, out, positions};
+#pragma unroll
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      view.taps[axis] = {reinterpret_cast<const int64_t*>(words + axes[axis].starts),
+                         reinterpret_cast<const int64_t*>(words + axes[axis].sources),
+                         reinterpret_cast<const float*>(words + axes[axis].weights)};
+      view.divisors[axis] = reinterpret_cast<const float*>(words + axes[axis].divisors);
+    }
+    return view;
+  }
+};
+
+struct WindowOutput {
+  WindowTables windows;
+  bool averages;
+
+  SAMEBITS_DEVICE void operator()(int64_t i) const {
+    const WindowView view = windows.view();
+    const auto [sample, channel, point] = windows.outputs(i);
+    spec::window_element(view, sample, channel, point);
+    if (averages) view.out(sample, channel, point[0], point[1], point[2]) /= view.divisor(point);
+  }
+};
+
+struct AverageGradient {
+  WindowTables windows;
+
+  SAMEBITS_DEVICE void operator()(int64_t i) const {
+    const WindowView view = windows.view();
+    const Coordinates::Place at = windows.outputs(i);
+    const float* d_out = &view.x(at.sample, at.channel);
+    spec::ChainSum sum;
+    spec::for_each_tap(view, at.point, [&](int64_t position, int64_t offset, float weight) {
+      sum.add_product(weight, d_out[offset] / view.divisor(windows.inputs.take_point(position)));
+    });
+    view.out(at.sample, at.channel, at.point[0], at.point[1], at.point[2]) = sum.total();
+  }
+};
+
+// Each element of d_x looks through the windows that cover it.
+struct MaximaGradient {
+  WindowTables windows;
+  View<const int64_t> chosen;
+  int64_t elements;  // of d_x
+  int64_t maxima;
+
+  SAMEBITS_DEVICE void operator()(int64_t i) const {
+    const WindowView view = windows.view();
+    if (i < maxima) check_maximum(view, windows.inputs(i));
+    if (i >= elements) return;
+    const Coordinates::Place at = windows.outputs(i);
+    const int64_t own =
+        (at.point[0] * view.out.size(3) + at.point[1]) * view.out.size(4) + at.point[2];
+    const float* d_out = &view.x(at.sample, at.channel);
+    spec::ChainSum sum;
+    spec::for_each_tap(view, at.point, [&](int64_t position, int64_t offset, float) {
+      const Point window = windows.inputs.take_point(position);
+      if (chosen(at.sample, at.channel, window[0], window[1], window[2]) == own)
+        sum.add(d_out[offset]);
+    });
+    view.out(at.sample, at.channel, at.point[0], at.point[1], at.point[2]) = sum.total();
+  }
+
+ private:
+  // Otherwise its gradient would be lost here, where a scatter would add it.
+  SAMEBITS_DEVICE void check_maximum(const WindowView& view, const Coordinates::Place& at) const {
+    int64_t position = chosen(at.sample, at.channel, at.point[0], at.point[1], at.point[2]);
+    assert_index(position, 0, plane_size(view.out));
+    const Point point = windows.outputs.take_point(position);
+#pragma unroll
+    for (int axis = 0; axis < kSpatialRank; ++axis) {
+      const AxisTaps& taps = view.taps[axis];
+      bool covered = false;
+      for (int64_t tap = taps.starts[point[axis]]; tap < taps.starts[point[axis] + 1]; ++tap) {
+        covered = covered || taps.sources[tap] == at.point[axis];
+      }
+      assert_in_window(covered);
+    }
+  }
+};
+
+// Calls start(windows) while the tables are in place. `divided` has one divisor for each point.
+template <class Start>
+void with_tables(const Queue& queue, const WindowArgs& args, const float* const* divisors,
+                 const Input& divided, const Start& start) {
+  if (args.out.layout.count() == 0) return;
+  WindowTables windows{args.x, args.out, args.positions, Coordinates(args.x),
+                       Coordinates(args.out)};
+  TablePacker packer;
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    const AxisTaps& taps = args.taps[axis];
+    const int64_t outputs = args.out.size(2 + axis);
+    windows.axes[axis] = {
+        packer.add(taps.starts, outputs + 1), packer.add(taps.sources, taps.starts[outputs]),
+        packer.add(taps.weights, taps.starts[outputs]),
+        divisors == nullptr ? 0 : packer.add(divisors[axis], divided.size(2 + axis))};
+  }
+  const std::span<const uint64_t> words = packer.words();
+  if (std::ssize(words) <= WindowTables::kInlineWords) {
+    std::copy(words.begin(), words.end(), windows.carried);
+    return start(windows);
+  }
+  const Scratch<uint64_t> tables(queue.device, std::ssize(words));
+  upload(queue, tables.data, words);
+  windows.sent = tables.data;
+  start(windows);
+}
 
 }  // namespace
 
 void run(const Queue& queue, const WindowArgs& args) {
-  const Output& out = args.out;
-  if (out.layout.count() == 0) return;
-  Window window{args, out.stride(1) == 1, Divider(out.size(1)), {}};
-  std::vector<uint64_t> words;
-  int64_t places[kSpatialRank][3];
-  for (int axis = 0; axis < kSpatialRank; ++axis) {
-    const AxisTaps& taps = args.taps[axis];
-    const int64_t outputs = out.size(2 + axis);
-    window.sizes[axis] = Divider(outputs);
-    places[axis][0] = append(words, taps.starts, outputs + 1);
-    places[axis][1] = append(words, taps.sources, taps.starts[outputs]);
-    places[axis][2] = append(words, taps.weights, taps.starts[outputs]);
-  }
-  const Scratch<uint64_t> tables(queue.device, std::ssize(words));
-  upload(queue, words, tables.data);
-  for (int axis = 0; axis < kSpatialRank; ++axis) {
-    window.args.taps[axis] = {reinterpret_cast<const int64_t*>(tables.data + places[axis][0]),
-                              reinterpret_cast<const int64_t*>(tables.data + places[axis][1]),
-                              reinterpret_cast<const float*>(tables.data + places[axis][2])};
-  }
-  launch_each(queue, "a window op", out.layout.count(), window);
+  with_tables(queue, args, nullptr, {}, [&](const WindowTables& windows) {
+    launch_each(queue, "a window op", args.out.layout.count(), WindowOutput{windows, false});
+  });
+}
+
+void run(const Queue& queue, const WindowAverageArgs& args) {
+  const int64_t count = args.sums.out.layout.count();
+  const Input divided = args.is_gradient ? args.sums.x : Input(args.sums.out);
+  with_tables(queue, args.sums, args.divisors, divided, [&](const WindowTables& windows) {
+    if (args.is_gradient) return launch_each(queue, "an average", count, AverageGradient{windows});
+    launch_each(queue, "an average", count, WindowOutput{windows, true});
+  });
+}
+
+void run(const Queue& queue, const WindowMaximaGradientArgs& args) {
+  const int64_t elements = args.windows.out.layout.count();
+  const int64_t maxima = args.positions.layout.count();
+  with_tables(queue, args.windows, nullptr, {}, [&](const WindowTables& windows) {
+    launch_each(queue, "a maximum's gradient", std::max(elements, maxima),
+                MaximaGradient{windows, args.positions, elements, maxima});
+  });
 }
 
 }  // namespace samebits::cuda

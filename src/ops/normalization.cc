@@ -1,7 +1,6 @@
 #include "ops/normalization.h"
 
 #include "ops/reductions.h"
-#include "spec/row_norm.h"
 
 namespace samebits::ops {
 namespace {
@@ -20,21 +19,6 @@ Operand parameter(const NormOf<T>& norm, const T* values, double absent) {
 template <class T>
 double terms(const NormOf<T>& norm) {
   return static_cast<double>(norm.x.layout.subset(norm.statistics_dims).count());
-}
-
-bool is_contiguous(const Layout& layout) {
-  const Layout merged = layout.merged();
-  return merged.rank == 1 && merged[0].stride == 1;
-}
-
-// Whether it is a layer norm over the rows of a contiguous matrix.
-bool is_by_rows(const Norm& norm) {
-  return norm.x.layout.rank == 2 && norm.statistics_dims == 0b10 && norm.parameter_dims == 0b01 &&
-         is_contiguous(norm.x.layout);
-}
-
-NormRows rows_of(const Norm& norm) {
-  return {norm.x.size(0), norm.x.size(1), norm.x.data, norm.weight, norm.mean, norm.rstd};
 }
 
 // The two sums over a line that the input gradient needs: of g, and of (x - mean) * g.
@@ -110,11 +94,7 @@ void measure_and_normalize(const Device& device, const NormOf<T>& norm, double e
                            const typename NormOf<T>::Running& running,
                            typename NormOf<T>::Array bias, const typename NormOf<T>::Output& out) {
   if constexpr (std::is_same_v<T, float>) {
-    if (is_by_rows(norm) && is_contiguous(out.layout) && running.mean == nullptr &&
-        running.variance == nullptr &&
-        device.try_run(RowNormArgs{rows_of(norm), bias, epsilon, out.data})) {
-      return;
-    }
+    if (device.try_run(NormArgs{norm, bias, epsilon, running, out})) return;
   }
   measure(device, norm, epsilon, running);
   normalize(device, norm, bias, out);
@@ -124,18 +104,13 @@ template <class T>
 void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,
                     const typename NormOf<T>::Input& d_out,
                     const typename NormOf<T>::Gradients& gradients) {
-  if (norm.statistics_dims == norm.parameter_dims) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (device.try_run(NormGradientArgs{norm, measured, d_out, gradients})) return;
+  }
+  if (norm.has_one_weight_a_line()) {
     return line_weight_gradients(device, norm, measured, d_out, gradients);
   }
   const bool wants_x = gradients.x.data != nullptr;
-  if constexpr (std::is_same_v<T, float>) {
-    if (is_by_rows(norm) && is_contiguous(d_out.layout) &&
-        (!wants_x || is_contiguous(gradients.x.layout)) &&
-        device.try_run(RowNormGradientArgs{rows_of(norm), d_out.data, gradients.x.data,
-                                           gradients.weight, gradients.bias})) {
-      return;
-    }
-  }
   const View<T> rstd = statistic(norm, norm.rstd);
   if (gradients.bias != nullptr) {
     sum(device, Term::value, d_out, norm.parameter_dims, gradients.bias);

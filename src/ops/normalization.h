@@ -1,38 +1,10 @@
-// Batch, layer and group norm, which differ only in the dimensions they reduce.
+// Batch, layer and group norm, composed from maps and sums where a backend has no single kernel.
 #pragma once
 
 #include "spec/device.h"
+#include "spec/norm.h"
 
 namespace samebits::ops {
-
-// Arrays are contiguous. Statistics and parameters have one element for each line of x.
-template <class T>
-struct NormOf {
-  using Input = View<const T>;
-  using Output = View<T>;
-  using Array = const T*;
-
-  // Each is optional.
-  struct Running {
-    T* mean = nullptr;
-    T* variance = nullptr;
-    double momentum = 0;
-  };
-  struct Gradients {
-    Output x;
-    T* weight;
-    T* bias;
-  };
-
-  Input x;
-  uint32_t statistics_dims;  // those that one mean covers
-  uint32_t parameter_dims;   // those that one weight covers
-  Array weight;              // optional
-  T* mean;
-  T* rstd;
-};
-
-using Norm = NormOf<float>;
 
 // Writes the norm's mean and rstd from x, and updates the running statistics.
 template <class T>

@@ -23,9 +23,27 @@ void sum_products(const Device& device, const View<const T>& x, const View<const
 
 template <class T>
 void mean(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
-  sum(device, Term::value, x, dims, out);
-  const View<T> sums = flat(out, x.layout.subset(~dims).count());
-  map(device, Function::divide, sums, {sums, static_cast<double>(x.layout.subset(dims).count())});
+  const Lines<const T> lines = lines_of(x, dims);
+  const SumArgs<T> args{Term::value, lines, lines, nullptr, out};
+  const auto count = static_cast<double>(lines.along.count());
+  if constexpr (std::is_same_v<T, float>) {
+    if (device.try_run(ScaledSumArgs{args, static_cast<float>(count), false})) return;
+  }
+  device.run(args);
+  const View<T> sums = flat(out, lines.lines.count());
+  map(device, Function::divide, sums, {sums, count});
+}
+
+template <class T>
+void euclidean_norm(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
+  const Lines<const T> lines = lines_of(x, dims);
+  const SumArgs<T> args{Term::square, lines, lines, nullptr, out};
+  if constexpr (std::is_same_v<T, float>) {
+    if (device.try_run(ScaledSumArgs{args, 1, true})) return;
+  }
+  device.run(args);
+  const View<T> sums = flat(out, lines.lines.count());
+  map(device, Function::sqrt, sums, {sums});
 }
 
 // The mean, and in a second pass the sum of squared deviations from it.

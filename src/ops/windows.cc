@@ -20,6 +20,21 @@ void divide(const Device& device, const Averages& averages, const Input& x, cons
   map(device, Function::divide, out, {x, plane});
 }
 
+Windows transposed(const Windows& windows) {
+  return {windows[0].transposed(), windows[1].transposed(), windows[2].transposed()};
+}
+
+WindowArgs window_args(const Windows& windows, const Input& x, const Output& out,
+                       int64_t* positions = nullptr) {
+  return {x, out, {windows[0].arrays(), windows[1].arrays(), windows[2].arrays()}, positions};
+}
+
+bool try_averages(const Device& device, const Averages& averages, const WindowArgs& sums,
+                  bool is_gradient) {
+  const auto along = [&](int axis) { return averages.divisors[axis].arrays().weights; };
+  return device.try_run(WindowAverageArgs{sums, {along(0), along(1), along(2)}, is_gradient});
+}
+
 }  // namespace
 
 void window_sums(const Device& device, const Windows& windows, const Input& x, const Output& out) {
@@ -28,14 +43,18 @@ void window_sums(const Device& device, const Windows& windows, const Input& x, c
 
 void window_sums_gradient(const Device& device, const Windows& windows, const Input& d_out,
                           const Output& d_x) {
-  window_sums(device, {windows[0].transposed(), windows[1].transposed(), windows[2].transposed()},
-              d_out, d_x);
+  window_sums(device, transposed(windows), d_out, d_x);
 }
 
 void window_maxima(const Device& device, const Windows& windows, const Input& x, const Output& out,
                    int64_t* positions) {
-  device.run(WindowArgs{
-      x, out, {windows[0].arrays(), windows[1].arrays(), windows[2].arrays()}, positions});
+  device.run(window_args(windows, x, out, positions));
+}
+
+bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input& d_out,
+                                   const View<const int64_t>& positions, const Output& d_x) {
+  return device.try_run(
+      WindowMaximaGradientArgs{window_args(transposed(windows), d_out, d_x), positions});
 }
 
 void window_maxima_gradient(const Device& device, const Input& d_out,
@@ -68,15 +87,18 @@ void Averages::override_divisor(int64_t divisor) {
 
 void window_averages(const Device& device, const Averages& averages, const Input& x,
                      const Output& out) {
+  if (try_averages(device, averages, window_args(averages.windows, x, out), false)) return;
   window_sums(device, averages.windows, x, out);
   divide(device, averages, out, out);
 }
 
 void window_averages_gradient(const Device& device, const Averages& averages, const Input& d_out,
                               const Output& d_x) {
+  const Windows windows = transposed(averages.windows);
+  if (try_averages(device, averages, window_args(windows, d_out, d_x), true)) return;
   const Scratch<> shares(device, d_out.layout);
   divide(device, averages, d_out, shares);
-  window_sums_gradient(device, averages.windows, shares, d_x);
+  window_sums(device, windows, shares, d_x);
 }
 
 }  // namespace samebits::ops

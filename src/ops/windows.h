@@ -17,6 +17,9 @@ void window_sums_gradient(const Device& device, const Windows& windows, const In
 // `positions` has out's layout. No window may be empty.
 void window_maxima(const Device& device, const Windows& windows, const Input& x, const Output& out,
                    int64_t* positions);
+// Returns false, having done nothing, where the backend would rather scatter.
+bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input& d_out,
+                                   const View<const int64_t>& positions, const Output& d_x);
 // These three are [sample, channel, position], and the positions lie inside d_x.
 void window_maxima_gradient(const Device& device, const Input& d_out,
                             const View<const int64_t>& positions, const Output& d_x);

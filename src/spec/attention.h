@@ -18,7 +18,7 @@ struct AttentionArgs {
   float scale;
   float keep_probability;  // 1 without dropout
   float keep_scale;
-  uint64_t dropout_key;
+  RandomKey dropout_key;
   // The forward pass writes these, and the backward pass reads them.
   Output out;
   Output statistics;  // two features: the row's maximum and its sum
@@ -128,7 +128,7 @@ class AttentionRow {
   SAMEBITS_INLINE float dropout_factor(int64_t key) const {
     if (args_.keep_probability == 1) return args_.keep_scale;
     const int64_t row = (sample_ * args_.q.size(1) + head_) * args_.q.size(2) + query_;
-    const int32_t word = random_word(args_.dropout_key, row * args_.k.size(2) + key);
+    const int32_t word = random_word(args_.dropout_key.get(), row * args_.k.size(2) + key);
     return unit_uniform(word) < args_.keep_probability ? args_.keep_scale : 0;
   }
 

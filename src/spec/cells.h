@@ -34,6 +34,17 @@ struct CellArgs {
   Rows out[kMaxCellOperands];
 };
 
+// A time step: out = a b + bias for matrices, as in spec/matmul.h, and then the cell. The columns
+// of `out` are one or more runs of units, and each unit's cell touches only its own. It may
+// overwrite its own bias too, but nothing of `a` or `b`.
+struct CellStepArgs {
+  Input a;
+  Input b;
+  Output out;
+  Input bias;  // optional
+  CellArgs cell;
+};
+
 namespace spec {
 
 SAMEBITS_INLINE void cell_unit(const CellArgs& args, int64_t row, int64_t unit) {

@@ -11,17 +11,25 @@ namespace samebits {
 struct AttentionArgs;
 struct AttentionGradientArgs;
 struct CellArgs;
+struct CellStepArgs;
 struct ConvolutionArgs;
 struct DigestArgs;
+struct DistanceArgs;
+struct DistanceGradientArgs;
 struct EachArgs;
+struct LikelihoodArgs;
+struct LikelihoodGradientArgs;
 struct MapArgs;
 struct MatmulArgs;
+struct NormArgs;
+struct NormGradientArgs;
 struct RandomArgs;
-struct RowNormArgs;
-struct RowNormGradientArgs;
+struct ScaledSumArgs;
 struct ScatterArgs;
 struct SoftmaxArgs;
 struct WindowArgs;
+struct WindowAverageArgs;
+struct WindowMaximaGradientArgs;
 template <class T>
 struct ExtremeArgs;
 template <class T>
@@ -57,8 +65,16 @@ class Device {
   virtual void run(const EachArgs& args) const = 0;
 
   // Shortcuts for what ops can compose from the kernels above. False means that nothing was done.
-  virtual bool try_run(const RowNormArgs& /*args*/) const { return false; }
-  virtual bool try_run(const RowNormGradientArgs& /*args*/) const { return false; }
+  virtual bool try_run(const ScaledSumArgs& /*args*/) const { return false; }
+  virtual bool try_run(const NormArgs& /*args*/) const { return false; }
+  virtual bool try_run(const NormGradientArgs& /*args*/) const { return false; }
+  virtual bool try_run(const WindowAverageArgs& /*args*/) const { return false; }
+  virtual bool try_run(const WindowMaximaGradientArgs& /*args*/) const { return false; }
+  virtual bool try_run(const CellStepArgs& /*args*/) const { return false; }
+  virtual bool try_run(const LikelihoodArgs& /*args*/) const { return false; }
+  virtual bool try_run(const LikelihoodGradientArgs& /*args*/) const { return false; }
+  virtual bool try_run(const DistanceArgs& /*args*/) const { return false; }
+  virtual bool try_run(const DistanceGradientArgs& /*args*/) const { return false; }
 };
 
 // A contiguous temporary in a device's memory, uninitialised.

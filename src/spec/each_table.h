@@ -8,6 +8,7 @@
 #include "spec/jacobi.h"
 #include "spec/linear_algebra.h"
 #include "spec/matmul.h"
+#include "spec/optimizers.h"
 #include "spec/ordering.h"
 #include "spec/regions.h"
 #include "spec/samplers.h"
@@ -24,5 +25,5 @@
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
   X(Float64Matmul) X(Float64Convolution) X(Float64Windows) X(Samples) X(RunningLogSum)            \
   X(CholeskyColumn) X(Substitution) X(MakeReflector) X(ApplyReflector) X(ChoosePivot)             \
-  X(EliminateRow) X(PivotOrder) X(JacobiRound)
+  X(EliminateRow) X(PivotOrder) X(JacobiRound) X(ScaleUpdate)
 // clang-format on

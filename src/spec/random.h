@@ -11,10 +11,28 @@ enum class Distribution : std::uint8_t {
   bernoulli,  // one byte: 1 where the uniform value is below `probability`
 };
 
+// A kernel in a CUDA graph finds its key in memory, where each replay puts a new one.
+class RandomKey {
+ public:
+  RandomKey(uint64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
+  static RandomKey stored_at(const uint64_t* address) {
+    RandomKey key;
+    key.stored_ = address;
+    return key;
+  }
+
+  // Only in a kernel.
+  SAMEBITS_INLINE uint64_t get() const { return stored_ == nullptr ? value_ : *stored_; }
+
+ private:
+  uint64_t value_;
+  const uint64_t* stored_ = nullptr;
+};
+
 // Fills `count` contiguous elements.
 struct RandomArgs {
   Distribution distribution;
-  uint64_t key;
+  RandomKey key;
   int64_t count;
   void* out;
   float probability = 0;
@@ -55,7 +73,7 @@ SAMEBITS_INLINE int32_t random_word(uint64_t key, int64_t element) {
 }
 
 SAMEBITS_INLINE void random_element(const RandomArgs& args, int64_t i) {
-  const int32_t word = random_word(args.key, i);
+  const int32_t word = random_word(args.key.get(), i);
   if (args.distribution == Distribution::bernoulli) {
     static_cast<std::uint8_t*>(args.out)[i] = unit_uniform(word) < args.probability ? 1 : 0;
   } else {

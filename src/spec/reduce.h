@@ -40,6 +40,13 @@ struct SumArgs {
   T* out;
 };
 
+// Each sum over `divisor`, and then its square root if `root` is set. The term is no factor.
+struct ScaledSumArgs {
+  SumArgs<float> sum;
+  float divisor;
+  bool root;
+};
+
 // The largest or smallest element of each line, and where `index` is not null its position.
 template <class T>
 struct ExtremeArgs {

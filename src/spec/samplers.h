@@ -117,13 +117,13 @@ enum class Sampler : std::uint8_t { uniform, normal, gamma, poisson, binomial };
 // A body for `for_each` over contiguous elements. The last three samplers have parameters.
 struct Samples {
   Sampler sampler;
-  uint64_t key;
+  RandomKey key;
   double* out;
   const double* first = nullptr;
   const double* second = nullptr;
 
   SAMEBITS_INLINE void operator()(int64_t i) const {
-    spec::Attempts attempts(key, i);
+    spec::Attempts attempts(key.get(), i);
     switch (sampler) {
       case Sampler::uniform: out[i] = attempts.next().u; break;
       case Sampler::normal: out[i] = spec::wide::ndtri(attempts.next().u); break;

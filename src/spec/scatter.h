@@ -14,6 +14,8 @@ struct ScatterArgs {
   Lines<const int64_t> index;
   int64_t width = 1;
   float scale = 1;
+  // For a backend that can check them as it goes: it must fail unless each lies in out.
+  bool checks_indices = false;
 };
 
 namespace spec {

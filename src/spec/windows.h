@@ -24,6 +24,21 @@ struct WindowArgs {
   int64_t* positions = nullptr;
 };
 
+// A window's divisor is (depth * height) * width, of one number for each output of the forward pass
+// along each axis. The forward pass divides its sums, and the gradient its inputs.
+struct WindowAverageArgs {
+  WindowArgs sums;
+  const float* divisors[kSpatialRank];  // in host memory
+  bool is_gradient;
+};
+
+// `windows` has the gradient's taps, from d_out to d_x. An element of d_x is the chain sum of those
+// of its taps whose position names it.
+struct WindowMaximaGradientArgs {
+  WindowArgs windows;
+  View<const int64_t> positions;  // with d_out's sizes, each inside its own window
+};
+
 namespace spec {
 
 // Calls `visit(row-major position, offset, weight)` for each tap of the window.
@@ -46,7 +61,7 @@ SAMEBITS_INLINE void for_each_tap(const Args& args, const Point& point, Visit vi
 template <class Args>
 SAMEBITS_INLINE void window_element(const Args& args, int64_t sample, int64_t channel,
                                     const Point& point) {
-  using T = typename decltype(Args::x)::Value;
+  using T = typename std::remove_cvref_t<decltype(Args::x)>::Value;
   const T* x = &args.x(sample, channel);
   T& out = args.out(sample, channel, point[0], point[1], point[2]);
   if (args.positions == nullptr) {

@@ -21,7 +21,7 @@ target_compile_definitions(samebits PRIVATE AT_PER_OPERATOR_HEADERS)
 target_compile_options(samebits PRIVATE -O1 -fopenmp)
 target_link_options(samebits PRIVATE -fopenmp)
 target_link_libraries(samebits PUBLIC samebits::torch PRIVATE samebits_core)
-set_target_properties(samebits PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib")
+set_target_properties(samebits PROPERTIES INSTALL_RPATH "$ORIGIN:$ORIGIN/../../torch/lib")
 
 install(TARGETS samebits EXPORT samebitsTargets LIBRARY DESTINATION lib)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" DESTINATION include)

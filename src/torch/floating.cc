@@ -1,17 +1,25 @@
 #include "torch/floating.h"
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+
+#include "torch/accelerator/gpus.h"
 
 namespace samebits::bridge {
 namespace {
 
 template <class T>
 Tensor upload_array(const Tensor& like, at::ArrayRef<T> values) {
-  const Tensor host = at::detail::empty_cpu({std::ssize(values)}, c10::CppTypeToScalarType<T>());
-  std::copy(values.begin(), values.end(), host.mutable_data_ptr<T>());
-  return host.to(like.device());
+  static_assert(sizeof(T) == sizeof(uint64_t));
+  Tensor array = allocate_as(like, {std::ssize(values)}, c10::CppTypeToScalarType<T>());
+  if (like.is_cuda()) {
+    const DeviceScope scope(like.device());
+    DeviceScope::gpu()->upload(static_cast<uint64_t*>(array.mutable_data_ptr()),
+                               {reinterpret_cast<const uint64_t*>(values.data()), values.size()});
+  } else if (like.is_cpu()) {
+    std::copy(values.begin(), values.end(), array.mutable_data_ptr<T>());
+  }
+  return array;
 }
 
 }  // namespace

@@ -51,19 +51,19 @@ variable_list differentiate(variable_list inputs, const variable_list& d_outputs
 struct Attention : torch::autograd::Function<Attention> {
   static Tensor forward(AutogradContext* context, const Tensor& q, const Tensor& k, const Tensor& v,
                         const OptionalTensor& bias, const AttentionOptions& options) {
-    const auto& [causal, scale, dropout, key] = options;
-    const variable_list results =
-        call_op("samebits::attention", {q, k, v, bias, causal, scale, dropout, key});
+    const auto& [causal, scale, dropout, key, stored_key] = options;
+    const variable_list results = call_op(
+        "samebits::attention", {q, k, v, bias, causal, scale, dropout, key, optional(stored_key)});
     context->save_for_backward({q, k, v, bias.value_or(Tensor()), results[0], results[1]});
-    context->saved_data["options"] = std::tuple(causal, scale, dropout, key);
+    context->saved_data["options"] = std::tuple(causal, scale, dropout, key, stored_key);
     return results[0];
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& d_outputs) {
     const variable_list saved = context->get_saved_variables();
-    const auto [causal, scale, dropout, key] =
-        context->saved_data["options"].to<std::tuple<bool, double, double, int64_t>>();
-    const AttentionOptions options{causal, scale, dropout, key};
+    const auto [causal, scale, dropout, key, stored_key] =
+        context->saved_data["options"].to<std::tuple<bool, double, double, int64_t, Tensor>>();
+    const AttentionOptions options{causal, scale, dropout, key, stored_key};
     variable_list gradients;
     if (at::GradMode::is_enabled() || !can_fuse(d_outputs)) {
       const at::AutoGradMode record(true);
@@ -72,9 +72,10 @@ struct Attention : torch::autograd::Function<Attention> {
         return Results{unfused_attention(x[0], x[1], x[2], x[3], options, factors)};
       });
     } else {
-      gradients = call_op("samebits::attention_backward",
-                          {saved[0], saved[1], saved[2], optional(saved[3]), causal, scale, dropout,
-                           key, saved[4], saved[5], d_outputs[0], wants_gradient(saved[3])});
+      gradients = call_op(
+          "samebits::attention_backward",
+          {saved[0], saved[1], saved[2], optional(saved[3]), causal, scale, dropout, key, saved[4],
+           saved[5], d_outputs[0], wants_gradient(saved[3]), optional(stored_key)});
     }
     gradients.resize(5);
     return gradients;

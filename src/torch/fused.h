@@ -14,6 +14,7 @@ struct AttentionOptions {
   double scale;
   double dropout;
   std::int64_t dropout_key;
+  Tensor stored_key;  // holds the key instead, in a CUDA graph
 };
 
 // The tensors have four dimensions, and the optional bias is expanded to its full size.

@@ -83,4 +83,18 @@ Tensor Planes::maxima_gradient(const Tensor& d_out, const Tensor& positions,
   return d_x;
 }
 
+Tensor Planes::maxima_gradient(const ops::Windows& windows, const Tensor& d_out,
+                               const Tensor& positions, const Tensor& like) const {
+  check_gradient(d_out, windows);
+  need(positions.scalar_type() == at::kLong && positions.sizes() == d_out.sizes());
+  if (like.is_cuda() && like.scalar_type() == at::kFloat) {
+    Tensor d_x = new_input(like);
+    if (ops::gather_window_maxima_gradient(device(), windows, read(d_out),
+                                           as_volume(in<int64_t>(positions), axes_), write(d_x))) {
+      return d_x;
+    }
+  }
+  return maxima_gradient(d_out, positions, like);
+}
+
 }  // namespace samebits::bridge

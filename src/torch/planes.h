@@ -55,6 +55,9 @@ class Planes {
                            const Tensor& like) const;
   Results maxima(const ops::Windows& windows, const Tensor& x) const;
   Tensor maxima_gradient(const Tensor& d_out, const Tensor& positions, const Tensor& like) const;
+  // The same, where each position lies in its own window.
+  Tensor maxima_gradient(const ops::Windows& windows, const Tensor& d_out, const Tensor& positions,
+                         const Tensor& like) const;
 
  private:
   Input read(const Tensor& tensor) const { return as_volume(in(tensor), axes_); }

@@ -172,12 +172,19 @@ Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument>
   return run(function, common, result, arguments, destination, true);
 }
 
-void convert(const Tensor& to, const Tensor& from) {
+void convert(const Tensor& to, const Tensor& from, bool non_blocking) {
   const bool wide = to.scalar_type() == at::kDouble || from.scalar_type() == at::kDouble;
   type_of(to.scalar_type());
   type_of(from.scalar_type());
+  if (to.is_cpu() && from.is_cuda()) {
+    // The host could not convert what has yet to arrive.
+    to.copy_(from.to(to.scalar_type()), non_blocking);
+    return;
+  }
   run(Function::identity, wide ? at::kDouble : at::kFloat, to.scalar_type(),
-      {from.device() == to.device() ? from : from.to(to.device())}, to, false);
+      {from.device() == to.device() ? from
+                                    : from.to(from.options().device(to.device()), non_blocking)},
+      to, false);
 }
 
 }  // namespace samebits::bridge

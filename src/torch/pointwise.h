@@ -39,6 +39,6 @@ inline Tensor compute(Function function, c10::ArrayRef<Argument> arguments,
 }
 
 // to = from, converted and broadcast.
-void convert(const Tensor& to, const Tensor& from);
+void convert(const Tensor& to, const Tensor& from, bool non_blocking = false);
 
 }  // namespace samebits::bridge

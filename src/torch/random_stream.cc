@@ -3,7 +3,9 @@
 #include <ATen/CPUGeneratorImpl.h>
 
 #include "torch/accelerator/generators.h"
+#include "torch/accelerator/gpu_draws.h"
 #include "torch/accelerator/gpus.h"
+#include "torch/accelerator/graphs.h"
 #include "trace/twister.h"
 
 namespace samebits::bridge {
@@ -14,6 +16,12 @@ c10::DebugInfoKind slot() { return c10::DebugInfoKind::TEST_INFO_2; }
 
 std::atomic<int> current_generation = 0;
 std::atomic<StreamFinder> stream_finder = nullptr;
+
+struct StreamGenerator final : at::CPUGeneratorImpl {
+  std::unique_ptr<GpuDraws> gpu_draws;
+};
+
+}  // namespace
 
 // PyTorch's own seeding keeps only 32 bits, too few to tell millions of streams apart.
 void seed_with_key(const at::Generator& generator, std::uint64_t key) {
@@ -27,12 +35,13 @@ void seed_with_key(const at::Generator& generator, std::uint64_t key) {
   impl->set_next_double_normal_sample({});
 }
 
-}  // namespace
-
 at::Generator RandomStream::generator() {
   const std::lock_guard lock(mutex_);
-  if (!generator_.defined()) generator_ = at::detail::createCPUGenerator();
-  if (!std::exchange(seeded_, true)) seed_with_key(generator_, key_);
+  if (!generator_.defined()) generator_ = at::make_generator<StreamGenerator>();
+  if (!std::exchange(seeded_, true)) {
+    seed_with_key(generator_, key_);
+    generator_.get<StreamGenerator>()->gpu_draws.reset();
+  }
   return generator_;
 }
 
@@ -86,15 +95,35 @@ at::Generator generator_or_callers(const std::optional<at::Generator>& generator
   return callers_generator().value_or(at::detail::getDefaultCPUGenerator());
 }
 
-std::uint64_t draw_key(const std::optional<at::Generator>& generator) {
+GpuDraws& gpu_draws_of(const at::Generator& generator) {
+  std::unique_ptr<GpuDraws>& draws = generator.get<StreamGenerator>()->gpu_draws;
+  if (draws == nullptr) draws = std::make_unique<GpuDraws>();
+  return *draws;
+}
+
+std::uint64_t engine_digest(at::mt19937 engine) {
+  const std::uint64_t first = engine();
+  return first << 32 | engine() | 1;
+}
+
+std::uint64_t next_key(const at::Generator& generator) {
+  auto* twister = at::check_generator<at::CPUGeneratorImpl>(generator);
+  const std::lock_guard lock(twister->mutex_);
+  return twister->random64();
+}
+
+std::uint64_t draw_key_for(c10::Device device, const std::optional<at::Generator>& generator) {
   std::uint64_t key = 0;
-  with_generator_for(DeviceScope::device(), generator, [&](const auto& chosen) {
-    const at::Generator source = generator_or_callers(chosen);
-    auto* twister = at::check_generator<at::CPUGeneratorImpl>(source);
-    const std::lock_guard lock(twister->mutex_);
-    key = twister->random64();
-  });
+  with_generator_for(device, generator,
+                     [&](const auto& chosen) { key = next_key(generator_or_callers(chosen)); });
   return key;
+}
+
+RandomKey draw_key(const std::optional<at::Generator>& generator) {
+  GraphDraws* graph = GraphDraws::capturing_on(DeviceScope::device());
+  if (graph == nullptr) return draw_key_for(DeviceScope::device(), generator);
+  const void* word = graph->add_key(generator).const_data_ptr();
+  return RandomKey::stored_at(static_cast<const std::uint64_t*>(word));
 }
 
 }  // namespace samebits::bridge

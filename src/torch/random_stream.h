@@ -3,13 +3,17 @@
 #pragma once
 
 #include <ATen/core/Generator.h>
+#include <ATen/core/MT19937RNGEngine.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 
 #include <mutex>
 
 #include "samebits/samebits.h"
+#include "spec/random.h"
 
 namespace samebits::bridge {
+
+class GpuDraws;
 
 // It travels in PyTorch's thread-local state, and so follows a backward pass to other threads.
 class SAMEBITS_API RandomStream final : public c10::DebugInfoBase,
@@ -60,7 +64,22 @@ bool is_default(const std::optional<at::Generator>& generator);
 // The generator itself, or the caller's stream if it asks for that.
 at::Generator generator_or_callers(const std::optional<at::Generator>& generator);
 
-// One draw for the current op, from the given generator or from the caller's stream.
-std::uint64_t draw_key(const std::optional<at::Generator>& generator = {});
+// For the generator of a RandomStream.
+GpuDraws& gpu_draws_of(const at::Generator& generator);
+
+// With all 64 bits.
+void seed_with_key(const at::Generator& generator, std::uint64_t key);
+
+// Identifies a state by its next numbers, however it was reached. Never zero.
+std::uint64_t engine_digest(at::mt19937 engine);
+
+// From this very CPU generator.
+std::uint64_t next_key(const at::Generator& generator);
+
+// One draw for an op on that device, from the given generator or from the caller's stream.
+std::uint64_t draw_key_for(c10::Device device, const std::optional<at::Generator>& generator);
+
+// The same for the current op, which a CUDA graph may be capturing.
+RandomKey draw_key(const std::optional<at::Generator>& generator = {});
 
 }  // namespace samebits::bridge

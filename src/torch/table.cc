@@ -16,6 +16,7 @@ void add_flash_attention(Table& table);
 void add_grids(Table& table);
 void add_indexing(Table& table);
 void add_layout_choices(Table& table);
+void add_likelihoods(Table& table);
 void add_losses(Table& table);
 void add_margin_losses(Table& table);
 void add_matmul(Table& table);
@@ -78,38 +79,17 @@ const Table& table() {
   // Never destroyed: ops may run while the process exits.
   static const Table* const instance = [] {
     auto* table = new Table;
-    for (auto* add : {add_attention,
-                      add_convolution,
-                      add_ctc,
-                      add_distances,
-                      add_embedding_bags,
-                      add_exact_ops,
-                      add_factorizations,
-                      add_flash_attention,
-                      add_grids,
-                      add_indexing,
-                      add_layout_choices,
-                      add_losses,
-                      add_margin_losses,
-                      add_matmul,
-                      add_normalization,
-                      add_optimizers,
-                      add_pointwise,
-                      add_pooling,
-                      add_random,
-                      add_recurrent,
-                      add_reductions,
-                      add_regions,
-                      add_resizing,
-                      add_samplers,
-                      add_scattering,
-                      add_searching,
-                      add_solvers,
-                      add_sorting,
-                      add_special_functions,
-                      add_spectra,
-                      add_sparse,
-                      add_accelerator,
+    for (auto* add : {add_attention,      add_convolution,     add_ctc,
+                      add_distances,      add_embedding_bags,  add_exact_ops,
+                      add_factorizations, add_flash_attention, add_grids,
+                      add_indexing,       add_layout_choices,  add_likelihoods,
+                      add_losses,         add_margin_losses,   add_matmul,
+                      add_normalization,  add_optimizers,      add_pointwise,
+                      add_pooling,        add_random,          add_recurrent,
+                      add_reductions,     add_regions,         add_resizing,
+                      add_samplers,       add_scattering,      add_searching,
+                      add_solvers,        add_sorting,         add_special_functions,
+                      add_spectra,        add_sparse,          add_accelerator,
                       add_collectives}) {
       add(*table);
     }

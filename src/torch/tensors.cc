@@ -39,8 +39,7 @@ const Device& device() {
 }
 
 bool has_backend(const Tensor& tensor) {
-  return tensor.is_cpu() ||
-         (is_gpu_type(tensor.device().type()) && open_gpu(tensor.device()).backend != nullptr);
+  return tensor.is_cpu() || (tensor.is_cuda() && open_gpu(tensor.device()).backend != nullptr);
 }
 
 std::string_view select_isa() {
@@ -98,8 +97,7 @@ Tensor allocate(const Tensor& like, at::IntArrayRef sizes, at::MemoryFormat form
   if (like.is_cpu()) return at::detail::empty_cpu(sizes, chosen, false, format);
   const c10::DeviceGuard guard(like.device());
   const c10::DispatchKeySet keys(c10::computeDispatchKey(chosen, at::kStrided, like.device()));
-  return at::detail::empty_generic(sizes, gpu_allocator(like.device().type()), keys, chosen,
-                                   format);
+  return at::detail::empty_generic(sizes, gpu_allocator(), keys, chosen, format);
 }
 
 int wrap_dim(std::int64_t dim, const Tensor& tensor) {
@@ -138,7 +136,7 @@ void need_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
   }
   if (!distinct.is_cpu()) {
     const DeviceScope scope(distinct.device());
-    return DeviceScope::gpu()->assert_within(in<std::int64_t>(distinct), low, end);
+    return DeviceScope::gpu()->assert_within(in<std::int64_t>(distinct), low, end, nullptr);
   }
   if (!distinct.is_non_overlapping_and_dense()) distinct = distinct.contiguous();
   const auto* values = distinct.const_data_ptr<std::int64_t>();

@@ -328,7 +328,7 @@ void normalization(Arena& arena, const Device& device) {
   const auto optional = [&](int64_t count) {
     return arena.one_in(4) ? nullptr : arena.array(count);
   };
-  const ops::Norm norm{
+  const Norm norm{
       x, dims[0], dims[1], optional(parameters), arena.array(statistics), arena.array(statistics)};
   ops::measure(device, norm, 1e-5, {optional(statistics), optional(statistics), 0.1});
   const float* bias = optional(parameters);
@@ -347,8 +347,7 @@ void layer_norm(Arena& arena, const Device& device) {
   if (arena.one_in(8)) sizes = {arena.size(8), arena.between(2040, 4200)};
   const auto matrix = [&] { return arena.tensor(sizes, arena.one_in(8) ? distinct : contiguous); };
   const auto optional = [&] { return arena.one_in(4) ? nullptr : arena.array(sizes[1]); };
-  const ops::Norm norm{
-      matrix(), 0b10, 0b01, optional(), arena.array(sizes[0]), arena.array(sizes[0])};
+  const Norm norm{matrix(), 0b10, 0b01, optional(), arena.array(sizes[0]), arena.array(sizes[0])};
   const float* bias = optional();
   ops::measure_and_normalize(device, norm, 1e-5, {}, bias, matrix());
   const Input d_out = matrix();

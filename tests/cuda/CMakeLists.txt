@@ -2,7 +2,7 @@
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/cuda/*.cu")
 file(GLOB emulation_sources CONFIGURE_DEPENDS emulation/*.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
-add_library(emulated_gpu STATIC EXCLUDE_FROM_ALL ${kernel_sources} ${emulation_sources})
+add_library(emulated_gpu OBJECT EXCLUDE_FROM_ALL ${kernel_sources} ${emulation_sources})
 samebits_compile_together(emulated_gpu ${kernel_sources} ${emulation_sources})
 target_include_directories(emulated_gpu PUBLIC emulation "${PROJECT_SOURCE_DIR}/src")
 # Control-flow protection would take a switch between fibers for an attack.
@@ -28,13 +28,8 @@ if(SAMEBITS_TESTS AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME emulated_gpu COMMAND emulated_cases)
 endif()
 
-if(SAMEBITS_TORCH)
-  add_library(emulated_device MODULE EXCLUDE_FROM_ALL emulated_device.cc)
-  target_compile_definitions(emulated_device PRIVATE AT_PER_OPERATOR_HEADERS)
-  target_compile_options(emulated_device PRIVATE -O0)
-  target_link_libraries(emulated_device PRIVATE samebits emulated_gpu)
-  # It must use the installed libsamebits, which Python has loaded.
-  set_target_properties(emulated_device PROPERTIES SKIP_BUILD_RPATH ON)
+if(SAMEBITS_MOCK_TORCH)
+  add_subdirectory(mock)
 endif()
 
 if(SAMEBITS_NVCC)

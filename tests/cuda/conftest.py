@@ -1,20 +1,22 @@
-"""These tests run on the emulated GPU, or on a real one with SAMEBITS_TEST_DEVICE=cuda."""
+"""These tests need a GPU, or the mock of one that mock/run gives."""
 
 import gc
 import os
+import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
+import mock_log
 import pytest
 
 import samebits
 import torch
 
-ROOT = Path(__file__).parents[2]
-sys.path += [str(ROOT / "tests/python"), str(ROOT / "bench")]
-IS_REAL = os.environ.get("SAMEBITS_TEST_DEVICE") == "cuda"
-if not IS_REAL:
-    import emulated_gpu
+HERE = Path(__file__).parent
+FOLDERS = [str(HERE.parent / "python"), str(HERE.parents[1] / "bench")]
+sys.path += FOLDERS
+os.environ.setdefault("MOCK_DEVICES", "2")
 
 
 def pytest_collection_finish():
@@ -27,29 +29,33 @@ def pytest_sessionfinish():
 
 
 @pytest.fixture(autouse=True)
-def _strict():
+def mock_file(tmp_path):
+    """On the mock, a test that ends as `portable` may have launched only exact kernels of PyTorch's."""
+    log = mock_log.Log(tmp_path / "mock.log")
+    if mock_log.IS_MOCK:
+        mock_log.runtime.mock_log_to(bytes(log.path))
     samebits.enable(strict=True)
-    yield
+    yield log
+    was_portable = samebits.status().verdict == "portable"
     samebits.disable()
     torch.use_deterministic_algorithms(False)
+    assert not was_portable or mock_log.inexact_kernels(log.take()) == []
+    log.path.unlink()
 
 
 @pytest.fixture
 def gpu():
     """Not the first one, where there are several."""
-    return torch.device(f"cuda:{torch.cuda.device_count() - 1}" if IS_REAL else "emulated:1")
+    assert torch.cuda.is_available(), "run these tests on a GPU, or through tests/cuda/mock/run"
+    return torch.device("cuda", torch.cuda.device_count() - 1)
 
 
 @pytest.fixture
-def is_real():
-    return IS_REAL
-
-
-@pytest.fixture
-def emulator():
-    if IS_REAL:
-        pytest.skip("it looks inside the emulator")
-    return emulated_gpu.control
+def log(mock_file, gpu):
+    if not mock_log.IS_MOCK:
+        pytest.skip("it reads the mock's log")
+    torch.zeros(1, device=gpu)  # the first use of a GPU runs a self-test
+    return mock_file
 
 
 @pytest.fixture
@@ -64,3 +70,23 @@ def same_bits(gpu):
         assert found[0] == found[1]
 
     return check
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs Python in a process of its own. `source` is first saved as train.py."""
+
+    def run(*arguments, source=None, **variables):
+        samebits.disable()  # or the child would inherit it
+        if source is not None:
+            (tmp_path / "train.py").write_text(textwrap.dedent(source).lstrip("\n"))
+        path = os.pathsep.join([os.getenv("PYTHONPATH", "."), *FOLDERS])
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"} | variables,
+            capture_output=True,
+            text=True,
+        )
+
+    return run

@@ -1,9 +1,12 @@
 #include "gpu_cases.h"
 
 #include "cuda/backend.h"
-#include "ops/pointwise.h"
+#include "ops/normalization.h"
+#include "ops/recurrent.h"
+#include "ops/reductions.h"
 #include "ops/windows.h"
 #include "spec/attention.h"
+#include "spec/losses.h"
 #include "spec/matmul.h"
 #include "spec/softmax.h"
 #include "test_device.h"
@@ -108,9 +111,9 @@ void many_maps(Arena& arena, const Device& device) {
   const Output shared = {arena.array(1), {{1, 0}}};
   const double constant = arena.value();
   const auto* gpu = dynamic_cast<const cuda::Backend*>(&device);
-  std::vector<cuda::MapTensors> entries;
+  std::vector<cuda::TensorEntry> entries;
   MapArgs model{};
-  for (int64_t left = arena.size(100); left > 0; --left) {
+  for (int64_t left = arena.size(200); left > 0; --left) {
     const int64_t count = arena.one_in(10) ? 0 : arena.size(3000);
     const Output x = aligned(arena, {{count, 1}});
     const Output y = ops::flat(arena.array(count), count);
@@ -122,6 +125,117 @@ void many_maps(Arena& arena, const Device& device) {
   if (gpu != nullptr) gpu->run_for_all(model, entries);
 }
 
+// Steps of several chains, and layers too large for one kernel a step.
+void wide_recurrence(Arena& arena, const Device& device) {
+  const int64_t units = arena.one_in(4) ? arena.between(1020, 1030) : arena.between(65, 300);
+  const int64_t sequences = arena.size(9);
+  const std::vector<int64_t> batch_sizes{sequences, sequences, arena.size(sequences)};
+  const int64_t rows = 2 * sequences + batch_sizes[2];
+  const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor({m, n}, contiguous); };
+  ops::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
+  const int64_t width = layer.gates() * units;
+  layer.weight = matrix(width, units);
+  const ops::RecurrentState state{matrix(sequences, units), matrix(sequences, units)};
+  const Output gates = matrix(rows, width);
+  const Output out = matrix(rows, units);
+  const Output saved = matrix(rows, layer.saved_values() * units);
+  ops::recur(device, layer, arena.array(width), gates, state, out, saved);
+  ops::recur_backward(device, layer, saved, out,
+                      {state, gates, matrix(width, units), arena.array(width)});
+}
+
+// Every team, with lines of one block and of several, and lines too long for any.
+void long_norms(Arena& arena, const Device& device) {
+  constexpr uint32_t kDims[][2] = {{0b101, 0b101}, {0b100, 0b011}, {0b110, 0b101}};
+  const uint32_t* dims = kDims[arena.between(0, 2)];
+  const int64_t channels = arena.one_in(3) ? arena.between(64, 70) : arena.size(9);
+  const std::vector<int64_t> sizes{arena.size(2), channels, arena.size(300000 / channels)};
+  const Input x = arena.tensor(sizes);
+  const int64_t statistics = x.layout.subset(~dims[0]).count();
+  const int64_t parameters = x.layout.subset(~dims[1]).count();
+  const Norm norm{x,
+                  dims[0],
+                  dims[1],
+                  arena.array(parameters),
+                  arena.array(statistics),
+                  arena.array(statistics)};
+  const Norm::Running running{arena.array(statistics), arena.array(statistics), 0.1};
+  const float* bias = arena.array(parameters);
+  const Output out = arena.tensor(sizes);
+  ops::measure_and_normalize(device, norm, 1e-5, running, bias, out);
+  ops::norm_gradients(device, norm, true, out,
+                      {arena.tensor(sizes), arena.array(parameters), arena.array(parameters)});
+}
+
+// A GPU gathers, and the CPU scatters.
+void maxima_gradient(Arena& arena, const Device& device) {
+  const std::vector<int64_t> inputs = arena.sizes(5, 20000);
+  std::vector<int64_t> outputs = inputs;
+  ops::Windows windows;
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    windows[axis] = ops::adaptive_taps(inputs[2 + axis], arena.size(2 * inputs[2 + axis]));
+    outputs[2 + axis] = windows[axis].outputs();
+  }
+  const Output x = arena.tensor(inputs, contiguous);
+  const Output maxima = arena.tensor(outputs, contiguous);
+  const View<int64_t> positions = arena.tensor<int64_t>(outputs, contiguous);
+  ops::window_maxima(device, windows, x, maxima, positions.data);
+  if (ops::gather_window_maxima_gradient(device, windows, maxima, positions, x)) return;
+  const auto flat = []<class T>(const View<T>& view) {
+    return View<T>{view.data, Layout::contiguous({view.size(0), view.size(1), plane_size(view)})};
+  };
+  ops::window_maxima_gradient(device, flat(maxima), flat(positions), flat(x));
+}
+
+void distance_loss(Arena& arena, const Device& device) {
+  const int64_t count = arena.size(100000);
+  const Distance distance{Function::huber, arena.array(count), arena.array(count), count, 0.5F, 3};
+  float* loss = arena.array(1);
+  float* d_x = arena.array(count);
+  if (device.try_run(DistanceArgs{distance, loss})) {
+    device.try_run(DistanceGradientArgs{distance, loss, d_x});
+    return;
+  }
+  const auto term = [&](int64_t i) { return distance.loss(distance.x[i], distance.target[i]); };
+  *loss = spec::lane_sum(count, [&](float lane, int64_t i) { return lane + term(i); }) / 3;
+  for (int64_t i = 0; i < count; ++i)
+    d_x[i] = distance.gradient(*loss, distance.x[i], distance.target[i]);
+}
+
+// The norm of each of many gradients, and then Adam's step.
+void many_parameters(Arena& arena, const Device& device) {
+  const OptimizerSettings settings{.kind = Optimizer::adamw,
+                                   .rate = {.constant = 0.01},
+                                   .weight_decay = 0.1,
+                                   .epsilon = 1e-8,
+                                   .beta1 = 0.9,
+                                   .beta2 = 0.99};
+  const auto* gpu = dynamic_cast<const cuda::Backend*>(&device);
+  std::vector<cuda::TensorEntry> gradients, parameters;
+  for (int64_t left = arena.size(150); left > 0; --left) {
+    const int64_t count = arena.size(arena.one_in(20) ? 50000 : 500);
+    float* const tensors[] = {arena.array(count), arena.array(count), arena.array(count),
+                              arena.array(count), arena.array(1),     arena.array(1)};
+    const auto [x, g, mean, squares, steps, norm] = tensors;
+    *steps = static_cast<float>(arena.size(1000));
+    gradients.push_back({{norm, g}, count});
+    parameters.push_back({{x, g, mean, squares, nullptr, steps}, count});
+    if (gpu != nullptr) continue;
+    ops::euclidean_norm<float>(device, ops::flat(g, count), 0b1, norm);
+    const auto factors = spec::step_factors<float>(settings, *steps);
+    for (int64_t i = 0; i < count; ++i) {
+      float states[kMaxOptimizerStates] = {mean[i], squares[i]};
+      x[i] = spec::optimizer_step(settings, factors, x[i], g[i], states);
+      mean[i] = states[0];
+      squares[i] = states[1];
+    }
+  }
+  if (gpu == nullptr) return;
+  constexpr Type kType = Type::float32;
+  gpu->run_for_all(cuda::ListNorm{2, kType, kType}, gradients);
+  gpu->run_for_all(cuda::OptimizerStep{settings, 2, {kType, kType, kType, kType}}, parameters);
+}
+
 constexpr Family kGpuFamilies[] = {
     {"aligned_matmul", aligned_matmul, 24},
     {"wide_convolution", wide_convolution, 36},
@@ -130,6 +244,11 @@ constexpr Family kGpuFamilies[] = {
     {"huge_softmax", huge_softmax, 3},
     {"long_windows", long_windows, 6},
     {"many_maps", many_maps, 20},
+    {"wide_recurrence", wide_recurrence, 8},
+    {"long_norms", long_norms, 30},
+    {"maxima_gradient", maxima_gradient, 40},
+    {"distance_loss", distance_loss, 20},
+    {"many_parameters", many_parameters, 12},
 };
 
 }  // namespace

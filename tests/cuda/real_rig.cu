@@ -31,6 +31,9 @@ class RealRig final : public Rig {
   void release(void* memory) const override {
     if (memory != nullptr) cudaFreeAsync(memory, stream_);
   }
+  void send(void* to, const void* from, std::size_t bytes) const override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "a copy");
+  }
 
  private:
   void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {

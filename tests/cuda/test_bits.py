@@ -1,10 +1,10 @@
 """A GPU gives the CPU's bits."""
 
-import copy
-
 import pytest
 import torch.nn.functional as F
+from mock_log import IS_MOCK
 from op_cases import CASES, inputs_of, results_of
+from torch.nn.attention.bias import causal_lower_right
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils.checkpoint import checkpoint
 from workloads import WORKLOADS, full, small
@@ -37,11 +37,11 @@ def test_op_case(name, same_bits, monkeypatch):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_workload(name, same_bits, is_real):
+def test_workload(name, same_bits):
     def work(device):
-        model, inputs, labels = (x.to(device) for x in WORKLOADS[name](full if is_real else small))
+        model, inputs, labels = (x.to(device) for x in WORKLOADS[name](small if IS_MOCK else full))
         optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
-        for _ in range(100 if is_real else 2):
+        for _ in range(2 if IS_MOCK else 100):
             optimizer.zero_grad()
             F.cross_entropy(model(inputs + torch.randn_like(inputs)), labels).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -114,19 +114,97 @@ def test_numbers_and_conversions_that_cross_devices(same_bits):
     same_bits(work)
 
 
-@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "RMSprop"])
-def test_an_optimizers_lists_round_as_single_tensors_do(name, same_bits):
+def gradient_of(function, x, slope=-0.7):
+    """And the gradient of that, for both the input and the slope."""
+    x, slope = x.requires_grad_(), torch.full((), slope, device=x.device, requires_grad=True)
+    y = function(x)
+    (plain,) = torch.autograd.grad(y, x, slope.expand_as(y), retain_graph=True)
+    (first,) = torch.autograd.grad(y, x, slope.expand_as(y), create_graph=True)
+    weighted = (first * torch.randn_like(x)).sum()
+    return [y, plain, first, *torch.autograd.grad(weighted, (x, slope), materialize_grads=True)]
+
+
+WHOLE_TENSOR = {
+    "max": torch.max,
+    "min": torch.min,
+    "median": torch.median,
+    "nanmedian": torch.nanmedian,
+    "_foreach_max": lambda x: torch.stack(torch._foreach_max([x, x[:3].detach(), x[5:]])),
+    "quantile": lambda x: x.quantile(0.4),
+    "nanquantile": lambda x: x.nanquantile(torch.tensor([0.2, 0.9], device=x.device), 1),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE_TENSOR)
+@pytest.mark.parametrize("slope", [-0.7, torch.inf])
+@pytest.mark.parametrize("special", [0, torch.nan])
+def test_equal_extremes_share_a_gradient(name, slope, special, same_bits):
     def work(device):
-        sizes = [(3, 5), (1,), (), (0,), (2, 3, 4, 5), *[(n,) for n in range(2, 50)]]
-        weights = [torch.randn(size, device=device) for size in sizes]
-        weights[4] = weights[4].contiguous(memory_format=torch.channels_last)
-        optimizer = getattr(torch.optim, name)(weights, lr=0.1, weight_decay=0.1)
-        for step in range(3):
-            for i, weight in enumerate(weights):
-                # Some miss a step, and so have other factors in the next.
-                weight.grad = None if step == 1 and i % 7 == 0 else weight * 3 + step
-            optimizer.step()
-        return weights
+        x = torch.randint(4, (40, 70), device=device).float()
+        x[7, 9] = special
+        return gradient_of(WHOLE_TENSOR[name], x, slope)
+
+    same_bits(work)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+def test_renorms_gradient(dtype, same_bits):
+    def work(device):
+        return gradient_of(lambda x: x.renorm(3, 0, 1), torch.randn(9, 30, device=device).to(dtype))
+
+    same_bits(work)
+
+
+def test_attention_with_a_lower_right_mask(same_bits):
+    def work(device):
+        q, kv = (torch.randn(1, 2, n, 8, device=device).half() for n in (3, 7))
+        return F.scaled_dot_product_attention(q, kv, kv, causal_lower_right(3, 7))
+
+    same_bits(work)
+
+
+CLASS_LOSSES = [
+    ((5, 7), {}),
+    ((2100, 3), {"ignore_index": 1}),
+    ((40000, 2), {"reduction": "sum"}),
+    ((3, 4, 9, 5), {"ignore_index": 0, "weight": True}),
+    ((6, 1), {"ignore_index": 0}),
+]
+
+
+@pytest.mark.parametrize(("shape", "options"), CLASS_LOSSES, ids=str)
+def test_class_losses(shape, options, same_bits):
+    def work(device):
+        x = torch.randn(shape[::-1], device=device).permute(*reversed(range(len(shape))))
+        targets = torch.randint(shape[1], (shape[0], *shape[2:]), device=device)
+        weight = torch.rand(shape[1], device=device) if "weight" in options else None
+        return gradient_of(lambda x: F.nll_loss(x, targets, **options | {"weight": weight}), x)
+
+    same_bits(work)
+
+
+@pytest.mark.parametrize(
+    "loss", [F.mse_loss, F.smooth_l1_loss, F.huber_loss, F.binary_cross_entropy]
+)
+@pytest.mark.parametrize(("count", "reduction"), [(0, "mean"), (5000, "sum"), (40000, "mean")])
+def test_distance_losses(loss, count, reduction, same_bits):
+    def work(device):
+        x, target = torch.rand(2, count, device=device)
+        spread = 1 if loss is F.binary_cross_entropy else 3
+        return gradient_of(lambda x: loss(x, target, reduction=reduction), x * spread)
+
+    same_bits(work)
+
+
+def test_joining_tensors_of_several_types(same_bits):
+    def work(device):
+        wide, whole = torch.randn(6, device=device).double() / 3, torch.arange(6, device=device)
+        halves = [wide.new_empty(size, dtype=torch.float16) for size in ((12,), (2, 6))]
+        return [
+            torch.cat([wide.bfloat16(), whole + 2**40 + 2**32 + 1, wide.float()]),
+            torch.cat([wide, wide], out=halves[0]),
+            torch._chunk_cat([wide.float(), wide.float()], 0, 2, out=halves[1]),
+        ]
 
     same_bits(work)
 
@@ -182,14 +260,16 @@ def test_the_doctors_self_test(gpu):
     assert run_self_test(str(gpu)) == GOLDEN
 
 
-def test_a_model_moves_between_gpus(emulator, same_bits):
+def test_a_model_spread_over_gpus_and_types_is_clipped_in_the_cpus_order(same_bits):
     def work(device):
-        model, x = nn.Linear(5, 5), torch.randn(3, 5)
-        for index in (1, 0):
-            place = torch.device(device.type, index) if device.type != "cpu" else device
-            x = copy.deepcopy(model).to(place)(x.to(place))
-        return x
+        count = torch.cuda.device_count()
+        types = [torch.float32] * 5 + [torch.bfloat16, torch.float16]
+        weights = []
+        for i in range(70):
+            place = device if device.type == "cpu" else torch.device("cuda", i // 3 % count)
+            weights.append(torch.zeros(5, device=place, dtype=types[i % 7]))
+            weights[-1].grad = torch.randn_like(weights[-1]) * 1.1**i / 100
+        norms = [nn.utils.clip_grad_norm_(weights[first:], 1e6) for first in range(12)]
+        return [*norms, nn.utils.clip_grad_norm_(weights, 1), *(w.grad for w in weights)]
 
-    before = [emulator.emulated_launches(index) for index in (0, 1)]
     same_bits(work)
-    assert all(emulator.emulated_launches(index) > before[index] for index in (0, 1))

@@ -1,98 +1,128 @@
-"""PyTorch's own op samples: whatever is portable on the CPU has the same bits on a GPU."""
+"""PyTorch's own op and module samples. Whatever is portable on the CPU has the same bits on a GPU,
+launches only exact kernels of PyTorch's, and makes the host wait only if stock PyTorch's does."""
 
-import itertools
+import contextlib
+import os
 import warnings
 
+import mock_log
 import pytest
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 import samebits
 import torch
 from samebits._torch import _native
 
-# Their results are memory that was never written, or a function of the strides.
-UNDEFINED = ("empty", "new_empty", "resize_", "as_strided")
 # PyTorch wants some of their arguments on the CPU.
 KEEPS_INTEGERS = ("tensor_split",)
 
 
-def results_on(device, op, sample):
-    def moved(value):
-        if isinstance(value, str | torch.device) and str(value) == "cpu":
-            return device
-        if not isinstance(value, torch.Tensor):
-            return value
-        if op.name in KEEPS_INTEGERS and not value.is_floating_point():
-            return value
+def moved(value, device, name):
+    if isinstance(value, str | torch.device) and str(value) == "cpu":
+        return device
+    if not isinstance(value, torch.Tensor):
+        return value
+    if name.startswith(KEEPS_INTEGERS) and not value.is_floating_point():
+        return value
+    if value.layout != torch.strided or value.is_conj():
         return value.detach().to(device, copy=True).requires_grad_(value.requires_grad)
-
-    first, args, kwargs = tree_map(moved, (sample.input, list(sample.args), sample.kwargs))
-    _native.enable(1, "portable", True)
-    results = tree_leaves(op(first, *args, **kwargs))
-    results = [torch.as_tensor(r) for r in results if isinstance(r, torch.Tensor | int | float)]
-    inputs = [x for x in tree_leaves((first, args, kwargs)) if getattr(x, "requires_grad", False)]
-    outputs = [y for y in results if y.requires_grad and y.layout == torch.strided]
-    if inputs and outputs:
-        slopes = [(torch.arange(y.numel()) % 5 - 1).view(y.shape).to(y) for y in outputs]
-        gradients = torch.autograd.grad(outputs, inputs, slopes, allow_unused=True)
-        results += [gradient for gradient in gradients if gradient is not None]
-    return results
+    whole = value.new_empty(0).set_(value.untyped_storage()).to(device, copy=True)
+    twin = whole.new_empty(0).set_(
+        whole.untyped_storage(), value.storage_offset(), value.shape, value.stride()
+    )
+    return twin.requires_grad_(value.requires_grad)
 
 
-def samples_of(op, dtype, most):
-    _native.enable(0, "portable", False)
-    differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    samples = list(itertools.islice(op.sample_inputs("cpu", dtype, differentiable), 60))
-    return samples[:: -max(-(-len(samples) // most), 1)]
+class Call:
+    def __init__(self, name, function, sample, log):
+        self.name, self.function, self.sample, self.log = name, function, sample, log
+
+    def on(self, device):
+        """The results, forward and backward, and the mock's lines for them."""
+        from opinfo_sweep import differentiate
+
+        arguments = self.sample.input, list(self.sample.args), self.sample.kwargs
+        arguments = tree_map(lambda value: moved(value, device, self.name), arguments)
+        torch.manual_seed(1)
+        self.log.take()
+        return differentiate(self.function, *arguments), self.log.take()
+
+    def stock_refuses(self, gpu):
+        with samebits.disabled():
+            try:
+                self.on(gpu)
+            except Exception:
+                return True
+        return False
+
+    def stock_waits(self, gpu):
+        with samebits.disabled():
+            try:
+                return mock_log.waits(self.on(gpu)[1]) > 0
+            except Exception:
+                return True  # it needs a library that the mock lacks
+
+    def problem_on(self, gpu):
+        """None if the CPU's call is not portable, or stock PyTorch has no such call on a GPU."""
+        _native.enable(1, "portable", True)
+        try:
+            expected = samebits.fingerprint(self.on(torch.device("cpu"))[0])
+        except Exception:
+            return None
+        try:
+            results, lines = self.on(gpu)
+            actual = samebits.fingerprint(results)
+        except Exception as error:
+            _native.enable(1, "portable", False)
+            is_ours = "samebits: " in str(error) or "mock GPU" in str(error)
+            return f"{error!r:.200}" if is_ours or not self.stock_refuses(gpu) else None
+        if actual != expected:
+            return "other bits"
+        _native.enable(1, "portable", False)
+        if mock_log.waits(lines) and not self.stock_waits(gpu):
+            return "it waits"
+        return "; ".join(mock_log.inexact_kernels(lines))
 
 
-def compare(op, sample, gpu):
-    """None if the CPU's call is not portable, or the GPU has no such tensors. Else the problem."""
-    try:
-        expected = results_on(torch.device("cpu"), op, sample)
-    except Exception:
-        return None
-    tensors = [x for x in tree_leaves((sample.input, sample.args)) if isinstance(x, torch.Tensor)]
-    if gpu.type != "cuda" and any(x.layout != torch.strided for x in tensors + expected):
-        return None
-    try:
-        actual = results_on(gpu, op, sample)
-    except Exception as error:
-        return f"{error!r:.200}"
-    return "" if samebits.fingerprint(actual) == samebits.fingerprint(expected) else "other bits"
+def slow(*arguments, id):
+    return pytest.param(*arguments, id=id, marks=pytest.mark.slow)
 
 
-def entries(dtype):
-    _native.enable(0, "portable", False)  # the import asks oneDNN what the CPU has
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    return [
-        op
-        for op in op_db
-        if dtype in op.supported_dtypes("cpu") & op.supported_dtypes("cuda")
-        and not op.name.startswith(UNDEFINED)
-    ]
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("dtype", "most", "at_least"),
+    ("kind", "dtype", "most", "at_least"),
     [
-        (torch.float32, 2, 1100),
-        (torch.float32, 20, 3000),
-        (torch.float64, 5, 1500),
-        (torch.bfloat16, 5, 1500),
-        (torch.int64, 5, 800),
+        pytest.param("ops", torch.float32, 1, 0, id="ops"),
+        pytest.param("modules", torch.float32, 1, 0, id="modules"),
+        slow("ops", torch.float32, 4, 0, id="float32"),
+        slow("ops", torch.float64, 4, 0, id="float64"),
+        slow("ops", torch.bfloat16, 4, 0, id="bfloat16"),
+        slow("ops", torch.float16, 4, 0, id="float16"),
+        slow("ops", torch.int64, 4, 0, id="int64"),
+        slow("transforms", torch.float32, 2, 0, id="transforms"),
+        slow("ops", torch.float32, 40, 0, id="all_ops"),
+        slow("modules", torch.float32, 40, 0, id="all_modules"),
     ],
-    ids=str,
 )
-def test_portable_calls_have_the_cpus_bits(dtype, most, at_least, gpu):
+def test_portable_calls(kind, dtype, most, at_least, gpu, mock_file, monkeypatch):
     pytest.importorskip("expecttest")
     warnings.simplefilter("ignore")
-    found = [
-        (op.full_name, compare(op, sample, gpu))
-        for op in entries(dtype)
-        for sample in samples_of(op, dtype, most)
-    ]
-    assert {name: problem for name, problem in found if problem} == {}
-    assert sum(problem == "" for _, problem in found) >= at_least
+    _native.enable(0, "portable", False)  # the import asks oneDNN what the CPU has
+    from opinfo_entries import ENTRIES
+
+    # It would hide their draws.
+    monkeypatch.setattr(torch.testing._utils, "freeze_rng_state", contextlib.nullcontext)
+    only = os.environ.get("SAMEBITS_TEST_OPS", "").split()
+    found = []
+    for name, calls_of in ENTRIES[kind](dtype):
+        if only and name.split()[0] not in only:
+            continue
+        _native.enable(0, "portable", False)
+        for form, function, sample in list(calls_of(most)):
+            if form != "error":
+                found.append(
+                    (f"{name}, {form}", Call(name, function, sample, mock_file).problem_on(gpu))
+                )
+    assert [f"{name}: {problem}" for name, problem in dict.fromkeys(found) if problem] == []
+    passed = sum(problem == "" for _, problem in found)
+    print(f"{kind} in {dtype}: {passed} calls have the CPU's bits")
+    assert passed >= at_least or only

@@ -27,7 +27,10 @@ def tensors_in(tree):
 
 
 def slopes_for(tensors):
-    return [(torch.arange(t.numel()) % 5 - 1).to(t.dtype).view(t.shape) for t in tensors]
+    return [
+        (torch.arange(t.numel(), device=t.device) % 5 - 1).to(t.dtype).view(t.shape)
+        for t in tensors
+    ]
 
 
 def spread_over(samples, most):
@@ -109,7 +112,7 @@ def op_entries(calls, dtype):
 
 def run_module(module, parameters, args, kwargs):
     """A copy, with the given parameters. Its buffers count among the results."""
-    twin = copy.deepcopy(module)
+    twin = copy.deepcopy(module).to(tensors_in((args, kwargs))[0].device, non_blocking=True)
     named = dict(zip(dict(twin.named_parameters()), parameters, strict=True))
     return torch.func.functional_call(twin, named, tuple(args), kwargs), list(twin.buffers())
 

@@ -32,7 +32,11 @@ def copy_of(value):
 
 
 def evaluate(function, sample):
-    first, args, kwargs = tree_map(copy_of, (sample.input, list(sample.args), sample.kwargs))
+    arguments = tree_map(copy_of, (sample.input, list(sample.args), sample.kwargs))
+    return differentiate(function, *arguments)
+
+
+def differentiate(function, first, args, kwargs):
     results = tensors_in(tree_map(as_tensor, function(first, *args, **kwargs)))
     inputs = [t for t in tensors_in((first, args, kwargs)) if t.requires_grad and t.is_leaf]
     outputs = [t for t in results if t.requires_grad and t.layout == torch.strided]

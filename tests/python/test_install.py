@@ -90,12 +90,13 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.delenv("SAMEBITS_CUDA", raising=False)
     import locate_nvcc
 
-    def describe(gpus, driver, release=None):
+    def describe(gpus, driver, release=None, compiles=True):
         nvcc = tmp_path / "bin/nvcc"
         for folder in ("bin", "lib"):
             (tmp_path / folder).mkdir(exist_ok=True)
         (tmp_path / "lib/libcudart_static.a").touch()
-        nvcc.write_text(f"#!/bin/sh\necho release {release}.0 sm_75 sm_80 sm_86 sm_90\n")
+        refusal = "" if compiles else 'test $# -eq 1 || { echo "error: other headers"; exit 1; }\n'
+        nvcc.write_text(f"#!/bin/sh\n{refusal}echo release {release}.0 sm_75 sm_80 sm_86 sm_90\n")
         nvcc.chmod(0o755)
         monkeypatch.setattr(locate_nvcc, "installed_gpus", lambda: gpus)
         monkeypatch.setattr(locate_nvcc, "driver_major", lambda: driver)
@@ -112,8 +113,8 @@ def machine(monkeypatch, tmp_path):
         ([], 0, 12, False, ["75", "80", "90"], None),
         ([86], 13, 12, False, ["86"], None),
         ([120], 13, 12, False, ["75"], None),
-        ([86], 13, None, True, [], "pip install 'nvidia-cuda-nvcc"),
-        ([86], 13, 11, True, [], "pip install 'nvidia-cuda-nvcc"),
+        ([86], 13, None, True, [], "pip install 'cuda-toolkit[nvcc"),
+        ([86], 13, 11, True, [], "pip install 'cuda-toolkit[nvcc"),
         ([86], 12, 13, False, [], "cuda-nvcc=12"),
     ],
 )
@@ -122,6 +123,27 @@ def test_the_build_finds_or_fetches_an_nvcc_that_suits_the_gpu(
 ):
     search = machine(gpus, driver, release)
     assert search.needs_packages() == fetches
-    complaint = search.main("AUTO")
+    complaint = search.main("AUTO", "c++")
     assert complaint is None if error is None else error in complaint
     assert capsys.readouterr().out.strip().split(";")[2:] == codes
+
+
+@pytest.mark.parametrize("gpus", [[], [86]])
+def test_an_nvcc_that_cannot_compile_is_named_at_once(machine, capsys, gpus):
+    search = machine(gpus, 13, 13, compiles=False)
+    complaint = search.main("AUTO", "c++")
+    said = capsys.readouterr()
+    assert said.out == "" and (complaint is not None) == bool(gpus) == search.needs_packages()
+    assert "nvcc cannot compile with c++: error: other headers" in (complaint or said.err)
+
+
+@pytest.mark.parametrize(("headers", "version"), [(13000, "13.0"), (13020, "13.2"), (None, "13.0")])
+def test_the_nvcc_to_fetch_fits_pytorchs_headers(machine, monkeypatch, tmp_path, headers, version):
+    search = machine([86], 13)
+    for folder in ("torch", "nvidia/cu13/include"):
+        (tmp_path / folder).mkdir(parents=True)
+    if headers:
+        header = tmp_path / "nvidia/cu13/include/cuda_runtime_api.h"
+        header.write_text(f"#define CUDART_VERSION  {headers}\n")
+    monkeypatch.setattr(search, "locate_torch", lambda: str(tmp_path / "torch"))
+    assert search.nvcc_package() == f"cuda-toolkit[nvcc,cccl]=={version}.*"

@@ -9,6 +9,7 @@ from samebits._torch.compilers import switch_off_fusion
 from samebits._torch.device_routes import align_device_routes
 from samebits._torch.generators import patch_generator, seed_root
 from samebits._torch.gpus import patch_gpus, prepare_gpus
+from samebits._torch.graphs import patch_graphs
 from samebits._torch.journal import open_journal
 from samebits._torch.loaders import patch_loaders
 from samebits._torch.new_ops import watch_new_ops
@@ -41,4 +42,5 @@ class Activation:
         self.report.follow(patches)
         patch_generator(patches, self.report.note_seed)
         patch_gpus(patches)
+        patch_graphs(patches)
         patch_loaders(patches, self.positions)

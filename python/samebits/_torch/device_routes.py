@@ -1,6 +1,9 @@
 """Where Python code chooses its ops by the device: takes the CPU's route, or reports it."""
 
 import sys
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -16,6 +19,13 @@ def align_device_routes(patches: Patches) -> None:
             "_default_to_fused_or_foreach",
             lambda *args, **kwargs: (False, False),
         )
+    # Adamax's divides a tensor rate in float64, and SGD's adds the velocity into the gradients.
+    _avoid_foreach(patches, "adamax", lambda lr, **_: isinstance(lr, torch.Tensor))
+    _avoid_foreach(
+        patches,
+        "sgd",
+        lambda nesterov, weight_decay, maximize, **_: nesterov and not (weight_decay or maximize),
+    )
     patches.replace(torch.optim.swa_utils, "_get_foreach_kernels_supported_devices", list)
 
     # In deterministic mode on a GPU, it would leave its op for a compiled Python version.
@@ -25,7 +35,90 @@ def align_device_routes(patches: Patches) -> None:
             patches.replace(module, "is_compile_supported", lambda device: False)
 
     patches.when_imported("torchvision.ops.roi_align", keep_roi_align)
+    patches.when_imported("torch.nn.attention.bias", lambda: _keep_attention(patches))
+    _clip_in_the_cpus_order(patches)
+    _order_data_parallel(patches)
+    for name in ("all_reduce", "reduce", "reduce_scatter"):
+        _report_nccl_reduction(patches, name)
     _watch_autocast(patches)
+
+
+def _avoid_foreach(patches: Patches, name: str, differs: Callable[..., object]) -> None:
+    module = sys.modules[f"torch.optim.{name}"]
+    stock = getattr(module, name)
+
+    @wraps(stock)
+    def step(*args: Any, **kwargs: Any) -> None:
+        is_default = kwargs.get("foreach", False) is None and kwargs.get("fused") is None
+        if is_default and differs(**kwargs):
+            kwargs["foreach"] = False
+        stock(*args, **kwargs)
+
+    patches.replace(module, name, step)
+
+
+def _keep_attention(patches: Patches) -> None:
+    """On a GPU, `causal_lower_right` would call one of PyTorch's attention kernels by name."""
+    module = sys.modules["torch.nn.attention.bias"]
+
+    def at_machine(stock: Callable[..., bool]) -> Callable[..., bool]:
+        return lambda *args: _native.status()["level"] == "machine" and stock(*args)
+
+    for name in ("can_use_flash_attention", "can_use_efficient_attention"):
+        patches.replace(module, name, at_machine(getattr(module, name)))
+
+
+def _clip_in_the_cpus_order(patches: Patches) -> None:
+    """The total norm adds its terms group by group, in the order of a hash of device and type."""
+    module = sys.modules["torch.nn.utils.clip_grad"]
+    stock = module._group_tensors_by_device_and_dtype
+
+    def group(lists: list[list[torch.Tensor]]) -> Any:
+        groups = stock(lists)
+        if len(groups) == 1 or all(device.type == "cpu" for device, _ in groups):
+            return groups
+        types = dict.fromkeys(x.dtype for x in lists[0])
+        on_cpu = stock([[torch.empty(0, dtype=dtype, device="cpu") for dtype in types]])
+        runs = [
+            ((device, dtype), ([list(run)], []))
+            for _, dtype in on_cpu
+            for device, run in groupby(
+                (x for x in lists[0] if x.dtype == dtype), lambda x: x.device
+            )
+        ]
+        return SimpleNamespace(items=lambda: runs)
+
+    patches.replace(module, "_group_tensors_by_device_and_dtype", group)
+
+
+def _order_data_parallel(patches: Patches) -> None:
+    comm = sys.modules["torch.nn.parallel.comm"]
+    # Without NCCL, the replicas' gradients are added by PyTorch's ops, in the order of the GPUs.
+    patches.replace(comm, "nccl", SimpleNamespace(is_available=lambda tensors: False))
+    module = sys.modules["torch.nn.parallel.data_parallel"]
+    stock = module.replicate
+
+    @wraps(stock)
+    def replicate(network: Any, devices: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        if len(devices) > 1:
+            reason = "splits each batch among this machine's GPUs, so fewer or more would differ"
+            _native.report("machine", "nn.DataParallel", reason)
+        return stock(network, devices, *args, **kwargs)
+
+    patches.replace(module, "replicate", replicate)
+
+
+def _report_nccl_reduction(patches: Patches, name: str) -> None:
+    """It adds past the dispatcher."""
+    stock = getattr(torch.cuda.nccl, name)
+
+    @wraps(stock)
+    def reduce(*args: Any, **kwargs: Any) -> Any:
+        reason = "is a collective whose order is not fixed"
+        _native.report("unverified", f"torch.cuda.nccl.{name}", reason)
+        return stock(*args, **kwargs)
+
+    patches.replace(torch.cuda.nccl, name, reduce)
 
 
 def _watch_autocast(patches: Patches) -> None:

@@ -10,10 +10,12 @@ from samebits._patches import Patches
 from samebits._random.generators import new_generator_key
 from samebits._random.streams import Stream, current, root
 from samebits._torch import _native
-from samebits._torch.gpus import note_shared_seed, seed_gpus
+from samebits._torch.gpus import is_gpu_default, note_shared_seed, seed_gpus
 
 _STOCK: dict[str, Any] = dict(vars(torch.Generator))
-_ACCESSORS = ("get_state", "set_state", "initial_seed", "clone_state", "__reduce__")
+_ACCESSORS = ("initial_seed", "get_offset", "set_offset")
+# Their results may be given to a GPU's kernels, which take only PyTorch's own generators.
+_COPIERS = ("clone_state", "__reduce__")
 
 
 def generator_of(stream: Stream) -> torch.Generator:
@@ -53,11 +55,27 @@ def patch_generator(patches: Patches, note_seed: Callable[[str], None]) -> None:
 
     patches.replace(root, "seed_torch", seed_and_note)
 
-    def callers(generator: torch.Generator) -> torch.Generator:
+    def callers_on_cpu(generator: torch.Generator) -> torch.Generator:
         return generator_of(current()) if generator is torch.default_generator else generator
 
-    def redirected(name: str) -> Callable[..., Any]:
-        return lambda generator, *args: _STOCK[name](callers(generator), *args)
+    def callers(generator: torch.Generator) -> torch.Generator:
+        if is_gpu_default(generator):
+            return _native.callers_gpu_generator(generator.device.index)
+        return callers_on_cpu(generator)
+
+    def redirected(name: str, find: Callable[[Any], torch.Generator]) -> Callable[..., Any]:
+        return lambda generator, *args: _STOCK[name](find(generator), *args)
+
+    def get_state(generator: torch.Generator) -> Any:
+        if generator is torch.default_generator:
+            _native.note_stream_read()
+        return _STOCK["get_state"](callers(generator))
+
+    def set_state(generator: torch.Generator, state: torch.Tensor) -> torch.Generator:
+        _STOCK["set_state"](callers(generator), state)
+        if generator is torch.default_generator:
+            _native.note_stream_restored()
+        return generator
 
     def manual_seed(generator: torch.Generator, seed: int) -> torch.Generator:
         _STOCK["manual_seed"](callers(generator), seed)
@@ -71,12 +89,15 @@ def patch_generator(patches: Patches, note_seed: Callable[[str], None]) -> None:
     def seed(generator: torch.Generator) -> int:
         key = new_generator_key()
         _STOCK["manual_seed"](callers(generator), key)
+        if generator is torch.default_generator or is_gpu_default(generator):
+            _native.note_stream_seeded()
         if generator is torch.default_generator and current() is root:
             note_seed(f"derived for torch.seed at {user_line()}")
         return key
 
-    methods = {name: redirected(name) for name in _ACCESSORS}
-    methods.update(manual_seed=manual_seed, seed=seed)
+    methods = {name: redirected(name, callers) for name in _ACCESSORS}
+    methods |= {name: redirected(name, callers_on_cpu) for name in _COPIERS}
+    methods.update(get_state=get_state, set_state=set_state, manual_seed=manual_seed, seed=seed)
     for name, method in methods.items():
         _native.set_method(torch.Generator, name, functools.wraps(_STOCK[name])(method))
         patches.on_undo(functools.partial(_native.set_method, torch.Generator, name, _STOCK[name]))

@@ -16,11 +16,6 @@ _WORDS = 2**64
 _separate_seeds: set[int] = set()
 
 
-def _gpu_module() -> Any:
-    """`torch.cuda`, unless a test has put an emulated GPU in its place."""
-    return getattr(torch, torch._C._get_privateuse1_backend_name(), torch.cuda)
-
-
 def _set_separate_seeds(seeds: set[int]) -> None:
     global _separate_seeds
     _separate_seeds = seeds
@@ -32,7 +27,7 @@ def prepare_gpus(level: str) -> None:
     if _WORKSPACE in os.environ:
         return
     os.environ[_WORKSPACE] = ":4096:8"
-    if level == "machine" and _gpu_module().is_initialized():
+    if level == "machine" and torch.cuda.is_initialized():
         print(
             f"samebits: CUDA had already started, so {_WORKSPACE} may come too late for cuBLAS. "
             "Enable samebits before the first use of a GPU.",
@@ -42,19 +37,25 @@ def prepare_gpus(level: str) -> None:
 
 def seed_gpus(seed: int) -> None:
     """For PyTorch's own kernels. It waits until CUDA starts, if that has not happened."""
-    if not _gpu_module()._is_in_bad_fork():
-        _gpu_module().manual_seed_all(seed)
+    if not torch.cuda._is_in_bad_fork():
+        torch.cuda.manual_seed_all(seed)
     note_shared_seed(seed)
 
 
 def note_shared_seed(seed: int) -> None:
+    _native.note_stream_seeded()
     if seed % _WORDS in _separate_seeds:
         _set_separate_seeds(_separate_seeds - {seed % _WORDS})
 
 
+def is_gpu_default(generator: torch.Generator) -> bool:
+    # Seeds that waited for CUDA to start were meant for the main stream, whoever starts it.
+    return torch.cuda.is_initialized() and generator in torch.cuda.default_generators
+
+
 def patch_gpus(patches: Patches) -> None:
-    module = _gpu_module()
-    for owner in {module, getattr(module, "random", module)}:
+    patches.when_imported("torch.distributed.tensor._random", lambda: _notice_shards(patches))
+    for owner in (torch.cuda, torch.cuda.random):
         for name in ("manual_seed", "manual_seed_all"):
             patches.replace(owner, name, _noticing_separate_seed(getattr(owner, name)))
 
@@ -68,6 +69,21 @@ def patch_gpus(patches: Patches) -> None:
     patches.replace(torch, "are_deterministic_algorithms_enabled", hidden_from_functional)
 
 
+def _notice_shards(patches: Patches) -> None:
+    """DTensor makes its tracker at the first random op on a mesh of GPUs."""
+    module = sys.modules["torch.distributed.tensor._random"]
+    stock = module.OffsetBasedRNGTracker.__init__
+
+    @functools.wraps(stock)
+    def init(*args: Any, **kwargs: Any) -> None:
+        stock(*args, **kwargs)
+        _native.set_offsets_are_sharded(True)
+
+    patches.replace(module.OffsetBasedRNGTracker, "__init__", init)
+    _native.set_offsets_are_sharded(module._rng_tracker is not None)
+    patches.on_undo(lambda: _native.set_offsets_are_sharded(False))
+
+
 def _noticing_separate_seed(stock: Callable[[int], None]) -> Callable[[int], None]:
     @functools.wraps(stock)
     def manual_seed(seed: int) -> None:
@@ -75,6 +91,7 @@ def _noticing_separate_seed(stock: Callable[[int], None]) -> Callable[[int], Non
         # torch.manual_seed and torch.seed pass the CPU's seed on.
         if sys._getframe(1).f_globals is vars(torch.random):
             return
+        _native.note_stream_seeded()
         if int(seed) % _WORDS != torch.initial_seed():
             _set_separate_seeds(_separate_seeds | {int(seed) % _WORDS})
 
@@ -82,9 +99,9 @@ def _noticing_separate_seed(stock: Callable[[int], None]) -> Callable[[int], Non
 
 
 def save_gpu_generators() -> dict[str, Any]:
-    module = _gpu_module()
-    indices = range(module.device_count()) if module.is_initialized() else ()
-    states = [_native.bytes_of(module.get_rng_state(index)).hex() for index in indices]
+    _native.note_stream_read()
+    indices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    states = [_native.bytes_of(torch.cuda.get_rng_state(index)).hex() for index in indices]
     return {"states": states, "separate_seeds": sorted(_separate_seeds)}
 
 
@@ -94,8 +111,9 @@ def gpu_generator_states(saved: dict[str, Any]) -> list[torch.Tensor]:
 
 
 def restore_gpu_generators(saved: dict[str, Any]) -> None:
-    """A GPU that this machine lacks is left out."""
+    """Follows the caller's stream. A GPU that this machine lacks is left out."""
+    _native.note_stream_restored()
     if states := gpu_generator_states(saved):
-        for index, state in enumerate(states[: _gpu_module().device_count()]):
-            _gpu_module().set_rng_state(state, index)
+        for index, state in enumerate(states[: torch.cuda.device_count()]):
+            torch.cuda.set_rng_state(state, index)
         _set_separate_seeds({int(seed) for seed in saved["separate_seeds"]})

@@ -85,7 +85,8 @@ def hook_torch(
             watch.note(remark)
 
     def after_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
-        if watch := current():
+        is_captured = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+        if (watch := current()) and not is_captured:
             watch.native.step(*(([], []) if plan.timed else modules.trained_by(optimizer)))
             watch.steps += 1
             if watch.steps == plan.steps:

@@ -1,5 +1,7 @@
 // Composite ops that PyTorch spells one way for the CPU and another for a GPU. Here both get the
 // CPU's.
+#include <ATen/ops/grid_sampler_2d.h>
+#include <ATen/ops/grid_sampler_3d.h>
 #include <ATen/ops/linear.h>
 
 #include "torch/table.h"
@@ -46,11 +48,20 @@ Results gru_cell(const Call& call) {
   return {h.sub(candidate).mul(update).add(candidate)};
 }
 
+// Where cuDNN is on, PyTorch would take its sampler, whose backward pass races.
+Results sample_grid(const Call& call) {
+  const Tensor& x = call.tensor(0);
+  need(x.dim() == 4 || x.dim() == 5);
+  const auto sample = x.dim() == 4 ? at::grid_sampler_2d : at::grid_sampler_3d;
+  return {sample(x, call.tensor(1), call.integer(2), call.integer(3), call.flag(4))};
+}
+
 }  // namespace
 
 void add_accelerator(Table& table) {
   table.rewrite("lstm_cell", lstm_cell);
   table.rewrite("gru_cell", gru_cell);
+  table.rewrite("grid_sampler", sample_grid);
   // They only copy weights into one buffer, and ask whether cuDNN is on.
   table.allow("_cudnn_rnn_flatten_weight _use_cudnn_ctc_loss _use_miopen_ctc_loss", Exact::always);
 }

@@ -1,5 +1,6 @@
-// Pointwise _foreach ops in a few launches. The plain op runs on one tensor, and the map that it
-// issued is repeated for all the others, so both forms have the same bits by construction.
+// _foreach ops in a few launches. For a pointwise one, the plain op is asked for its map on one
+// tensor, and that map runs for all that are alike, so both forms have the same bits by
+// construction.
 #pragma once
 
 #include <ATen/core/stack.h>
@@ -12,11 +13,11 @@ struct MapArgs;
 
 namespace samebits::bridge {
 
-// Runs a map on the current device, where run_foreach can see it.
+// Runs a map on the current device, unless run_foreach is asking for it.
 void run_map(const MapArgs& args);
 
 // Inside a GPU's DeviceScope. Returns false, leaving the stack, unless the call is of that kind.
-bool run_foreach(const c10::OperatorHandle& op, const Treatment& treatment,
+bool run_foreach(const c10::OperatorHandle& op, const Treatment& treatment, StockKernel stock,
                  torch::jit::Stack& stack);
 
 }  // namespace samebits::bridge

@@ -1,12 +1,17 @@
 #include "torch/accelerator/gpus.h"
 
 #include <ATen/Context.h>
+#include <ATen/core/ivalue.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
 #include <filesystem>
 #include <mutex>
 
 #include "cuda/self_test.h"
+#include "torch/thread_mode.h"
 
 namespace samebits::bridge {
 namespace {
@@ -14,16 +19,18 @@ namespace {
 thread_local c10::Device scope_device = c10::kCPU;
 thread_local const cuda::Backend* scope_gpu = nullptr;
 
-// Part of PyTorch's stable C interface. Looking it up spares us CUDA's headers and libraries.
-using StreamGetter = std::int32_t (*)(std::int32_t index, void** stream);
+// Looking functions up, in PyTorch's CUDA library or its runtime, spares us their headers. Null for
+// a PyTorch without CUDA.
+template <class Function>
+Function* find_cuda_function(const char* name) {
+  void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+  return library == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(library, name));
+}
 
-StreamGetter stream_getter() {
-  static const auto getter = [] {
-    void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
-    return library == nullptr ? nullptr
-                              : reinterpret_cast<StreamGetter>(
-                                    dlsym(library, "aoti_torch_get_current_cuda_stream"));
-  }();
+// Part of PyTorch's stable C interface.
+auto* stream_getter() {
+  static auto* const getter = find_cuda_function<std::int32_t(std::int32_t index, void** stream)>(
+      "aoti_torch_get_current_cuda_stream");
   return getter;
 }
 
@@ -33,20 +40,22 @@ void* current_cuda_stream(c10::DeviceIndex index) {
   return stream;
 }
 
-cuda::Backend* open_cuda(int index, const cuda::Host& host, std::string& obstacle) {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&open_cuda), &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libsamebits_cuda.so");
+cuda::Backend* open_backend(int index, const cuda::Host& host, std::string& obstacle) {
+  constexpr const char* kLibrary = "libsamebits_cuda.so";  // beside this one, on its run path
   if (stream_getter() == nullptr) {
     obstacle = "this PyTorch is not built for NVIDIA's CUDA";
-  } else if (!std::filesystem::exists(path)) {
-    obstacle = "samebits was built without CUDA, so install it again on this machine";
-  } else if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    return nullptr;
+  }
+  if (void* library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL)) {
     auto* open =
         reinterpret_cast<decltype(&samebits_open_gpu)>(dlsym(library, "samebits_open_gpu"));
     return open(index, host, obstacle);
-  } else {
-    obstacle = dlerror();
+  }
+  obstacle = dlerror();
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&open_backend), &self);
+  if (!std::filesystem::exists(std::filesystem::path(self.dli_fname).replace_filename(kLibrary))) {
+    obstacle = "samebits was built without CUDA, so install it again on this machine";
   }
   return nullptr;
 }
@@ -54,10 +63,9 @@ cuda::Backend* open_cuda(int index, const cuda::Host& host, std::string& obstacl
 // Kernels run inside a DeviceScope, so PyTorch's allocator takes the right device and stream.
 class Lender final : public cuda::Host {
  public:
-  Lender(const GpuKind& kind, c10::DeviceIndex index)
-      : allocator_(gpu_allocator(kind.type)), stream_(kind.current_stream), index_(index) {}
+  explicit Lender(c10::Device gpu) : allocator_(gpu_allocator()), gpu_(gpu) {}
 
-  void* stream() const override { return stream_(index_); }
+  void* stream() const override { return current_cuda_stream(gpu_.index()); }
   void* allocate(std::size_t bytes) const override {
     return bytes == 0 ? nullptr : allocator_->raw_allocate(bytes);
   }
@@ -65,26 +73,29 @@ class Lender final : public cuda::Host {
     if (memory != nullptr) allocator_->raw_deallocate(memory);
   }
 
+  // PyTorch does not reuse pinned memory until its copy has run.
+  void send(void* to, const void* from, std::size_t bytes) const override {
+    const Unobserved unobserved;
+    const auto count = static_cast<std::int64_t>(bytes);
+    const at::Tensor pinned = at::empty({count}, at::dtype(at::kByte).pinned_memory(true));
+    std::memcpy(pinned.mutable_data_ptr(), from, bytes);
+    at::from_blob(to, {count}, at::dtype(at::kByte).device(gpu_)).copy_(pinned, true);
+  }
+
  private:
   c10::Allocator* allocator_;
-  void* (*stream_)(c10::DeviceIndex);
-  c10::DeviceIndex index_;
+  c10::Device gpu_;
 };
 
-std::size_t kind_number(c10::DeviceType type) {
-  const auto matches = [&](const GpuKind& kind) { return kind.type == type; };
-  return std::find_if(gpu_kinds().begin(), gpu_kinds().end(), matches) - gpu_kinds().begin();
-}
-
 // Never destroyed: ops may run while the process exits.
-const Gpu* open_and_test(const GpuKind& kind, c10::Device device) {
+const Gpu* open_and_test(c10::Device device) {
   at::globalContext().lazyInitDevice(device.type());
   const c10::DeviceGuard guard(device);
-  auto host = std::make_unique<Lender>(kind, device.index());
+  auto host = std::make_unique<Lender>(device);
   std::string obstacle;
-  std::unique_ptr<const cuda::Backend> backend(kind.open(device.index(), *host, obstacle));
+  std::unique_ptr<const cuda::Backend> backend(open_backend(device.index(), *host, obstacle));
   if (backend == nullptr) return new Gpu{nullptr, obstacle};
-  TORCH_CHECK(!backend->is_capturing(), "samebits: run one op on ", device,
+  TORCH_CHECK(!is_capturing(device), "samebits: run one op on ", device,
               " before capturing a CUDA graph, so that its self-test can run");
   TORCH_CHECK(cuda::run_self_test(*backend) == cuda::kSelfTestDigest, "samebits: on ", device,
               ", the self-test's results differ from the CPU's. The GPU, its driver or the nvcc "
@@ -95,30 +106,43 @@ const Gpu* open_and_test(const GpuKind& kind, c10::Device device) {
 
 }  // namespace
 
-std::vector<GpuKind>& gpu_kinds() {
-  static auto* const kinds = new std::vector<GpuKind>{
-      {c10::kCUDA, c10::BackendComponent::CUDABit, open_cuda, current_cuda_stream}};
-  return *kinds;
-}
-
-bool is_gpu_type(c10::DeviceType type) { return kind_number(type) < gpu_kinds().size(); }
-
-c10::Allocator* gpu_allocator(c10::DeviceType type) {
-  return type == c10::kCUDA ? at::detail::getCUDAHooks().getCUDADeviceAllocator()
-                            : c10::GetAllocator(type);
-}
+c10::Allocator* gpu_allocator() { return at::detail::getCUDAHooks().getCUDADeviceAllocator(); }
 
 const Gpu& open_gpu(c10::Device device) {
-  constexpr std::size_t kMostKinds = 2;
-  static std::array<std::array<std::atomic<const Gpu*>, 128>, kMostKinds> opened;
+  static std::array<std::atomic<const Gpu*>, 128> opened;
   static std::mutex mutex;
-  const std::size_t kind = kind_number(device.type());
-  std::atomic<const Gpu*>& slot = opened.at(kind).at(device.index());
+  std::atomic<const Gpu*>& slot = opened.at(device.index());
   if (slot == nullptr) {
     const std::lock_guard lock(mutex);
-    if (slot == nullptr) slot = open_and_test(gpu_kinds().at(kind), device);
+    if (slot == nullptr) slot = open_and_test(device);
   }
   return *slot;
+}
+
+std::optional<c10::Device> gpu_among(c10::ArrayRef<c10::IValue> values) {
+  for (const c10::IValue& value : values) {
+    std::optional<c10::Device> found;
+    if (value.isTensor() && value.toTensor().defined()) found = value.toTensor().device();
+    if (value.isDevice()) found = value.toDevice();
+    if (value.isList() && !value.isIntList()) found = gpu_among(value.toListRef());
+    if (!found.has_value() || !found->is_cuda()) continue;
+    return found->has_index() ? *found : c10::impl::VirtualGuardImpl(c10::kCUDA).getDevice();
+  }
+  return {};
+}
+
+c10::Stream current_stream(c10::Device gpu) {
+  return c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(gpu);
+}
+
+bool is_capturing(c10::Device gpu) {
+  static auto* const ask =
+      find_cuda_function<int(void* stream, int* status)>("cudaStreamIsCapturing");
+  if (ask == nullptr || stream_getter() == nullptr) return false;
+  void* stream = current_cuda_stream(gpu.index());
+  int status = 0;
+  // The default stream is never captured.
+  return stream != nullptr && ask(stream, &status) == 0 && status != 0;
 }
 
 DeviceScope::DeviceScope(c10::Device device) : outer_device_(scope_device), outer_gpu_(scope_gpu) {

@@ -3,30 +3,19 @@
 
 #include <c10/core/Allocator.h>
 #include <c10/core/DeviceGuard.h>
-#include <c10/core/DispatchKey.h>
-
-#include <vector>
+#include <c10/util/ArrayRef.h>
 
 #include "cuda/backend.h"
 #include "samebits/samebits.h"
 
+namespace c10 {
+struct IValue;
+}
+
 namespace samebits::bridge {
 
-// A type of device that the CUDA backend's kernels can serve.
-struct GpuKind {
-  c10::DeviceType type;
-  c10::BackendComponent component;
-  // As samebits_open_gpu.
-  cuda::Backend* (*open)(int index, const cuda::Host& host, std::string& obstacle);
-  void* (*current_stream)(c10::DeviceIndex index);
-};
-
-// CUDA is always one. Tests add an emulated one, before they enable samebits.
-SAMEBITS_API std::vector<GpuKind>& gpu_kinds();
-bool is_gpu_type(c10::DeviceType type);
-
 // The one that PyTorch's own tensors use, even if the script has plugged in another.
-c10::Allocator* gpu_allocator(c10::DeviceType type);
+c10::Allocator* gpu_allocator();
 
 struct Gpu {
   const cuda::Backend* backend;  // null if our kernels cannot run on it
@@ -35,6 +24,13 @@ struct Gpu {
 
 // The first call for a device loads the backend and tests it. Throws if it computes wrongly.
 SAMEBITS_API const Gpu& open_gpu(c10::Device device);
+
+// The first GPU that the values name or lie on, with its index.
+std::optional<c10::Device> gpu_among(c10::ArrayRef<c10::IValue> values);
+
+c10::Stream current_stream(c10::Device gpu);
+// Whether that stream is being captured into a CUDA graph.
+bool is_capturing(c10::Device gpu);
 
 // While one exists, `device()` is the backend of this device, which must have one, and PyTorch's
 // current device is this one.

@@ -1,12 +1,15 @@
 #include "torch/accelerator/stand_ins.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
+#include <ATen/native/TypeProperties.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/empty_strided.h>
+#include <ATen/ops/empty.h>
 
 #include "torch/accelerator/generators.h"
 #include "torch/accelerator/gpus.h"
+#include "torch/accelerator/graphs.h"
 #include "torch/hook/own_kernel.h"
 #include "torch/random_stream.h"
 #include "torch/tensors.h"
@@ -15,26 +18,42 @@
 namespace samebits::bridge {
 namespace {
 
-// Integers are drawn on the host, by the CPU's kernel and in its order.
+// Integers are drawn on the host, by the CPU's kernel and in its order. From pinned memory, their
+// copy makes the host wait for nothing.
 void draw_on_host(const c10::OperatorHandle& op, const Treatment& treatment,
                   torch::jit::Stack& stack) {
-  const auto argument = [&](int i) -> c10::IValue& {
-    return torch::jit::peek(stack, i, treatment.arguments);
-  };
+  const std::optional<at::Generator> given =
+      call_on(treatment, stack).generator(treatment.generator_argument);
+  torch::jit::Stack arguments = torch::jit::last(stack, treatment.arguments).vec();
+  torch::jit::drop(stack, treatment.arguments);
   const int written = treatment.form == Form::out ? treatment.arguments - 1 : 0;
-  const Tensor target = argument(written).toTensor();
+  const Tensor target = std::move(arguments[written]).toTensor();
+  // A graph keeps this, so it holds no tensor.
+  const auto numbers = [op, arguments, written, slot = treatment.generator_argument,
+                        sizes = target.sizes().vec(),
+                        type = target.scalar_type()](const at::Generator& generator) {
+    torch::jit::Stack call = arguments;
+    call[written] = at::empty(sizes, at::dtype(type).pinned_memory(true));
+    call[slot] = generator;
+    run_as_on_cpu(op, call);
+    return call.back().toTensor();
+  };
   const Unobserved unobserved;
-  argument(written) =
-      at::empty_strided(target.sizes(), target.strides(), target.options().device(at::kCPU));
-  with_generator_for(target.device(),
-                     call_on(treatment, stack).generator(treatment.generator_argument),
-                     [&](const std::optional<at::Generator>& generator) {
-                       argument(treatment.generator_argument) = generator_or_callers(generator);
-                       run_as_on_cpu(op, stack);
-                     });
-  const Tensor drawn = stack.back().toTensor();
+  Tensor drawn;
+  if (GraphDraws* graph = GraphDraws::capturing_on(target.device())) {
+    // This draw only checks the arguments, and finds the sizes.
+    drawn = allocate(target, numbers(at::detail::createCPUGenerator()).sizes());
+    const void* address = graph->add_numbers(given, numbers).const_data_ptr();
+    DeviceScope::gpu()->copy_indirectly(drawn.mutable_data_ptr(),
+                                        static_cast<const uint64_t*>(address),
+                                        static_cast<int64_t>(drawn.nbytes()));
+  } else {
+    with_generator_for(target.device(), given, [&](const std::optional<at::Generator>& generator) {
+      drawn = numbers(generator_or_callers(generator));
+    });
+  }
   at::native::resize_output(target, drawn.sizes());
-  stack.back() = target.copy_(drawn, /*non_blocking=*/true);
+  stack.emplace_back(target.copy_(drawn, /*non_blocking=*/true));
 }
 
 // The source, with each element replaced by the last of its line that has the same index. In
@@ -93,6 +112,26 @@ bool run_stand_in(const c10::OperatorHandle& op, const Treatment& treatment, Sto
   const bool assigns = (name == "aten::scatter" || name == "aten::scatter_") &&
                        treatment.arguments - treatment.outs == 4;
   return assigns && scatter_in_order(treatment, stock, stack);
+}
+
+bool join_after_converting(const c10::OperatorHandle& op, const Treatment& treatment,
+                           StockKernel stock, torch::jit::Stack& stack) {
+  const std::string& name = op.operator_name().name;
+  if (name != "aten::cat" && name != "aten::_chunk_cat") return false;
+  const Call call = call_on(treatment, stack);
+  std::vector<Tensor> parts = call.tensors(0);
+  if (parts.empty()) return false;
+  const at::ScalarType common = at::native::result_type(parts);
+  const at::ScalarType type =
+      call.destination().defined() ? call.destination().scalar_type() : common;
+  const auto is_converted = [&](const Tensor& part) { return part.scalar_type() != type; };
+  if (!at::canCast(common, type) || std::none_of(parts.begin(), parts.end(), is_converted)) {
+    return false;
+  }
+  for (Tensor& part : parts) part = part.to(type);
+  torch::jit::peek(stack, 0, treatment.arguments) = parts;
+  stock(stack);
+  return true;
 }
 
 void bring_indices_over(const c10::OperatorHandle& op, const Treatment& treatment,

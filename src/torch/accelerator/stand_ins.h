@@ -11,6 +11,11 @@ namespace samebits::bridge {
 bool run_stand_in(const c10::OperatorHandle& op, const Treatment& treatment, StockKernel stock,
                   torch::jit::Stack& stack);
 
+// On a GPU, PyTorch's `cat` and `_chunk_cat` convert as they copy, past the dispatcher. Runs such a
+// call with our conversions. Returns false, leaving the stack, for any other.
+bool join_after_converting(const c10::OperatorHandle& op, const Treatment& treatment,
+                           StockKernel stock, torch::jit::Stack& stack);
+
 // PyTorch lets index_put take its indices, and a single value, from the CPU.
 void bring_indices_over(const c10::OperatorHandle& op, const Treatment& treatment,
                         torch::jit::Stack& stack);

@@ -5,7 +5,6 @@
 
 #include <span>
 
-#include "torch/accelerator/gpus.h"
 #include "torch/hook/registry.h"
 #include "torch/thread_mode.h"
 
@@ -115,13 +114,11 @@ void install_autocast_rules() {
   DropWarnings drop;
   const c10::WarningUtils::WarningHandlerGuard quiet(&drop);
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-  std::vector<c10::DeviceType> devices{c10::kCPU};
-  for (const GpuKind& kind : gpu_kinds()) devices.push_back(kind.type);
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
     const std::optional<Cast> cast = op.has_value() ? cast_for(*op) : std::nullopt;
     if (!cast.has_value()) continue;
-    for (const c10::DeviceType device : devices) {
+    for (const c10::DeviceType device : {c10::kCPU, c10::kCUDA}) {
       auto rule = c10::KernelFunction::makeFromBoxedFunctor(
           std::make_unique<AutocastRule>(*op, device, *cast));
       autocast_registrations().push_back(dispatcher.registerImpl(

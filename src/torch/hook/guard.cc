@@ -4,6 +4,7 @@
 
 #include "cpu/ieee_scope.h"
 #include "torch/accelerator/foreach.h"
+#include "torch/accelerator/generators.h"
 #include "torch/accelerator/gpus.h"
 #include "torch/accelerator/settings.h"
 #include "torch/accelerator/stand_ins.h"
@@ -30,12 +31,17 @@ void run_unvouched(const OperatorHandle& op, const Treatment& treatment, const V
                    StockKernel stock, Stack& stack) {
   if (thread_mode() == ThreadMode::disabled) {
     stock(stack);
+    if (visit.is_on_gpu() && op.hasTag(at::Tag::nondeterministic_seeded))
+      excuse_offset(visit.device());
     return verdict().lower(
         {Level::unverified, "samebits.disabled", "let PyTorch's own kernels compute"});
   }
   if (!visit.is_on_gpu()) return fall_back(op, visit.finding(), stock, stack);
   const DilationOffCudnn careful(op, treatment, stack);
-  fall_back(op, visit.finding(), stock, stack, visit.obstacle());
+  const auto seeded = [&](Stack& arguments) {
+    run_seeded_from_stream(op, arguments, visit.device(), [&] { stock(arguments); });
+  };
+  fall_back(op, visit.finding(), seeded, stack, visit.obstacle());
 }
 
 void watched(const OperatorHandle& op, const Treatment& treatment, Stack& stack,
@@ -94,7 +100,10 @@ class Guard final : public c10::OperatorKernel {
     const cpu::IeeeScope scope;
     const Visit visit(op, treatment_, keys, *stack);
     const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();
-    if (ours && visit.is_on_gpu()) hold_gpu_settings();
+    if (ours && visit.is_on_gpu()) {
+      hold_gpu_settings();
+      if (visit.is_dense() && join_after_converting(op, treatment_, stock, *stack)) return;
+    }
     if (treatment_.generator_argument >= 0 && visit.is_dense_cpu()) use_callers_stream(*stack);
     if (visit.is_exact()) return stock(*stack);
     if (ours && visit.is_on_gpu()) {
@@ -127,7 +136,8 @@ class Guard final : public c10::OperatorKernel {
     const bool is_exact_on_cpu = treatment_.exact == Exact::on_cpu;
     if ((is_plain_composite_ || is_exact_on_cpu) && visit.is_composed()) {
       // A recording has each tensor's op, as it does on the CPU.
-      const bool together = Watcher::current() == nullptr && run_foreach(op, treatment_, stack);
+      const bool together =
+          Watcher::current() == nullptr && run_foreach(op, treatment_, stock, stack);
       if (!together) run_as_on_cpu(op, stack);
       return true;
     }

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <set>
 
-#include "torch/accelerator/gpus.h"
+#include "torch/accelerator/gradient_rules.h"
 #include "torch/hook/autocast.h"
 #include "torch/hook/guard.h"
 #include "torch/tensors.h"
@@ -28,16 +28,6 @@ c10::RegistrationHandleRAII register_kernel(const OperatorHandle& op, DispatchKe
                                    nullptr, "samebits");
 }
 
-// For the CPU and each kind of GPU.
-std::vector<DispatchKey> keys_of_devices(DispatchKey functionality) {
-  const auto key_for = [&](c10::BackendComponent component) {
-    return c10::toRuntimePerBackendFunctionalityKey(functionality, component);
-  };
-  std::vector<DispatchKey> keys{key_for(c10::BackendComponent::CPUBit)};
-  for (const GpuKind& kind : gpu_kinds()) keys.push_back(key_for(kind.component));
-  return keys;
-}
-
 // A graph that was built before `disable` may still need these, so they stay for good.
 Registrations* define_own_ops() {
   auto* registrations = new Registrations;
@@ -45,9 +35,7 @@ Registrations* define_own_ops() {
     const c10::FunctionSchema schema = torch::jit::parseSchema(text);
     registrations->push_back(dispatcher().registerDef(schema, "samebits"));
     const OperatorHandle op = dispatcher().findSchemaOrThrow(schema.name().c_str(), "");
-    std::vector<DispatchKey> keys = keys_of_devices(DispatchKey::Dense);
-    keys.push_back(DispatchKey::Meta);
-    for (const DispatchKey key : keys) {
+    for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta}) {
       registrations->push_back(register_kernel(op, key, make_own_op(op, kernel)));
     }
   }
@@ -92,7 +80,7 @@ Registrations guards_for(const OperatorHandle& op) {
                       !op.hasKernelForDispatchKey(DispatchKey::Autograd);
   const bool rewritten = treatment.rewrites() && treatment.form != Form::out;
   if (!unseen && !rewritten && !is_fused_only_on_gpu(op)) return registrations;
-  for (const DispatchKey key : keys_of_devices(DispatchKey::AutogradFunctionality)) {
+  for (const DispatchKey key : {DispatchKey::AutogradCPU, DispatchKey::AutogradCUDA}) {
     if (key == DispatchKey::AutogradCPU && !unseen && !rewritten) continue;
     if (op.hasKernelForDispatchKey(key)) continue;
     registrations.push_back(register_kernel(op, key, make_composite_guard(treatment)));
@@ -163,6 +151,7 @@ void install_guards() {
   state.listener = dispatcher().addRegistrationListener(std::make_unique<Listener>(state.backlog));
   guard_new_ops();
   install_autocast_rules();
+  install_gradient_rules();
 }
 
 void install_passive_guards() {
@@ -180,6 +169,7 @@ void remove_guards() {
   state.backlog.take();
   state.guards.clear();
   remove_autocast_rules();
+  remove_gradient_rules();
 }
 
 void guard_new_ops() {

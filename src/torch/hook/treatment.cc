@@ -47,6 +47,9 @@ Treatment::Treatment(const c10::OperatorHandle& op) {
   static const auto* const exact_overloads = by_signature(table().exact, true);
   const c10::FunctionSchema& schema = op.schema();
   is_aten = schema.name().starts_with("aten::");
+  is_override =
+      schema.name().starts_with("_native::") || schema.name().starts_with("_native_aot::");
+  if (is_override) exact = Exact::for_integers;
   is_collective = schema.name().find("c10d") < schema.name().find("::");
   leaves_memory_unwritten = bridge::leaves_memory_unwritten(schema.name());
   for (const c10::Argument& argument : schema.arguments()) {

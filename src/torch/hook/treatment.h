@@ -22,6 +22,7 @@ struct Treatment {
   const Definition* definition = nullptr;
   Exact exact = Exact::never;
   bool is_aten = false;
+  bool is_override = false;  // a kernel that PyTorch puts in place of an ATen op's, on some devices
   bool is_collective = false;
   bool leaves_memory_unwritten = false;
 };

@@ -23,18 +23,6 @@ bool holds_inexact_number(const c10::IValue& value) {
   return std::any_of(elements.begin(), elements.end(), holds_inexact_number);
 }
 
-// The first device of that type among the values.
-std::optional<c10::Device> find_device(c10::ArrayRef<c10::IValue> values, c10::DeviceType type) {
-  for (const c10::IValue& value : values) {
-    std::optional<c10::Device> found;
-    if (value.isTensor() && value.toTensor().defined()) found = value.toTensor().device();
-    if (value.isDevice()) found = value.toDevice();
-    if (value.isList() && !value.isIntList()) found = find_device(value.toListRef(), type);
-    if (found.has_value() && found->type() == type) return found;
-  }
-  return {};
-}
-
 }  // namespace
 
 Visit::Visit(const c10::OperatorHandle& op, const Treatment& treatment, c10::DispatchKeySet keys,
@@ -50,15 +38,10 @@ Visit::Visit(const c10::OperatorHandle& op, const Treatment& treatment, c10::Dis
       if (argument.isDevice()) backend_ = c10::computeDispatchKey({}, {}, argument.toDevice());
     }
   }
-  if (is_dense_cpu()) return;
-  for (const GpuKind& kind : gpu_kinds()) {
-    if (c10::toBackendComponent(backend_) != kind.component) continue;
-    const std::optional<c10::Device> found = find_device(arguments(), kind.type);
-    is_on_gpu_ = true;
-    device_ = found.has_value() && found->has_index()
-                  ? *found
-                  : c10::impl::VirtualGuardImpl(kind.type).getDevice();
-  }
+  is_on_gpu_ = c10::toBackendComponent(backend_) == c10::BackendComponent::CUDABit;
+  if (!is_on_gpu_) return;
+  const std::optional<c10::Device> found = gpu_among(arguments());
+  device_ = found.has_value() ? *found : c10::impl::VirtualGuardImpl(c10::kCUDA).getDevice();
 }
 
 bool Visit::is_dense() const {
@@ -100,6 +83,7 @@ Finding Visit::finding() const {
   if (treatment_.is_collective) {
     return {Level::unverified, name, "is a collective whose order is not fixed"};
   }
+  if (treatment_.is_override) return {Level::machine, name, "is PyTorch's own kernel"};
   if (!treatment_.is_aten) return {Level::unverified, name, "is not one of PyTorch's core ops"};
   if (is_on_gpu_ && prefers_vendor(op_, treatment_, stack_)) {
     return {Level::machine, name, "ran on PyTorch's kernel, for speed"};

@@ -8,6 +8,7 @@
 
 #include "torch/accelerator/generators.h"
 #include "torch/accelerator/gpus.h"
+#include "torch/accelerator/graphs.h"
 #include "torch/fused.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
@@ -20,12 +21,17 @@ float keep_scale(double dropout) {
   return dropout == 1 ? 0 : static_cast<float>(1 / (1 - dropout));
 }
 
+RandomKey key_of(int64_t key, const Tensor& stored_key) {
+  if (!stored_key.defined()) return static_cast<uint64_t>(key);
+  return RandomKey::stored_at(static_cast<const uint64_t*>(stored_key.const_data_ptr()));
+}
+
 Tensor with_adjacent_features(const Tensor& tensor) {
   need(tensor.dim() == 4);
   return tensor.stride(3) == 1 ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
 }
 
-// The eight arguments that both fused ops start with.
+// The eight arguments that both fused ops start with, and the one that they end with.
 class Problem {
  public:
   explicit Problem(const Call& call)
@@ -45,6 +51,7 @@ class Problem {
       return Output{const_cast<float*>(in(tensor).data), layout_of(tensor)};
     };
     const double dropout = call_.real(6);
+    const int last = call_.size() - 1;
     return {in(q),
             in(k),
             in(v),
@@ -53,7 +60,7 @@ class Problem {
             static_cast<float>(call_.real(5)),
             keep_probability(dropout),
             keep_scale(dropout),
-            static_cast<uint64_t>(call_.integer(7)),
+            key_of(call_.integer(7), call_.is_none(last) ? Tensor() : call_.tensor(last)),
             unwritten(result),
             unwritten(statistics)};
   }
@@ -179,7 +186,13 @@ Results scaled_dot_product_attention(const Call& call) {
   AttentionOptions options{call.flag(5), scale, dropout, 0};
   Tensor result;
   if (can_fuse({q, k, v, bias})) {
-    if (dropout > 0) options.dropout_key = draw_visible_key(q.device());
+    if (dropout > 0) {
+      if (GraphDraws* graph = GraphDraws::capturing_on(q.device())) {
+        options.stored_key = graph->add_key({});
+      } else {
+        options.dropout_key = draw_visible_key(q.device());
+      }
+    }
     result = fused_attention(q_heads, k_heads, v_heads, bias, options);
   } else {
     result = unfused_attention(q_heads, k_heads, v_heads, bias, options, {});
@@ -196,7 +209,7 @@ Tensor attention_dropout_factors(const Tensor& q, const Tensor& k,
   const DeviceScope scope(q.device());
   const Tensor mask = allocate(q, {q.size(0), q.size(1), q.size(2), k.size(2)},
                                at::MemoryFormat::Contiguous, at::kBool);
-  device().run(RandomArgs{Distribution::bernoulli, static_cast<uint64_t>(options.dropout_key),
+  device().run(RandomArgs{Distribution::bernoulli, key_of(options.dropout_key, options.stored_key),
                           mask.numel(), mask.mutable_data_ptr(),
                           keep_probability(options.dropout)});
   return mask.to(q.scalar_type()).mul(keep_scale(options.dropout));
@@ -222,10 +235,11 @@ void add_attention(Table& table) {
   const std::string problem =
       "Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale, float dropout, "
       "int dropout_key";
-  table.add_op("samebits::attention(" + problem + ") -> (Tensor, Tensor)", attention);
+  table.add_op("samebits::attention(" + problem + ", Tensor? stored_key=None) -> (Tensor, Tensor)",
+               attention);
   table.add_op("samebits::attention_backward(" + problem +
-                   ", Tensor result, Tensor statistics, Tensor gradient, bool with_bias) -> "
-                   "(Tensor, Tensor, Tensor, Tensor)",
+                   ", Tensor result, Tensor statistics, Tensor gradient, bool with_bias, "
+                   "Tensor? stored_key=None) -> (Tensor, Tensor, Tensor, Tensor)",
                attention_backward);
   table.define("scaled_dot_product_attention", {.kernel = scaled_dot_product_attention,
                                                 .takes = Takes::floating,

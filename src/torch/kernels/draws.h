@@ -7,7 +7,7 @@
 namespace samebits::bridge {
 
 // The tensor is contiguous, and bool for Bernoulli draws.
-inline void fill_random(const Tensor& values, Distribution distribution, uint64_t key,
+inline void fill_random(const Tensor& values, Distribution distribution, RandomKey key,
                         double probability = 0) {
   if (values.scalar_type() == at::kDouble) {
     const Sampler sampler =
@@ -19,7 +19,7 @@ inline void fill_random(const Tensor& values, Distribution distribution, uint64_
 }
 
 inline Tensor draw(const Tensor& like, at::IntArrayRef sizes, at::ScalarType type,
-                   Distribution distribution, uint64_t key, double probability = 0) {
+                   Distribution distribution, RandomKey key, double probability = 0) {
   Tensor values = allocate_as(like, sizes, type);
   fill_random(values, distribution, key, probability);
   return values;
@@ -27,7 +27,7 @@ inline Tensor draw(const Tensor& like, at::IntArrayRef sizes, at::ScalarType typ
 
 // In the type that `like` is computed in.
 inline Tensor draw_like(const Tensor& like, at::IntArrayRef sizes, Distribution distribution,
-                        uint64_t key) {
+                        RandomKey key) {
   return draw(like, sizes, like.scalar_type() == at::kDouble ? at::kDouble : at::kFloat,
               distribution, key);
 }

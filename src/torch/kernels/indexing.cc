@@ -11,10 +11,11 @@ namespace samebits::bridge {
 namespace {
 
 Results index_add(const Call& call) {
-  const Slices slices(call);
+  const Slices slices(call, /*sums=*/true);
   const double alpha = call.real(4);
   const Tensor result = call.updatable_self();
-  scatter_fold(Fold::sum, at_least_1d(result), slices.dim, slices.spread(), slices.source, alpha);
+  scatter_fold(Fold::sum, at_least_1d(result), slices.dim, slices.spread(), slices.source, alpha,
+               slices.kernel_checks_indices);
   return {result};
 }
 
@@ -26,7 +27,8 @@ Results embedding_gradient(const Call& call) {
   const Tensor index = checked_index(call.tensor(1), 0, words).flatten();
   const Tensor rows = gradient.reshape({index.numel(), gradient.size(-1)}).contiguous();
   const Tensor result = allocate(gradient, {words, rows.size(1)}).zero_();
-  const Tensor kept = index.masked_fill(index.eq(call.integer(3)), -1);
+  const int64_t padding = call.integer(3);
+  const Tensor kept = padding < 0 ? index : index.masked_fill(index.eq(padding), -1);
   scatter_fold(Fold::sum, result, 0, spread_index(kept, 0, rows), rows);
   if (call.flag(4)) result.div_(occurrences(index, words).clamp_min_(1).unsqueeze(1));
   return {result};
@@ -87,8 +89,7 @@ class FlatIndex {
  private:
   void append(int64_t dim, const Tensor& given) {
     const int64_t size = self_sizes_[dim];
-    Tensor index = checked_index(given.to(device_), -size, size);
-    if (index.numel() > 0) index = index.add(index.lt(0), size);
+    const Tensor index = wrapped_index(given.to(device_), size);
     need(!flat_.defined() || at::are_expandable(flat_.sizes(), index.sizes()));
     flat_ = flat_.defined() ? index.add(flat_, size) : index;
     indexed_.push_back(dim);

@@ -86,7 +86,7 @@ class Grouping {
 
  private:
   template <class T>
-  ops::NormOf<T> norm(const NormTensors& tensors) const {
+  NormOf<T> norm(const NormTensors& tensors) const {
     need(tensors.mean.defined() && tensors.rstd.defined());
     return {in<T>(x_),
             statistics_dims_,

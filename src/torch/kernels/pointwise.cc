@@ -346,7 +346,7 @@ void add_truth_tests(Table& table) {
 void add_conversion(Table& table) {
   const auto copy = [](const Call& call) -> Results {
     const Tensor to = call.updatable_self();
-    convert(to, call.tensor(1));
+    convert(to, call.tensor(1), call.flag(2));
     return {to};
   };
   const auto only_moves = [](const Call& call) {

@@ -74,9 +74,8 @@ void add_max_pool(Table& table, const std::string& name, int axes, bool adaptive
   });
   table.define_floating(name + "_backward", [=](const Call& call) -> Results {
     const Planes planes(call.floating(1).sizes(), axes);
-    planes.check_gradient(call.floating(0), max_windows(call, 2, planes, adaptive));
-    return {
-        planes.maxima_gradient(call.floating(0), call.tensor(call.size() - 1), call.floating(1))};
+    return {planes.maxima_gradient(max_windows(call, 2, planes, adaptive), call.floating(0),
+                                   call.tensor(call.size() - 1), call.floating(1))};
   });
 }
 

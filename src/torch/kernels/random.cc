@@ -17,7 +17,7 @@ namespace samebits::bridge {
 namespace {
 
 // The generator is the last argument of every sampler.
-uint64_t key_for(const Call& call) { return draw_key(call.generator(call.size() - 1)); }
+RandomKey key_for(const Call& call) { return draw_key(call.generator(call.size() - 1)); }
 
 // Standard values for the call's first argument, in its own memory where that is contiguous.
 Tensor draw_for_self(const Call& call, Distribution distribution) {

@@ -72,6 +72,13 @@ class Reduction {
     return means;
   }
 
+  Tensor euclidean_norm() const {
+    Tensor norms = allocate(x_, sizes_);
+    with_type(
+        [&]<class T>(T) { ops::euclidean_norm(device(), in<T>(x_), dims_, out<T>(norms).data); });
+    return norms;
+  }
+
   // The sum of squared deviations, and the mean.
   Results moments() const {
     Results results{allocate(x_, sizes_), allocate(x_, sizes_)};
@@ -187,7 +194,7 @@ Results vector_norm(const Call& call, Positions at, bool root) {
   }
   Tensor norm;
   if (order == 2) {
-    norm = reduction.sum(Term::square, x).sqrt_();
+    norm = reduction.euclidean_norm();
   } else if (order == 1) {
     norm = reduction.sum(Term::magnitude, x);
   } else if (order == 0) {

@@ -13,7 +13,7 @@
 namespace samebits::bridge {
 namespace {
 
-uint64_t sampler_key(const Call& call) { return draw_key(call.generator(call.size() - 1)); }
+RandomKey sampler_key(const Call& call) { return draw_key(call.generator(call.size() - 1)); }
 
 // In float64, whatever the parameters' type.
 Tensor sample_with(const Call& call, Sampler sampler, const Tensor& first,

@@ -1,7 +1,10 @@
 // samebits._torch._native. The Python package is its only caller, and _native.pyi describes it.
+#include <torch/csrc/Exceptions.h>
+
 #include "samebits/samebits.h"
 #include "torch/accelerator/generators.h"
 #include "torch/accelerator/gpus.h"
+#include "torch/accelerator/graphs.h"
 #include "torch/hook/coverage.h"
 #include "torch/hook/registry.h"
 #include "torch/python/python_calls.h"
@@ -68,7 +71,6 @@ void define_streams(py::module_& module) {
     auto* owner = static_cast<PyObject*>(RandomStream::current_owner());
     return py::reinterpret_borrow<py::object>(owner == nullptr ? Py_None : owner);
   });
-  module.def("set_separate_seeds", set_separate_seeds);
   module.def("restart_default_stream", restart_default_stream);
   module.def("set_stream_finder", [](py::object finder) {
     python_stream_finder = finder.release().ptr();
@@ -85,8 +87,36 @@ void define_streams(py::module_& module) {
   });
 }
 
+// An op that holds the lock on the GPUs' generators may need Python's, so these give that up.
+void define_gpu_generators(py::module_& module) {
+  const py::call_guard<py::gil_scoped_release> unlocked;
+  const auto gpu = [](int index) {
+    return c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(index));
+  };
+  module.def("set_separate_seeds", set_separate_seeds, unlocked);
+  module.def("set_offsets_are_sharded", set_offsets_are_sharded, unlocked);
+  module.def(
+      "callers_gpu_generator", [=](int index) { return callers_gpu_generator(gpu(index)); },
+      unlocked);
+  module.def(
+      "note_stream_read", [] { note_stream_event(StreamEvent::read); }, unlocked);
+  module.def(
+      "note_stream_restored", [] { note_stream_event(StreamEvent::restored); }, unlocked);
+  module.def(
+      "note_stream_seeded", [] { note_stream_event(StreamEvent::seeded); }, unlocked);
+  py::class_<GraphDraws>(module, "GraphDraws")
+      .def(py::init([=](int index) {
+        const py::gil_scoped_release released;
+        return std::make_unique<GraphDraws>(gpu(index));
+      }))
+      .def("end_capture", &GraphDraws::end_capture)
+      .def("draw_for_replay",
+           torch::wrap_pybind_function_no_gil([](GraphDraws& self) { self.draw_for_replay(); }));
+}
+
 void define(py::module_& module) {
   define_streams(module);
+  define_gpu_generators(module);
   define_distributed(module);
   define_watching(module);
   module.def("enable", [](std::uint64_t seed, std::string_view level, bool strict) {

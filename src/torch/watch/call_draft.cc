@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "torch/accelerator/gpus.h"
 #include "torch/random_stream.h"
 #include "torch/watch/places.h"
 
@@ -34,6 +35,7 @@ CallDraft::CallDraft(const c10::OperatorHandle& handle, const Treatment& treatme
     : schema_(handle.schema()) {
   const auto arguments = torch::jit::last(stack, treatment.arguments);
   op.name = intern(schema_.name());
+  gpu_ = gpu_among(arguments);
   if (schema_.name() == "aten::lift_fresh") op.flags |= trace::Op::kEnters;
   for (int i = 0; i < treatment.arguments && !op.has(trace::Op::kEnters); ++i) {
     const c10::Argument& formal = schema_.arguments()[i];
@@ -68,12 +70,17 @@ bool CallDraft::complete(const torch::jit::Stack& stack) {
   } else {
     op.generator = 0;
   }
+  const auto add_result = [&](const Tensor& tensor) {
+    // A non-blocking copy to the host is only under way.
+    if (gpu_.has_value() && tensor.is_cpu()) current_stream(*gpu_).synchronize();
+    add_output(tensor);
+  };
   for (const c10::IValue& result : torch::jit::last(stack, schema_.returns().size())) {
     for_each_leaf(result, [&](const c10::IValue& leaf) {
-      if (leaf.isTensor() && !is_scratch(leaf.toTensor())) add_output(leaf.toTensor());
+      if (leaf.isTensor() && !is_scratch(leaf.toTensor())) add_result(leaf.toTensor());
     });
   }
-  for (const Tensor& tensor : changed_) add_output(tensor);
+  for (const Tensor& tensor : changed_) add_result(tensor);
   return !op.outputs.empty() && !fills_in_a_part_;
 }
 

@@ -33,6 +33,7 @@ class CallDraft : public Draft {
   const c10::FunctionSchema& schema_;
   std::vector<Tensor> changed_;
   std::optional<at::Generator> generator_;
+  std::optional<c10::Device> gpu_;  // among the arguments
   bool fills_in_a_part_ = false;
 };
 

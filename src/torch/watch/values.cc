@@ -8,6 +8,7 @@
 #include "torch/accelerator/gpus.h"
 #include "torch/fingerprint.h"
 #include "torch/hook/fresh_memory.h"
+#include "torch/random_stream.h"
 #include "torch/tensors.h"
 #include "torch/thread_mode.h"
 #include "torch/watch/places.h"
@@ -57,10 +58,7 @@ uint64_t quick_digest(const Tensor& tensor) {
 uint64_t generator_digest(const at::Generator& generator) {
   auto* impl = generator.get<at::CPUGeneratorImpl>();
   const std::lock_guard lock(impl->mutex_);
-  // The next numbers identify a state, however it was reached.
-  at::mt19937 engine = impl->engine();
-  const uint64_t first = engine();
-  return first << 32 | engine() | 1;
+  return engine_digest(impl->engine());
 }
 
 Provenance::Slot& Provenance::slot_of(const c10::StorageImpl* storage) {

@@ -4,12 +4,13 @@
 #include <c10/util/ScopeExit.h>
 #include <c10/util/thread_name.h>
 
-#include <chrono>
 #include <cstring>
 
+#include "torch/accelerator/gpus.h"
 #include "torch/collectives/background.h"
 #include "torch/verdict.h"
 #include "torch/watch/call_draft.h"
+#include "torch/watch/timer.h"
 #include "trace/writer.h"
 
 namespace samebits::bridge {
@@ -69,14 +70,17 @@ class RunWatcher final : public Watcher {
   void observe(const c10::OperatorHandle& op, const Treatment& treatment, torch::jit::Stack& stack,
                c10::function_ref<void()> run) override {
     if (!timed_ && is_left_out(op, treatment)) return run();
+    const std::optional<c10::Device> gpu = gpu_among(torch::jit::last(stack, treatment.arguments));
     hide(true);
     const auto show = c10::make_scope_exit([] { hide(false); });
+    // A graph's ops do not run while it is captured, and are not seen when it is replayed.
+    if (gpu.has_value() && is_capturing(*gpu)) return run();
     if (callback_depth > 0 || is_backend_thread()) {
       run();
       return attribute_to_collective(torch::jit::last(stack, op.schema().returns().size()));
     }
     const Place place = places_.here();
-    if (timed_) return time(intern(op.operator_name().name), place, run);
+    if (timed_) return timer_.time({place.module, intern(op.operator_name().name)}, gpu, run);
     if (treatment.is_collective) {
       data_arrives(op.operator_name().name,
                    written_by_collective(op, torch::jit::peek(stack, 0, treatment.arguments)));
@@ -123,7 +127,7 @@ class RunWatcher final : public Watcher {
     if (writer_.has_value()) writer_->write(step);
     check_writer();
     // The first step warms up, and so counts only if it is the only one.
-    if (++steps_ == 1) first_step_times_ = std::exchange(times_, {});
+    if (++steps_ == 1) first_step_times_ = timer_.take();
     if (expectation_.has_value() && !differs_) raise_if(expectation_->check(step));
   }
 
@@ -138,7 +142,7 @@ class RunWatcher final : public Watcher {
     abandon();
     const std::lock_guard lock(mutex_);
     if (writer_.has_value()) {
-      for (const auto& [key, timing] : steps_ == 1 ? first_step_times_ : times_)
+      for (const auto& [key, timing] : steps_ == 1 ? first_step_times_ : timer_.take())
         writer_->write(timing);
       writer_->finish();
       check_writer();
@@ -149,17 +153,6 @@ class RunWatcher final : public Watcher {
   }
 
  private:
-  using Times = std::map<std::pair<const trace::Name*, const trace::Name*>, trace::Timing>;
-
-  void time(const trace::Name* name, const Place& place, c10::function_ref<void()> run) {
-    const auto start = std::chrono::steady_clock::now();
-    run();
-    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
-    const std::lock_guard lock(mutex_);
-    trace::Timing& timing = times_[{place.module, name}];
-    timing = {place.module, name, timing.calls + 1, timing.nanoseconds + spent.count()};
-  }
-
   void attribute_to_collective(c10::ArrayRef<c10::IValue> results) {
     for (const c10::IValue& result : results) {
       for_each_leaf(result, [&](const c10::IValue& leaf) {
@@ -231,8 +224,8 @@ class RunWatcher final : public Watcher {
   uint64_t ops_ = 0;
   std::atomic<uint64_t> latest_collective_ = 0;
   uint64_t steps_ = 0;
-  Times times_;
-  Times first_step_times_;
+  OpTimer timer_;
+  OpTimer::Times first_step_times_;
 };
 
 // Watchers are never destroyed: another thread's op may still be in one.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <typeinfo>
 
 #include "emulator.h"
 
@@ -41,15 +42,16 @@ inline int min(int a, int b) { return a < b ? a : b; }
 // Threads take turns, and are not interrupted.
 inline void atomicAdd(unsigned long long* total, unsigned long long term) { *total += term; }
 
-enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration, cudaErrorInvalidDevice };
-enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
-enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
+// The types and functions have the real runtime's ABI, so that mock/ can supply them.
+enum cudaError_t { cudaSuccess, cudaErrorInvalidConfiguration = 9 };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone };
 enum cudaDeviceAttr {
-  cudaDevAttrComputeCapabilityMajor,
-  cudaDevAttrComputeCapabilityMinor,
-  cudaDevAttrMultiProcessorCount
+  cudaDevAttrMultiProcessorCount = 16,
+  cudaDevAttrComputeCapabilityMajor = 75,
+  cudaDevAttrComputeCapabilityMinor
 };
-using cudaStream_t = samebits::emulation::Stream*;
+using cudaStream_t = struct CUstream_st*;
 struct cudaFuncAttributes {};
 
 struct cudaLaunchConfig_t {
@@ -59,6 +61,7 @@ struct cudaLaunchConfig_t {
   cudaStream_t stream;
 };
 
+extern "C" {
 cudaError_t cudaSetDevice(int index);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr name, int index);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
@@ -67,10 +70,8 @@ cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t bytes, cudaStream_t 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
 const char* cudaGetErrorString(cudaError_t status);
-inline cudaError_t cudaGetLastError() { return cudaSuccess; }
-
-// Checks the configuration as a GPU would, then runs every thread.
-cudaError_t emulate_launch(const cudaLaunchConfig_t& config, const std::function<void()>& thread);
+cudaError_t cudaGetLastError();
+}
 
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*found*/,
@@ -82,5 +83,10 @@ template <class Kernel>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*entry)(const Kernel&),
                                const Kernel& kernel) {
   static_assert(std::is_trivially_copyable_v<Kernel>);
-  return emulate_launch(*config, [&] { entry(kernel); });
+  namespace emulation = samebits::emulation;
+  const emulation::Grid grid{config->gridDim.x, config->blockDim.x, config->dynamicSmemBytes};
+  const auto run = [grid, entry, kernel] { emulation::run_grid(grid, [&] { entry(kernel); }); };
+  if (!grid.is_valid()) return cudaErrorInvalidConfiguration;
+  return static_cast<cudaError_t>(
+      emulation::queue_kernel(typeid(Kernel).name(), grid, config->stream, run));
 }

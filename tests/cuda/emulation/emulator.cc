@@ -135,8 +135,8 @@ void run_block(std::size_t shared_bytes) {
 
 void shuffle_by(std::uint64_t seed) { state.random.seed(seed); }
 
-void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes,
-              const std::function<void()>& thread) {
+void run_grid(const Grid& grid, const std::function<void()>& thread) {
+  const auto [blocks, threads, shared_bytes] = grid;
   const cpu::IeeeScope scope;
   while (state.started < threads) start_fiber();
   state.body = &thread;

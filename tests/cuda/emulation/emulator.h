@@ -8,26 +8,26 @@
 
 namespace samebits::emulation {
 
-struct Stream {
-  int device;
-  bool capturing = false;
+struct Grid {
+  unsigned blocks;
+  unsigned threads;
+  std::size_t shared_bytes;
+
+  // Whether every GPU would take it.
+  bool is_valid() const {
+    return blocks > 0 && blocks <= INT32_MAX && threads > 0 && threads <= 1024 &&
+           shared_bytes <= std::size_t{48} * 1024;
+  }
 };
 
-struct Gpu {
-  int capability = 90;
-  int multiprocessors = 4;
-  std::int64_t launches = 0;
-  std::int64_t waits = 0;  // by the host, for the device
-};
-
-inline constexpr int kGpus = 3;
-Gpu& gpu(int index);
+// Comes from whatever stands in for the CUDA runtime. Returns a cudaError_t.
+int queue_kernel(const char* mangled_name, const Grid& grid, void* stream,
+                 const std::function<void()>& run);
 
 // Chooses the orders of later launches.
 void shuffle_by(std::uint64_t seed);
 
-void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes,
-              const std::function<void()>& thread);
+void run_grid(const Grid& grid, const std::function<void()>& thread);
 
 // For kernels. They abort if a thread that must take part has ended, or waits somewhere else.
 extern unsigned running_thread;

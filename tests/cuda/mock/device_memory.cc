@@ -10,7 +10,7 @@
 #include <new>
 #include <vector>
 
-namespace samebits::emulation {
+namespace samebits::mock {
 namespace {
 
 constexpr std::size_t kCapacity = std::size_t{16} << 30;
@@ -74,4 +74,10 @@ void release_on_device(void* memory) {
   if (memory != nullptr) heap().spare[heap().sizes.at(memory)].push_back(memory);
 }
 
-}  // namespace samebits::emulation
+bool is_device_address(const void* address) {
+  const std::lock_guard lock(heap().mutex);
+  const auto* byte = static_cast<const char*>(address);
+  return byte >= heap().memory && byte < heap().memory + heap().used;
+}
+
+}  // namespace samebits::mock

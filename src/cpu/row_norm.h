@@ -1,10 +1,9 @@
-// Layer norm and its gradients as single kernels, which a backend may offer. ops/normalization.cc
-// composes the same results from maps and sums, and is their definition.
+// Layer norm over the rows of a contiguous matrix, as the vector loops take it.
 #pragma once
 
 #include "spec/scalar.h"
 
-namespace samebits {
+namespace samebits::cpu {
 
 // Matrices are contiguous [rows, length]. Statistics have one value for each row, and parameters
 // one for each column.
@@ -34,4 +33,4 @@ struct RowNormGradientArgs {
   float* d_bias;
 };
 
-}  // namespace samebits
+}  // namespace samebits::cpu
