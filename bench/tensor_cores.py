@@ -1,4 +1,4 @@
-"""Whether tensor cores give exact sums for operands that are rounded to make every partial sum exact.
+"""Whether tensor cores add exactly, for operands that are rounded so that no partial sum rounds.
 
 Each run of 256 terms is rounded to multiples of the smallest power of two at which its 2-norm is at
 most 4,080 units. By Cauchy-Schwarz, every partial sum of two such runs' products is then an integer
@@ -18,11 +18,11 @@ LARGEST_NORM = 4080
 
 
 def rounded(x: Tensor) -> Tensor:
-    """`x` is bfloat16, and its last dimension is whole runs. The result is exact in bfloat16 too."""
+    """`x` is bfloat16, with whole runs in its last dimension. So is the result, exactly."""
     runs = x.unflatten(-1, (-1, RUN)).float()
     mantissa, exponent = torch.frexp(runs.double().norm(dim=-1, keepdim=True) / LARGEST_NORM)
     exponent = exponent - (mantissa == 0.5).int()
-    unit = ((exponent.clamp_min(-126) + 127) << 23).view(torch.float32)
+    unit: Tensor = ((exponent.clamp_min(-126) + 127) << 23).view(torch.float32)
     return ((runs / unit).round() * unit).flatten(-2).bfloat16()
 
 

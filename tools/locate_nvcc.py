@@ -17,7 +17,7 @@ from locate_torch import locate_torch
 
 OLDEST = 75
 USUAL = (75, 80, 90, 100, 120)  # each also serves the later ones of its major version
-# CUDA's headers refuse another version's compiler, and nvcc refuses a host compiler that is too new.
+# CUDA's headers refuse another version's compiler, and nvcc a host compiler that is too new.
 _TRIAL = "#include <cub/version.cuh>\n#include <cuda/std/type_traits>\n__global__ void trial() {}\n"
 
 
@@ -92,7 +92,7 @@ def _trial_error(nvcc: Path, compiler: str) -> str:
 def find_nvcc(
     gpus: list[int], compiler: str, rejections: list[str]
 ) -> tuple[Path, Path, list[int]] | None:
-    """The first that has C++20, suits the GPUs and compiles, with its runtime and the code to make."""
+    """The first that suits the GPUs and compiles C++20, with its runtime and the code to make."""
     for nvcc in dict.fromkeys(_candidates()):
         release = re.search(r"release (\d+)", _ask(nvcc, "--version"))
         runtime = _runtime_of(nvcc)

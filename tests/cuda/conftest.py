@@ -30,7 +30,7 @@ def pytest_sessionfinish():
 
 @pytest.fixture(autouse=True)
 def mock_file(tmp_path):
-    """On the mock, a test that ends as `portable` may have launched only exact kernels of PyTorch's."""
+    """On the mock, a test that ends as `portable` must have launched no inexact kernel."""
     log = mock_log.Log(tmp_path / "mock.log")
     if mock_log.IS_MOCK:
         mock_log.runtime.mock_log_to(bytes(log.path))

@@ -9,7 +9,7 @@ IS_MOCK = hasattr(runtime, "mock_log_to")
 # PyTorch's kernels that move floating-point values without rounding or comparing them.
 EXACT_KERNELS = """
     FillFunctor direct_copy_kernel_cuda CatArrayBatchedCopy split_with_sizes_copy
-    chunk_cat_cuda_kernel<char,
+    chunk_cat_cuda_kernel<char, transpose_copy_tiled_kernel strided_chunk_copy
     index_kernel_impl index_put_kernel_impl index_fill_kernel_impl indexSelect gather_kernel
     ::TensorAssign> take_kernel masked_fill_kernel masked_scatter where_kernel_impl flip_kernel_impl
     roll_cuda_kernel triu_tril_kernel _indices_kernel<long> im2col_kernel reflection_pad

@@ -87,6 +87,20 @@ def test_another_seed_gives_the_gpu_its_own_stream_and_the_verdict_says_so(gpu):
     assert fingerprint(draws(gpu)) == expected
 
 
+def test_a_gpus_own_stream_resumes_before_cuda_has_started(gpu, python, tmp_path):
+    samebits.enable()
+    torch.cuda.manual_seed_all(6)
+    torch.rand(3, device=gpu)
+    torch.save(samebits.state_dict(), tmp_path / "state")
+    expected = torch.rand(3, device=gpu).tolist()
+    source = f"""
+        import samebits, torch
+        samebits.load_state_dict(torch.load("state"))
+        print(torch.rand(3, device="{gpu}").tolist())
+    """
+    assert python("-m", "samebits", "run", "train.py", source=source).stdout == f"{expected}\n"
+
+
 def on_a_thread(work):
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(work).result()

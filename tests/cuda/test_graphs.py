@@ -98,6 +98,20 @@ def test_forward_and_backward_in_graphs_of_their_own(same_bits):
     same_bits(work)
 
 
+def test_a_graph_that_was_captured_for_inference(same_bits):
+    def work(device):
+        x = torch.rand(1, 2, 5, 8, device=device)
+
+        def sample():
+            return RANDOM_OPS["attention"](x) + RANDOM_OPS["integers"](x)
+
+        with torch.inference_mode():
+            call = sample if device.type == "cpu" else captured(sample)
+        return [*call(), *call()]
+
+    same_bits(work)
+
+
 def test_a_graph_goes_on_drawing_after_disable(gpu):
     replay = captured(lambda: [torch.rand(9, device=gpu)])
     samebits.disable()

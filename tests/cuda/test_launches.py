@@ -45,10 +45,12 @@ def test_a_step_never_waits_or_copies_to_the_host(name, mixed, gpu, request):
     assert (waits(read), copies_to_host(read)) == (1, 1)
 
 
-def test_a_step_takes_no_more_launches_than_stock_pytorchs(gpu, log):
-    ours = launches(log.of(step_of("transformer", gpu, mixed=False)))
+# For the others, stock PyTorch would call cuDNN, which the mock lacks, or add with atomics.
+@pytest.mark.parametrize("name", ["mlp", "transformer"])
+def test_a_step_takes_no_more_launches_than_stock_pytorchs(name, gpu, log):
+    ours = launches(log.of(step_of(name, gpu, mixed=False)))
     samebits.disable()
-    assert ours <= launches(log.of(step_of("transformer", gpu, mixed=False)))
+    assert ours <= launches(log.of(step_of(name, gpu, mixed=False)))
 
 
 def test_conversions_and_tables_cross_without_a_wait(gpu, log):

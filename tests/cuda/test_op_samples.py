@@ -2,12 +2,12 @@
 launches only exact kernels of PyTorch's, and makes the host wait only if stock PyTorch's does."""
 
 import contextlib
-import os
+import re
 import warnings
 
 import mock_log
 import pytest
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 import samebits
 import torch
@@ -15,6 +15,10 @@ from samebits._torch import _native
 
 # PyTorch wants some of their arguments on the CPU.
 KEEPS_INTEGERS = ("tensor_split",)
+# The waits that docs/gpu.md lists.
+WAITS = re.compile(r"(nan)?quantile|(max|min) reduction_no_dim, second derivative")
+# A larger tensor would take the emulation seconds.
+LARGEST_ON_THE_MOCK = 100_000
 
 
 def moved(value, device, name):
@@ -79,9 +83,14 @@ class Call:
         if actual != expected:
             return "other bits"
         _native.enable(1, "portable", False)
-        if mock_log.waits(lines) and not self.stock_waits(gpu):
+        if mock_log.waits(lines) and not WAITS.match(self.name) and not self.stock_waits(gpu):
             return "it waits"
         return "; ".join(mock_log.inexact_kernels(lines))
+
+
+def is_large(sample):
+    tensors = [x for x in tree_leaves((sample.input, sample.args)) if isinstance(x, torch.Tensor)]
+    return any(x.numel() > LARGEST_ON_THE_MOCK for x in tensors)
 
 
 def slow(*arguments, id):
@@ -91,16 +100,16 @@ def slow(*arguments, id):
 @pytest.mark.parametrize(
     ("kind", "dtype", "most", "at_least"),
     [
-        pytest.param("ops", torch.float32, 1, 0, id="ops"),
-        pytest.param("modules", torch.float32, 1, 0, id="modules"),
-        slow("ops", torch.float32, 4, 0, id="float32"),
-        slow("ops", torch.float64, 4, 0, id="float64"),
-        slow("ops", torch.bfloat16, 4, 0, id="bfloat16"),
-        slow("ops", torch.float16, 4, 0, id="float16"),
-        slow("ops", torch.int64, 4, 0, id="int64"),
-        slow("transforms", torch.float32, 2, 0, id="transforms"),
-        slow("ops", torch.float32, 40, 0, id="all_ops"),
-        slow("modules", torch.float32, 40, 0, id="all_modules"),
+        pytest.param("ops", torch.float32, 1, 1000, id="ops"),
+        pytest.param("modules", torch.float32, 1, 100, id="modules"),
+        slow("ops", torch.float32, 4, 2000, id="float32"),
+        slow("ops", torch.float64, 4, 2000, id="float64"),
+        slow("ops", torch.bfloat16, 4, 1700, id="bfloat16"),
+        slow("ops", torch.float16, 4, 1700, id="float16"),
+        slow("ops", torch.int64, 4, 1200, id="int64"),
+        slow("transforms", torch.float32, 2, 2300, id="transforms"),
+        slow("ops", torch.float32, 40, 6000, id="all_ops"),
+        slow("modules", torch.float32, 40, 600, id="all_modules"),
     ],
 )
 def test_portable_calls(kind, dtype, most, at_least, gpu, mock_file, monkeypatch):
@@ -111,18 +120,14 @@ def test_portable_calls(kind, dtype, most, at_least, gpu, mock_file, monkeypatch
 
     # It would hide their draws.
     monkeypatch.setattr(torch.testing._utils, "freeze_rng_state", contextlib.nullcontext)
-    only = os.environ.get("SAMEBITS_TEST_OPS", "").split()
     found = []
-    for name, calls_of in ENTRIES[kind](dtype):
-        if only and name.split()[0] not in only:
-            continue
+    for entry, calls_of in ENTRIES[kind](dtype):
         _native.enable(0, "portable", False)
         for form, function, sample in list(calls_of(most)):
-            if form != "error":
-                found.append(
-                    (f"{name}, {form}", Call(name, function, sample, mock_file).problem_on(gpu))
-                )
+            if form != "error" and not (mock_log.IS_MOCK and is_large(sample)):
+                call = Call(f"{entry}, {form}", function, sample, mock_file)
+                found.append((call.name, call.problem_on(gpu)))
     assert [f"{name}: {problem}" for name, problem in dict.fromkeys(found) if problem] == []
     passed = sum(problem == "" for _, problem in found)
     print(f"{kind} in {dtype}: {passed} calls have the CPU's bits")
-    assert passed >= at_least or only
+    assert passed >= at_least

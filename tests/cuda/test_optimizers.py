@@ -1,6 +1,7 @@
 """Every form of every optimizer, and mixed precision, against the CPU."""
 
 import inspect
+import itertools
 
 import pytest
 import torch.nn.functional as F
@@ -151,7 +152,7 @@ def test_mixed_precision_with_a_scaler(name, form, same_bits):
             scaler.step(optimizer)
             scaler.update()
             scales.append(scaler.get_scale())
-        changes = {after / before for before, after in zip(scales, scales[1:], strict=False)}
+        changes = {after / before for before, after in itertools.pairwise(scales)}
         assert changes == {0.5, 1, 2}
         return [*model.parameters(), torch.tensor(scales)]
 

@@ -73,13 +73,13 @@ def _clip_in_the_cpus_order(patches: Patches) -> None:
     module = sys.modules["torch.nn.utils.clip_grad"]
     stock = module._group_tensors_by_device_and_dtype
 
-    def group(lists: list[list[torch.Tensor]]) -> Any:
-        groups = stock(lists)
-        if len(groups) == 1 or all(device.type == "cpu" for device, _ in groups):
+    def group(lists: list[list[torch.Tensor]], *args: Any, **kwargs: Any) -> Any:
+        groups = stock(lists, *args, **kwargs)
+        if args or kwargs or len(groups) == 1 or all(device.type == "cpu" for device, _ in groups):
             return groups
         types = dict.fromkeys(x.dtype for x in lists[0])
         on_cpu = stock([[torch.empty(0, dtype=dtype, device="cpu") for dtype in types]])
-        runs = [
+        runs: list[object] = [
             ((device, dtype), ([list(run)], []))
             for _, dtype in on_cpu
             for device, run in groupby(

@@ -114,6 +114,8 @@ def restore_gpu_generators(saved: dict[str, Any]) -> None:
     """Follows the caller's stream. A GPU that this machine lacks is left out."""
     _native.note_stream_restored()
     if states := gpu_generator_states(saved):
+        if torch.cuda.is_available():
+            torch.cuda.init()  # or the seeds that wait for that would come after these states
         for index, state in enumerate(states[: torch.cuda.device_count()]):
             torch.cuda.set_rng_state(state, index)
         _set_separate_seeds({int(seed) for seed in saved["separate_seeds"]})

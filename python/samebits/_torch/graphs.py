@@ -12,29 +12,20 @@ _draws: "weakref.WeakKeyDictionary[object, _native.GraphDraws]" = weakref.WeakKe
 
 
 def patch_graphs(patches: Patches) -> None:
-    for kind in (torch.cuda.CUDAGraph, getattr(torch.accelerator, "Graph", None)):
-        if kind is not None:
-            _patch_capture(patches, kind)
-
-
-def _patch_capture(patches: Patches, kind: Any) -> None:
+    kind: Any = torch.cuda.CUDAGraph
     stock_begin, stock_end = kind.capture_begin, kind.capture_end
 
     @functools.wraps(stock_begin)
     def capture_begin(graph: Any, *args: Any, **kwargs: Any) -> None:
-        draws = (
-            _native.GraphDraws(torch.cuda.current_device()) if torch.cuda.is_available() else None
-        )
+        draws = _native.GraphDraws(torch.cuda.current_device())
         stock_begin(graph, *args, **kwargs)
-        if draws is not None:
-            _draws[graph] = draws
+        _patch_replay()
+        _draws[graph] = draws
 
     @functools.wraps(stock_end)
     def capture_end(graph: Any) -> None:
-        if graph in _draws and _draws[graph].end_capture():
-            _patch_replay(kind)
-        else:
-            _draws.pop(graph, None)
+        if graph in _draws and not _draws[graph].end_capture():
+            del _draws[graph]
         stock_end(graph)
 
     patches.replace(kind, "capture_begin", capture_begin)
@@ -42,8 +33,9 @@ def _patch_capture(patches: Patches, kind: Any) -> None:
 
 
 @functools.cache
-def _patch_replay(kind: Any) -> None:
+def _patch_replay() -> None:
     """For good: without it, a graph that outlives `disable` would repeat its numbers."""
+    kind: Any = torch.cuda.CUDAGraph
     stock_replay, stock_reset = kind.replay, kind.reset
 
     @functools.wraps(stock_replay)

@@ -4,6 +4,7 @@
 #include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/ScopeExit.h>
+#include <pthread.h>
 
 #include "torch/accelerator/gpu_draws.h"
 #include "torch/accelerator/gpus.h"
@@ -33,7 +34,11 @@ struct GpuSeeding {
 
 // Never destroyed: ops may run while the process exits.
 GpuSeeding& seeding() {
-  static auto* const instance = new GpuSeeding;
+  static auto* const instance = [] {
+    // The thread that held the lock does not exist in a loader's forked worker, which seeds itself.
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&seeding().mutex); });
+    return new GpuSeeding;
+  }();
   return *instance;
 }
 

@@ -329,7 +329,8 @@ void add_truth_reductions(Table& table) {
       [](const Call& call) -> Results {
         const Tensor& a = call.tensor(0);
         const Tensor& b = call.tensor(1);
-        return {a.sizes() == b.sizes() ? a.eq(b).all() : a.new_zeros({}, at::kBool)};
+        return {a.sizes() == b.sizes() ? a.eq(b).all()
+                                       : a.new_zeros({}, at::dtype(at::kBool).device(at::kCPU))};
       },
       Takes::any);
 }

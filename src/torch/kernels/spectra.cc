@@ -22,6 +22,7 @@ Tensor scale_down(const Tensor& a) {
 Tensor orthogonalize_columns(const Tensor& a) {
   constexpr int kMostSweeps = 100;
   Tensor rotations = identities(a, a.size(2), a.size(2));
+  if (a.numel() == 0) return rotations;
   JacobiRound body{out<double>(a), out<double>(rotations), nullptr, 0};
   const Tensor turned = allocate_as(a, {a.size(0) * body.pairs()}, at::kInt);
   body.has_turned = out<int32_t>(turned).data;
