@@ -7,9 +7,9 @@ import argparse
 import contextlib
 import functools
 import statistics
-import time
 from collections.abc import Callable, Iterator
 
+from timing import seconds_for
 from torch.nn import functional
 from workloads import WORKLOADS, Scale, full, small
 
@@ -33,16 +33,6 @@ def setting(name: str) -> Iterator[None]:
     finally:
         samebits.disable()
         torch.use_deterministic_algorithms(False)
-
-
-def seconds_for(work: Work, repeats: int) -> float:
-    work()
-    torch.accelerator.synchronize()
-    start = time.perf_counter()
-    for _ in range(repeats):
-        work()
-    torch.accelerator.synchronize()
-    return (time.perf_counter() - start) / repeats
 
 
 class Bench:

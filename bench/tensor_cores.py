@@ -8,7 +8,7 @@ below 2^24, which any adder holds in any order. This needs only stock PyTorch.
 import argparse
 from collections.abc import Callable
 
-from gpu import seconds_for
+from timing import seconds_for
 
 import torch
 from torch import Tensor
@@ -23,7 +23,8 @@ def rounded(x: Tensor) -> Tensor:
     mantissa, exponent = torch.frexp(runs.double().norm(dim=-1, keepdim=True) / LARGEST_NORM)
     exponent = exponent - (mantissa == 0.5).int()
     unit: Tensor = ((exponent.clamp_min(-126) + 127) << 23).view(torch.float32)
-    return ((runs / unit).round() * unit).flatten(-2).bfloat16()
+    result: Tensor = ((runs / unit).round() * unit).flatten(-2).bfloat16()
+    return result
 
 
 def signs(rows: int) -> Tensor:

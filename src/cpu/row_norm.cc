@@ -32,26 +32,27 @@ void sum_lines(const Machine& machine, const Lines<const float>& lines, float* o
 
 }  // namespace
 
-bool try_run(const Machine& machine, const NormArgs& call) {
-  if (!suits(machine, call.norm) || !is_contiguous(call.out.layout) ||
-      call.running.mean != nullptr || call.running.variance != nullptr) {
+bool try_run(const Machine& machine, const NormArgs& args) {
+  if (!suits(machine, args.norm) || !is_contiguous(args.out.layout) ||
+      args.running.mean != nullptr || args.running.variance != nullptr) {
     return false;
   }
-  const RowNormArgs args{rows_of(call.norm), call.bias, call.epsilon, call.out.data};
-  parallel_each(machine.pool, args.norm.rows, args.norm.length + 64,
-                [&](int64_t row) { machine.simd->norm_row(args, row); });
+  const RowNormArgs row_args{rows_of(args.norm), args.bias, args.epsilon, args.out.data};
+  parallel_each(machine.pool, row_args.norm.rows, row_args.norm.length + 64,
+                [&](int64_t row) { machine.simd->norm_row(row_args, row); });
   return true;
 }
 
-bool try_run(const Machine& machine, const NormGradientArgs& call) {
-  const auto& [d_x, d_weight, d_bias] = call.gradients;
-  if (!suits(machine, call.norm) || !is_contiguous(call.d_out.layout) ||
+bool try_run(const Machine& machine, const NormGradientArgs& args) {
+  const auto& [d_x, d_weight, d_bias] = args.gradients;
+  if (!suits(machine, args.norm) || !is_contiguous(args.d_out.layout) ||
       (d_x.data != nullptr && !is_contiguous(d_x.layout))) {
     return false;
   }
-  const RowNormGradientArgs args{rows_of(call.norm), call.d_out.data, d_x.data, d_weight, d_bias};
-  const int64_t rows = args.norm.rows;
-  const int64_t length = args.norm.length;
+  const RowNormGradientArgs row_args{rows_of(args.norm), args.d_out.data, d_x.data, d_weight,
+                                     d_bias};
+  const int64_t rows = row_args.norm.rows;
+  const int64_t length = row_args.norm.length;
   const int64_t blocks = ceil_div(rows, kSumBlock);
   const int64_t lanes = lesser(rows, kSumLanes);
   // Each task's sums have cache lines of their own.
@@ -63,7 +64,7 @@ bool try_run(const Machine& machine, const NormGradientArgs& call) {
     const int64_t end = lesser(first + kSumBlock, rows);
     std::fill_n(&sums[task * stride], stride, 0.0F);
     for (int64_t row = first + task % lanes; row < end; row += kSumLanes) {
-      machine.simd->norm_gradient_row(args, row, &sums[task * stride]);
+      machine.simd->norm_gradient_row(row_args, row, &sums[task * stride]);
     }
   });
   // A lane sum of one term in each lane only folds the lanes.
@@ -74,8 +75,8 @@ bool try_run(const Machine& machine, const NormGradientArgs& call) {
               totals.get());
     sum_lines(machine, {totals.get(), {{length, 1}}, {{blocks, length}}}, out);
   };
-  fold(&sums[0], args.d_weight);
-  fold(&sums[length], args.d_bias);
+  fold(&sums[0], row_args.d_weight);
+  fold(&sums[length], row_args.d_bias);
   return true;
 }
 

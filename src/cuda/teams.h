@@ -247,7 +247,7 @@ bool launch_whole_lines(const Queue& queue, const char* name, const LineShape& s
   if (start(static_cast<SoloTeam*>(nullptr))) return true;
   if (shape.across) return start(static_cast<ColumnTeam<Value>*>(nullptr));
   const bool suits_warps =
-      shape.length <= kBlockLength || shape.lines >= 16 * queue.multiprocessors;
+      shape.length <= kBlockLength || shape.lines / 16 >= queue.multiprocessors;
   return (suits_warps && start(static_cast<WarpTeam*>(nullptr))) ||
          start(static_cast<BlockTeam<Value, kBlocks>*>(nullptr));
 }

@@ -73,6 +73,23 @@ def same_bits(gpu):
 
 
 @pytest.fixture
+def skip_unless_fused_on_gpu(gpu):
+    """Older PyTorch has fused Adagrad for the CPU alone."""
+
+    def check(name):
+        weight = torch.zeros(1, device=gpu)
+        weight.grad = weight.clone()
+        try:
+            getattr(torch.optim, name)([weight], fused=True).step()
+        except RuntimeError as error:
+            if name != "Adagrad" or "supported devices" not in str(error):
+                raise
+            pytest.skip("this PyTorch's fused Adagrad is for the CPU alone")
+
+    return check
+
+
+@pytest.fixture
 def python(tmp_path):
     """Runs Python in a process of its own. `source` is first saved as train.py."""
 

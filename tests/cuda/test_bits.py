@@ -209,6 +209,12 @@ def test_joining_tensors_of_several_types(same_bits):
     same_bits(work)
 
 
+def test_integers_are_counted_in_bins_exactly(gpu):
+    counts = torch.histc(torch.tensor([0, 3, 3, 1, 7], device=gpu).int(), bins=4, min=0, max=3)
+    assert counts.dtype == torch.int32 and counts.tolist() == [1, 1, 0, 2]
+    assert samebits.status().verdict == "portable"
+
+
 def test_lists_that_share_memory_are_updated_in_order(same_bits):
     def work(device):
         a, b, c, d = torch.randn(4, 3000, device=device)

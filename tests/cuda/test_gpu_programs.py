@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("program", sorted(PROGRAMS.glob("*.py")), ids=lambda path: path.stem)
 def test_program(program, python, mock_file):
     def outcome(**variables):
+        # On a GPU, transformers would fetch other people's kernels, which no verdict vouches for.
+        variables |= {"USE_HUB_KERNELS": "NO"}
         done = python("-m", "samebits", "run", "--strict", program, **variables)
         assert done.returncode == 0, done.stderr
         summary = done.stderr.splitlines()[-1]

@@ -84,14 +84,12 @@ FUSED = {
 
 @pytest.mark.parametrize("name", FUSED)
 @pytest.mark.parametrize("scaled", [False, True])
-def test_a_fused_step_of_100_tensors_takes_at_most_4_launches(name, scaled, gpu, log):
-    try:
-        optimizer = getattr(torch.optim, name)(hundred_weights(gpu), fused=True, **FUSED[name])
-        optimizer.step()
-    except RuntimeError as error:
-        if name != "Adagrad" or "supported devices" not in str(error):
-            raise
-        pytest.skip("this PyTorch's fused Adagrad is for the CPU alone")
+def test_a_fused_step_of_100_tensors_takes_at_most_4_launches(
+    name, scaled, gpu, log, skip_unless_fused_on_gpu
+):
+    skip_unless_fused_on_gpu(name)
+    optimizer = getattr(torch.optim, name)(hundred_weights(gpu), fused=True, **FUSED[name])
+    optimizer.step()
     if scaled:
         optimizer.grad_scale, optimizer.found_inf = (
             torch.full((), x, device=gpu) for x in (8.0, 0.0)

@@ -57,7 +57,10 @@ def trained(weights, optimizer, steps=3):
     ("name", "form"), [(name, form) for name in OPTIONS for form in forms_of(name)]
 )
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
-def test_optimizer(name, form, dtype, same_bits):
+def test_optimizer(name, form, dtype, same_bits, skip_unless_fused_on_gpu):
+    if form == "fused":
+        skip_unless_fused_on_gpu(name)
+
     def work(device):
         found = []
         tensor_rates = [] if form == "foreach" else [torch.tensor(0.013)]

@@ -114,6 +114,11 @@ Results count_in_bins(const Call& call) {
               .to(x.scalar_type())};
 }
 
+// Only PyTorch's CUDA kernel takes them, and it finds their bins by integer division.
+bool counts_integers(const Call& call) {
+  return at::isIntegralType(call.tensor(0).scalar_type(), /*includeBool=*/false);
+}
+
 Results weigh_bins(const Call& call) {
   const Tensor& bins = call.tensor(0);
   need(!call.is_none(1) && call.tensor(1).sizes() == bins.sizes() && bins.numel() > 0);
@@ -134,7 +139,8 @@ void add_searching(Table& table) {
   table.define_any("bucketize.Tensor bucketize.Scalar", find_buckets);
   table.define_any("isin.Tensor_Tensor isin.Tensor_Scalar isin.Scalar_Tensor", find_members);
   add_distinct_values(table);
-  table.define_floating("histc", count_in_bins);
+  table.define("histc",
+               {.kernel = count_in_bins, .takes = Takes::floating, .is_exact = counts_integers});
   table.define("bincount", {.kernel = weigh_bins, .takes = Takes::any, .is_exact = has_no_weights});
 }
 

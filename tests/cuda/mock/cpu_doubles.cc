@@ -114,6 +114,17 @@ bool converts(const c10::OperatorHandle& op, const Stack& arguments) {
          std::any_of(tensors.begin(), tensors.end(), differs);
 }
 
+// For an op that takes integers on a GPU alone.
+void widen_integers(Stack& arguments) {
+  if (!has_only_integers(arguments)) return;
+  for (IValue& argument : arguments) {
+    if (!argument.isTensor()) continue;
+    const Tensor wide = argument.toTensor().new_empty(argument.toTensor().sizes(), at::kDouble);
+    copy_on_cpu(wide, argument.toTensor());
+    argument = wide;
+  }
+}
+
 class CpuDouble final : public c10::OperatorKernel {
  public:
   explicit CpuDouble(const c10::OperatorHandle& op)
@@ -140,7 +151,9 @@ class CpuDouble final : public c10::OperatorKernel {
     if (stream->capture != nullptr) return capture(op, aliases, results, *stream);
     backup.restore();
     const DeviceAccess access;
-    if (compute(op, aliases)) deliver(aliases, results);
+    // A CPU kernel with several destinations returns references to arguments that it has dropped.
+    Stack computed = aliases;
+    if (compute(op, computed)) deliver(computed, results);
   }
 
  private:
@@ -148,6 +161,7 @@ class CpuDouble final : public c10::OperatorKernel {
   static bool compute(const c10::OperatorHandle& op, Stack& stack) {
     const std::string& name = op.operator_name().name;
     try {
+      if (name == "aten::histc") widen_integers(stack);
       call_on_cpu(op, stack);
       return true;
     } catch (const c10::NotImplementedError&) {
