@@ -10,13 +10,14 @@ from functools import partial
 
 from torch.testing._internal import common_utils
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo import core
 from torch.testing._internal.opinfo.core import SampleInput
 from torch.utils._pytree import tree_leaves
 
 import torch
 
 # For each list of samples, it searches the stack for a unittest case. That takes most of a sweep.
-common_utils.extract_test_fn = lambda: None
+common_utils.extract_test_fn = core.extract_test_fn = lambda: None
 
 UNINITIALISED = ("empty", "new_empty", "resize_")
 NEEDS_A_GPU = ("jiterator",)
