@@ -116,8 +116,9 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
         add(
             "--metric",
             metavar="NAME",
-            help="the word before the number to read from stdout, or a regular expression with "
-            "one group; the last match counts (default: the last number)",
+            help="the number's name in the script's stdout, or else its stderr, in any case; or a "
+            "regular expression with one group. The last match counts, and its line is shown "
+            "(default: the last number on stdout)",
         )
     add("--json", action="store_true", help="print JSON")
 

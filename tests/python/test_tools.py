@@ -1,6 +1,7 @@
 """samebits profile, seeds and doctor."""
 
 import json
+import re
 
 import pytest
 import scipy.stats
@@ -101,6 +102,41 @@ def test_seeds_says_why_it_could_not_tell(project, words, message):
     assert status == 2
     assert message in report["error"]
     assert not (project.folder / "x").exists()
+
+
+def test_seeds_shows_the_lines_that_it_read_as_plain_text(project):
+    source = r"""
+        import logging, sys
+        logging.warning(f"[bold]\x1b[32mAccuracy\x1b[0m: tensor(0.{sys.argv[1]}5) \x1b[2J[/red]")
+    """
+    project.write("log.py", source)
+    words = ["-n", "2", "--metric", "accuracy", "log.py", "{seed}"]
+    lines = [f"WARNING:root:[bold]Accuracy: tensor(0.{seed}5) [/red]" for seed in range(2)]
+    (sweep,) = seeds(project, *words)[1]["commands"]
+    assert (sweep["values"], sweep["lines"]) == ([0.05, 0.15], lines)
+    assert f"A, seed 1 printed: {lines[1]}\n" in project.samebits("seeds", *words).stdout
+
+
+def test_seeds_keeps_the_finished_runs_when_one_cannot_be_read(project):
+    project.write("say.py", "import sys; print('loss', sys.argv[2 + int(sys.argv[1])])")
+    words = ["-n", "2", "--metric", "loss", "say.py", "{seed}", "0.125", "0.375"]
+    words += ["--against", "say.py", "{seed}", "0.625", "1,234"]
+    status, report = seeds(project, *words)
+    assert (status, report["outcome"]) == (2, "unknown")
+    assert [sweep["values"] for sweep in report["commands"]] == [[0.125, 0.375], [0.625]]
+    done = project.samebits("seeds", *words)
+    assert re.search(r"0 +0.125 +0.625 *\n +1 +0.375", done.stdout)
+    assert 'B\'s seed 1 printed "loss 1,234", where 1,234 may be' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"), [("91%", "0.92", 2), ("1.2k", "950", 2), ("91%", "92", 0)]
+)
+def test_seeds_does_not_average_different_units(project, first, second, status):
+    command = ["sh", "-c", 'shift {seed}; echo "score $1"', "sh", first, second]
+    found, report = seeds(project, "-n", "2", "--metric", "score", "--", *command)
+    assert found == status
+    assert any(f'"score {first}"' in warning for warning in report["warnings"]) == bool(status)
 
 
 def test_doctor_passes_its_self_test_on_every_instruction_set(project):

@@ -1,80 +1,76 @@
 """samebits seeds"""
 
-import math
 import os
-import re
+import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from samebits._settings import Settings
 from samebits._tools import DIFFERENT, SAME, UNKNOWN, ToolError, terminal
 from samebits._tools.intervals import summarise
 from samebits._tools.launching import launch
+from samebits._tools.metric import Metric, Reading, UnreadableError
 from samebits._tools.recordings import OUTCOMES, Json, surveys
 from samebits._watch.plan import Plan, parts_of
 
-_NUMBER = r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\b(?:nan|inf)\b"
 _PLOT_WIDTH = 50
 
 
-def _pattern(metric: str | None) -> re.Pattern[str]:
-    """A plain word stands for the first number after it."""
-    if metric is None:
-        return re.compile(f"({_NUMBER})")
-    if re.fullmatch(r"[\w /@-]+", metric):
-        return re.compile(rf"(?<!\w){re.escape(metric)}\W*?({_NUMBER})")
-    try:
-        pattern = re.compile(metric)
-    except re.error as error:
-        raise ToolError(f"--metric is not a regular expression: {error}") from None
-    if pattern.groups != 1:
-        raise ToolError("--metric must be a name, or a regular expression with one group")
-    return pattern
+@dataclass
+class _Sweep:
+    """One command, and what its finished runs gave."""
+
+    label: str
+    command: list[str]
+    stock: bool
+    readings: list[Reading] = field(default_factory=list)
+    weights: list[str] = field(default_factory=list)  # the fingerprints of each run's last
+
+    def run(self, seed: int, metric: Metric, options: Namespace) -> None:
+        name = f"seed {seed}" if self.label == "A" else f"{self.label}'s seed {seed}"
+        with tempfile.TemporaryDirectory() as folder:
+            path = os.path.join(folder, "run")
+            words = [word.replace("{seed}", str(seed)) for word in self.command]
+            settings = Settings(seed, options.settings.level, options.settings.strict, "--seed")
+            done = launch(words, settings, Plan(path, light=True, stock=self.stock))
+            if done.status != 0:
+                raise ToolError(f"{name} failed: {done.failure()}")
+            runs = surveys(path) if parts_of(path) else []
+        try:
+            self.readings.append(metric.read(done.stdout, done.stderr))
+        except UnreadableError as error:
+            raise ToolError(f"{name} {error}") from None
+        self.weights.append(" ".join(step for run in runs for step in run["steps"][-1:]))
+
+    def results(self) -> Json:
+        return {
+            "label": self.label,
+            "values": [reading.value for reading in self.readings],
+            "lines": [reading.line for reading in self.readings],
+        }
+
+    def summary(self) -> Json:
+        results = self.results()
+        # Without weights to go by, equal values are the only sign.
+        endings = {w or value for w, value in zip(self.weights, results["values"], strict=True)}
+        unseeded = self.stock and not any("{seed}" in word for word in self.command)
+        ignored = len(endings) == 1 or unseeded
+        return {**results, **summarise(results["values"]), "ignored_seed": ignored}
 
 
-def _run_seed(command: list[str], stock: bool, seed: int, options: Namespace) -> tuple[float, str]:
-    """The metric, and the fingerprints of the last weights."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "run")
-        words = [word.replace("{seed}", str(seed)) for word in command]
-        settings = Settings(seed, options.settings.level, options.settings.strict, "--seed")
-        done = launch(words, settings, Plan(path, light=True, stock=stock))
-        if done.status != 0:
-            raise ToolError(f"seed {seed} failed: {done.failure()}")
-        weights = [
-            step for run in (surveys(path) if parts_of(path) else []) for step in run["steps"][-1:]
-        ]
-    found = _pattern(options.metric).findall(done.stdout)
-    try:
-        value = float(found[-1])
-    except (IndexError, ValueError):
-        raise ToolError(
-            f"seed {seed} printed no number for {options.metric or 'the metric'}; "
-            f"its output ended with {done.stdout[-200:]!r}"
-        ) from None
-    if not math.isfinite(value):
-        raise ToolError(f"seed {seed} gave {value}")
-    return value, " ".join(weights)
-
-
-def _sweep(
-    label: str, command: list[str], stock: bool, options: Namespace, begin: Callable[[str], None]
-) -> Json:
-    runs = []
-    for seed in options.seeds:
-        begin(f"{label}, seed {seed}")
-        runs.append(_run_seed(command, stock, seed, options))
-    values = [value for value, _ in runs]
-    # Without weights to go by, equal values are the only sign.
-    ignored = len({weights or value for value, weights in runs}) == 1
-    unseeded = stock and not any("{seed}" in word for word in command)
-    return {
-        "label": label,
-        "values": values,
-        **summarise(values),
-        "ignored_seed": ignored or unseeded,
-    }
+def _unit_warnings(readings: list[Reading]) -> list[str]:
+    """A number without a unit fits any, but for a share beside a percentage."""
+    by_unit = {reading.unit: reading for reading in readings if reading.unit}
+    unitless = [reading for reading in readings if not reading.unit]
+    if unitless and "%" in by_unit:
+        if by_unit["%"].value > 1 >= max(reading.value for reading in unitless):
+            by_unit[""] = unitless[0]
+    elif unitless and by_unit.keys() & set("kKMBG"):
+        by_unit[""] = unitless[0]
+    quotes = " and ".join(f'"{reading.line}"' for reading in by_unit.values())
+    return [f"The units differ, in {quotes}. Print the metric in one."] if len(by_unit) > 1 else []
 
 
 def _plot(sweeps: list[Json]) -> list[tuple[str, str]]:
@@ -104,11 +100,23 @@ def _interval(summary: Json) -> str:
     return f"{summary['mean']:.5g}, 95% interval {summary['low']:.5g} to {summary['high']:.5g}"
 
 
+def _show_runs(report: Json) -> None:
+    sweeps = [sweep for sweep in report["commands"] if sweep["values"]]
+    headings = ["Seed"]
+    columns = [report["seeds"][: len(sweeps[0]["values"])]]
+    for sweep in sweeps:
+        headings.append(sweep["label"])
+        columns.append([f"{value:.6g}" for value in sweep["values"]])
+    terminal.show_table("", headings, zip_longest(*columns, fillvalue=""))
+    for sweep in sweeps:
+        for seed, line in zip(report["seeds"], sweep["lines"], strict=False):
+            terminal.say(line, f"{sweep['label']}, seed {seed} printed")
+    terminal.say()
+
+
 def _show(report: Json) -> None:
     sweeps = report["commands"]
-    columns = [[f"{value:.6g}" for value in sweep["values"]] for sweep in sweeps]
-    headings = ("Seed", *(sweep["label"] for sweep in sweeps))
-    terminal.show_table("", headings, zip(report["seeds"], *columns, strict=True))
+    _show_runs(report)
     for label, row in _plot(sweeps):
         terminal.say(f"{label:>12}  {row}")
     terminal.say()
@@ -121,33 +129,69 @@ def _show(report: Json) -> None:
             "different": "It is more than the seed.",
         }
         terminal.say(answers.get(report["outcome"], "Could not tell."), "Answer")
+    for note in report["notes"]:
+        terminal.say(note, "Note")
     for warning in report["warnings"]:
         terminal.say(warning, "Warning")
 
 
-def main(options: Namespace) -> int:
-    _pattern(options.metric)
-    commands = [("A", options.target, options.stock)]
-    if options.against:
-        commands.append(("B", options.against, options.against_stock))
-    with terminal.progress(len(commands) * len(options.seeds)) as begin:
-        sweeps = [_sweep(*command, options, begin) for command in commands]
+def _conclude(sweeps: list[_Sweep], options: Namespace) -> int:
+    summaries = [sweep.summary() for sweep in sweeps]
     warnings = [
-        f"{sweep['label']} ignored the seed. If it seeds itself, pass {{seed}} in its arguments."
-        for sweep in sweeps
-        if sweep["ignored_seed"]
+        f"{summary['label']} ignored the seed. If it seeds itself, pass {{seed}} in its arguments."
+        for summary in summaries
+        if summary["ignored_seed"]
     ]
+    warnings += _unit_warnings([reading for sweep in sweeps for reading in sweep.readings])
+    notes = [[reading.note for reading in sweep.readings if reading.note] for sweep in sweeps]
     difference = None
     if options.against:
-        difference = summarise([b - a for a, b in zip(*(s["values"] for s in sweeps), strict=True)])
+        pairs = zip(*(summary["values"] for summary in summaries), strict=True)
+        difference = summarise([b - a for a, b in pairs])
     excludes_zero = difference is not None and not difference["low"] <= 0 <= difference["high"]
     status = UNKNOWN if warnings else DIFFERENT if excludes_zero else SAME
     report = {
         "outcome": OUTCOMES[status],
         "seeds": list(options.seeds),
-        "commands": sweeps,
+        "commands": summaries,
         "difference": difference,
         "warnings": warnings,
+        "notes": list(dict.fromkeys(of_sweep[0] for of_sweep in notes if of_sweep)),
     }
     (terminal.show_json if options.json else _show)(report)
     return status
+
+
+def _give_up(error: str, sweeps: list[_Sweep], options: Namespace) -> None:
+    """Runs can take hours, so those that finished are still shown."""
+    report = {
+        "outcome": OUTCOMES[UNKNOWN],
+        "error": error,
+        "seeds": list(options.seeds),
+        "commands": [sweep.results() for sweep in sweeps],
+    }
+    if options.json:
+        terminal.show_json(report)
+    elif sweeps[0].readings:
+        _show_runs(report)
+    print(f"samebits: {terminal.plain(error)}", file=sys.stderr)
+
+
+def main(options: Namespace) -> int:
+    metric = Metric(options.metric)
+    sweeps = [_Sweep("A", options.target, options.stock)]
+    if options.against:
+        sweeps.append(_Sweep("B", options.against, options.against_stock))
+    try:
+        with terminal.progress(len(sweeps) * len(options.seeds)) as begin:
+            for sweep in sweeps:
+                for seed in options.seeds:
+                    begin(f"{sweep.label}, seed {seed}")
+                    sweep.run(seed, metric, options)
+    except (ToolError, OSError) as error:
+        _give_up(str(error), sweeps, options)
+        return UNKNOWN
+    except KeyboardInterrupt:
+        _give_up("interrupted", sweeps, options)
+        raise
+    return _conclude(sweeps, options)
