@@ -62,3 +62,12 @@ def test_a_transformer_at_inference_stays_off_the_fused_path():
     expected = layer(x)
     with torch.inference_mode():
         assert layer(x).equal(expected)
+
+
+@pytest.mark.usefixtures("strict")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_the_tracer_behind_onnx_export_records_a_convolution():
+    model, x = nn.Conv2d(3, 4, 3), torch.randn(2, 3, 4, 4)
+    graph, result = torch.jit._get_trace_graph(model, x)
+    assert "aten::_convolution" in [node.kind() for node in graph.nodes()]
+    assert result.equal(model(x))

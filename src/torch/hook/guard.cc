@@ -64,10 +64,17 @@ class OpScope {
   static inline thread_local int depth_ = 0;
 };
 
+// The dispatcher does not keep a kernel alive while it runs. A guard can be removed meanwhile, by
+// another thread or by the code that it calls.
+c10::intrusive_ptr<c10::OperatorKernel> keep_alive(c10::OperatorKernel* kernel) {
+  return c10::intrusive_ptr<c10::OperatorKernel>::reclaim_copy(kernel);
+}
+
 class Guard final : public c10::OperatorKernel {
  public:
   Guard(const OperatorHandle& op, const Treatment& treatment)
       : treatment_(treatment),
+        is_convolution_(op.operator_name().name == "aten::convolution"),
         is_plain_composite_(treatment.exact == Exact::if_composed ||
                             (treatment.is_aten && !computes_directly(op.operator_name().name) &&
                              op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))) {
@@ -77,12 +84,17 @@ class Guard final : public c10::OperatorKernel {
   }
 
   void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
-    guard_new_ops();
+    const auto alive = keep_alive(this);
+    review_new_ops();
     const auto stock = [&](Stack& arguments) {
       if (replaced_.has_value()) return replaced_->callBoxed(op, keys, &arguments);
       op.redispatchBoxed(keys & kBelowGuard, &arguments);
     };
     if (thread_mode() == ThreadMode::unobserved) return stock(*stack);
+    // TorchScript's tracer leaves this op out, and records the `_convolution` that PyTorch calls.
+    if (is_convolution_ && c10::impl::tls_is_dispatch_key_included(DispatchKey::Tracer)) {
+      return stock(*stack);
+    }
     // A rewrite's own ops are watched, as they are when it runs above autograd.
     if (treatment_.rewrites() && !guards_are_passive()) return guard(op, keys, stack, stock);
     watched(op, treatment_, *stack,
@@ -157,41 +169,75 @@ class Guard final : public c10::OperatorKernel {
   }
 
   Treatment treatment_;
+  bool is_convolution_;
   bool is_plain_composite_;
   std::optional<c10::SafeKernelFunction> replaced_;
 };
+
+void guard_composite(const OperatorHandle& op, const Treatment& treatment, DispatchKeySet keys,
+                     Stack& stack) {
+  const auto stock = [&](Stack& arguments) {
+    const bool has_formula = !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd);
+    op.callBoxedForDispatchKey(
+        has_formula ? DispatchKey::Autograd : DispatchKey::CompositeImplicitAutograd, arguments);
+  };
+  if (thread_mode() == ThreadMode::unobserved || guards_are_passive()) return stock(stack);
+  const Visit visit(op, treatment, keys, stack);
+  if (!treatment.rewrites() && !is_fused_only_on_gpu(op)) {
+    if (visit.has_fake_tensors()) return stock(stack);
+    return run_unvouched(op, treatment, visit, stock, stack);
+  }
+  const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();
+  if (ours && visit.is_on_gpu() && prefers_vendor(op, treatment, stack)) {
+    // PyTorch chooses among its attention kernels here.
+    const DeterministicMode mode(op);
+    return stock(stack);
+  }
+  if (ours && !treatment.rewrites()) {
+    return op.callBoxedForDispatchKey(DispatchKey::CompositeImplicitAutograd, stack);
+  }
+  const cpu::IeeeScope scope;
+  // The ops that PyTorch's version calls have guards of their own.
+  if (!ours || !run_own_kernel(op, treatment, *treatment.definition, stack)) stock(stack);
+}
 
 class CompositeGuard final : public c10::OperatorKernel {
  public:
   explicit CompositeGuard(const Treatment& treatment) : treatment_(treatment) {}
 
   void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
-    const auto stock = [&](Stack& arguments) {
-      const bool has_formula = !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd);
-      op.callBoxedForDispatchKey(
-          has_formula ? DispatchKey::Autograd : DispatchKey::CompositeImplicitAutograd, arguments);
-    };
-    if (thread_mode() == ThreadMode::unobserved || guards_are_passive()) return stock(*stack);
-    const Visit visit(op, treatment_, keys, *stack);
-    if (!treatment_.rewrites() && !is_fused_only_on_gpu(op)) {
-      return run_unvouched(op, treatment_, visit, stock, *stack);
-    }
-    const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();
-    if (ours && visit.is_on_gpu() && prefers_vendor(op, treatment_, *stack)) {
-      // PyTorch chooses among its attention kernels here.
-      const DeterministicMode mode(op);
-      return stock(*stack);
-    }
-    if (ours && !treatment_.rewrites()) {
-      return op.callBoxedForDispatchKey(DispatchKey::CompositeImplicitAutograd, *stack);
-    }
-    const cpu::IeeeScope scope;
-    // The ops that PyTorch's version calls have guards of their own.
-    if (!ours || !run_own_kernel(op, treatment_, *treatment_.definition, *stack)) stock(*stack);
+    const auto alive = keep_alive(this);
+    guard_composite(op, treatment_, keys, *stack);
   }
 
  private:
   Treatment treatment_;
+};
+
+class LateGuard final : public c10::OperatorKernel {
+ public:
+  LateGuard(const Treatment& treatment, DispatchKey key) : treatment_(treatment), key_(key) {}
+
+  void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
+    const auto alive = keep_alive(this);
+    review_new_ops();
+    if (key_ != DispatchKey::ADInplaceOrView) {
+      // The dispatcher's own order of choice for an autograd key.
+      if (is_composite(op)) return guard_composite(op, treatment_, keys, *stack);
+      if (!op.hasKernelForDispatchKey(DispatchKey::Autograd)) {
+        // Without a kernel for this key, the call goes to autograd's fallback.
+        return op.callBoxedForDispatchKey(DispatchKey::AutogradLazy, *stack);
+      }
+      if (!op.isKernelFallthroughKernel(DispatchKey::Autograd)) {
+        return op.callBoxedForDispatchKey(DispatchKey::Autograd, *stack);
+      }
+    }
+    op.redispatchBoxed(keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, key_), stack);
+  }
+
+ private:
+  Treatment treatment_;
+  DispatchKey key_;
 };
 
 class OwnOp final : public c10::OperatorKernel {
@@ -216,6 +262,13 @@ class OwnOp final : public c10::OperatorKernel {
 
 }  // namespace
 
+bool is_composite(const OperatorHandle& op) {
+  return op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+         !op.hasKernelForAnyDispatchKey(DispatchKeySet{DispatchKey::CPU, DispatchKey::CUDA}) &&
+         !op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd) &&
+         !op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional);
+}
+
 bool is_fused_only_on_gpu(const OperatorHandle& op) {
   return op.operator_name().name.starts_with("aten::") &&
          op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
@@ -229,6 +282,10 @@ c10::KernelFunction make_guard(const OperatorHandle& op, const Treatment& treatm
 
 c10::KernelFunction make_composite_guard(const Treatment& treatment) {
   return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<CompositeGuard>(treatment));
+}
+
+c10::KernelFunction make_late_guard(const Treatment& treatment, DispatchKey key) {
+  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<LateGuard>(treatment, key));
 }
 
 c10::KernelFunction make_own_op(const OperatorHandle& op, const Kernel& kernel) {

@@ -13,8 +13,15 @@ c10::KernelFunction make_guard(const c10::OperatorHandle& op, const Treatment& t
 // For an autograd key: rewrites run there, and a composite op would never reach BackendSelect.
 c10::KernelFunction make_composite_guard(const Treatment& treatment);
 
+// For a key above BackendSelect, of an op whose kernels are still to come. On each call it looks
+// whether the op has become a composite.
+c10::KernelFunction make_late_guard(const Treatment& treatment, c10::DispatchKey key);
+
 // For an op of our own.
 c10::KernelFunction make_own_op(const c10::OperatorHandle& op, const Kernel& kernel);
+
+// Whether the op has no kernel but one that runs above autograd.
+bool is_composite(const c10::OperatorHandle& op);
 
 // Whether PyTorch decomposes the op above autograd on the CPU, and has a kernel for it on a GPU.
 bool is_fused_only_on_gpu(const c10::OperatorHandle& op);

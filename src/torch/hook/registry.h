@@ -13,11 +13,11 @@ void remove_guards();
 SAMEBITS_API void install_passive_guards();
 bool guards_are_passive();
 
-// The dispatcher announces a new op while it is locked, so the guard has to come afterwards. Every
-// guarded op calls this, and it costs one atomic load when there is nothing to do.
-void guard_new_ops();
+// An op is guarded as it is defined, but a BackendSelect kernel of its own then hides the guard.
+// This puts the guard in front again. It costs one atomic load when no op is new.
+void review_new_ops();
 
-// The same, and looks again at the ops of the given name, which may have gained a kernel.
+// Fits the guards of the ops of this name to the kernels that they have now.
 SAMEBITS_API void review_op(const std::string& name);
 
 }  // namespace samebits::bridge

@@ -25,6 +25,33 @@ std::string signature(const c10::FunctionSchema& schema) {
   return text;
 }
 
+bool contains(const c10::Type& type, bool (*matches)(c10::TypeKind)) {
+  return matches(type.kind()) ||
+         std::ranges::any_of(type.containedTypes(),
+                             [&](const c10::TypePtr& part) { return contains(*part, matches); });
+}
+
+bool is_tensor_kind(c10::TypeKind kind) { return kind == c10::TypeKind::TensorType; }
+
+// A tensor, a floating-point number, or an object that may hold one.
+bool is_inexact_kind(c10::TypeKind kind) {
+  using enum c10::TypeKind;
+  constexpr c10::TypeKind kExact[] = {BoolType,     SymBoolType,   IntType,       SymIntType,
+                                      StringType,   DeviceObjType, StreamObjType, NoneType,
+                                      OptionalType, ListType,      TupleType,     DictType};
+  return std::ranges::find(kExact, kind) == std::end(kExact);
+}
+
+// Such as a capability query, or a wait for a stream.
+bool has_no_numeric_data(const c10::FunctionSchema& schema) {
+  const auto is_inexact = [](const c10::Argument& argument) {
+    return contains(*argument.type(), is_inexact_kind);
+  };
+  return !schema.is_vararg() && !schema.is_varret() &&
+         std::ranges::none_of(schema.arguments(), is_inexact) &&
+         std::ranges::none_of(schema.returns(), is_inexact);
+}
+
 // Leaves out overloads that this version of PyTorch lacks.
 template <class Entry>
 auto by_signature(const std::unordered_map<std::string, Entry>& entries,
@@ -50,10 +77,13 @@ Treatment::Treatment(const c10::OperatorHandle& op) {
   is_override =
       schema.name().starts_with("_native::") || schema.name().starts_with("_native_aot::");
   if (is_override) exact = Exact::for_integers;
+  // A primitive's kernel is a Python function that calls ATen's ops.
+  if (schema.name().starts_with("prims::") || has_no_numeric_data(schema)) exact = Exact::always;
   is_collective = schema.name().find("c10d") < schema.name().find("::");
   leaves_memory_unwritten = bridge::leaves_memory_unwritten(schema.name());
   for (const c10::Argument& argument : schema.arguments()) {
     outs += argument.is_out() ? 1 : 0;
+    takes_tensors = takes_tensors || contains(*argument.type(), is_tensor_kind);
     c10::TypePtr type = argument.real_type();
     if (type->kind() == c10::TypeKind::OptionalType) type = type->containedType(0);
     if (type->kind() == c10::TypeKind::ScalarTypeType && arguments < 64) {

@@ -21,6 +21,7 @@ struct Treatment {
   int generator_argument = -1;
   const Definition* definition = nullptr;
   Exact exact = Exact::never;
+  bool takes_tensors = false;
   bool is_aten = false;
   bool is_override = false;  // a kernel that PyTorch puts in place of an ATen op's, on some devices
   bool is_collective = false;

@@ -1,6 +1,7 @@
 #include "torch/hook/visit.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "torch/accelerator/gpus.h"
@@ -23,14 +24,16 @@ bool holds_inexact_number(const c10::IValue& value) {
   return std::any_of(elements.begin(), elements.end(), holds_inexact_number);
 }
 
+// PythonDispatcher, which tracing switches on, is the one key above the guard in kBelowGuard.
+DispatchKey backend_of(c10::DispatchKeySet keys) {
+  return (keys & kBelowGuard).remove(DispatchKey::PythonDispatcher).highestPriorityTypeId();
+}
+
 }  // namespace
 
 Visit::Visit(const c10::OperatorHandle& op, const Treatment& treatment, c10::DispatchKeySet keys,
              torch::jit::Stack& stack)
-    : op_(op),
-      treatment_(treatment),
-      stack_(stack),
-      backend_((keys & kBelowGuard).highestPriorityTypeId()) {
+    : op_(op), treatment_(treatment), stack_(stack), backend_(backend_of(keys)) {
   if (backend_ == DispatchKey::Undefined) {
     // A factory has no tensor to tell its device.
     backend_ = DispatchKey::CPU;
@@ -56,6 +59,14 @@ bool Visit::is_sparse() const {
 bool Visit::is_served() const {
   if (is_on_gpu_) return open_gpu(device_).backend != nullptr;
   return c10::toBackendComponent(backend_) == c10::BackendComponent::CPUBit;
+}
+
+bool Visit::has_fake_tensors() const {
+  if (c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE)) return true;
+  return std::ranges::any_of(arguments(), [](const c10::IValue& argument) {
+    return argument.isTensor() && argument.toTensor().has_storage() &&
+           argument.toTensor().storage().device_type() == c10::kMeta;
+  });
 }
 
 bool Visit::is_exact() const {

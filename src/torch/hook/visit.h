@@ -21,6 +21,8 @@ class Visit {
   // Whether our kernels run on its device.
   bool is_served() const;
 
+  // Above autograd, the fake tensors of a trace still carry the keys of a real device.
+  bool has_fake_tensors() const;
   bool is_exact() const;
   // Whether the kernel that PyTorch has for the CPU is one that it lists as only calling other ops.
   bool is_composed() const;
