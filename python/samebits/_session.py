@@ -9,6 +9,7 @@ import sys
 from samebits._hashing import warn_if_hashing_is_random
 from samebits._listings import sort_listings
 from samebits._patches import Patches
+from samebits._python_math import round_math_correctly
 from samebits._random.generators import patch_generators
 from samebits._random.processes import patch_processes
 from samebits._random.streams import current, root
@@ -45,6 +46,7 @@ class _Session:
         for name, value in starting_variables(os.environ).items():
             patches.export(name, value)
         if first:
+            round_math_correctly(patches)
             for patch in (patch_generators, patch_tasks, patch_processes, sort_listings):
                 patch(patches)
         patches.when_imported("torch", lambda: self._switch_torch_on(patches, first))

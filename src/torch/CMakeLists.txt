@@ -59,6 +59,7 @@ if(SAMEBITS_PYTHON)
   Python_add_library(_twister MODULE WITH_SOABI ../trace/python/twister.cc)
   target_link_libraries(_twister PRIVATE samebits_core)
   install(TARGETS _twister LIBRARY DESTINATION _random)
+  add_subdirectory(../libm ../libm)
 
   # Python compares this with the running PyTorch before it loads any of our code.
   file(STRINGS "${SAMEBITS_TORCH_ROOT}/version.py" torch_version REGEX "^__version__ *[:=]")
