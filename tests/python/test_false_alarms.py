@@ -45,6 +45,47 @@ def test_export_and_symbolic_tracing_compute_nothing():
     assert counter.get_total_flops() == 2 * 16 * 4
 
 
+@pytest.mark.usefixtures("strict")
+def test_queries_and_checks_compute_nothing():
+    x, mask = torch.ones(1, 2, 3), torch.tensor([[True, False]])
+    assert torch._fused_sdp_choice(x[None], x[None], x[None]) >= 0
+    assert torch._nested_tensor_from_mask_left_aligned(x, mask)
+    assert torch.ops.mkldnn._is_mkldnn_bf16_supported() in (True, False)
+    token = aten._functional_assert_async.msg(mask[0, 0], "is false", aten._make_dep_token())
+    token = aten._functional_assert_scalar(True, "is false", token)
+    token = aten._functional_sym_constrain_range(3, 0, 5, token)
+    aten._functional_sym_constrain_range_for_size(3, 0, 5, token)
+    aten.sym_constrain_range_for_size(3, min=0, max=5)
+    with pytest.raises(RuntimeError, match="Invalid value range"):
+        aten.sym_constrain_range(6, min=0, max=5)
+
+
+@pytest.mark.usefixtures("strict")
+def test_the_functional_forms_in_an_exported_graph_are_their_ops():
+    x, (weight, bias, mean, variance) = torch.randn(50, 3), torch.rand(4, 3)
+    running = [mean.clone(), variance.clone()]
+    expected = nn.functional.batch_norm(x, *running, weight, bias, True, 0.1, 1e-5)
+    for y, *_, new_mean, new_variance in (
+        aten._native_batch_norm_legit_functional(x, weight, bias, mean, variance, True, 0.1, 1e-5),
+        aten._batch_norm_with_update_functional(x, weight, bias, mean, variance, 0.1, 1e-5),
+    ):
+        assert all(map(torch.equal, (y, new_mean, new_variance), (expected, *running)))
+    assert aten._reshape_alias_copy(x, [150], [1]).equal(x.flatten())
+    torch.manual_seed(0)
+    expected = torch.rrelu(x, 0.1, 0.3, True)
+    torch.manual_seed(0)
+    y, _ = aten.rrelu_with_noise_functional(x, torch.zeros_like(x), 0.1, 0.3, True)
+    assert y.equal(expected)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("strict")
+def test_a_decomposed_program_trains():
+    model, x = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)), torch.randn(2, 3, 5, 5)
+    module = torch.export.export(model, (x,)).run_decompositions().module()
+    assert module(x).equal(model(x))
+
+
 @pytest.mark.usefixtures("lenient")
 def test_real_tensors_are_still_judged_while_tracing_is_on():
     x = torch.randn(100)
