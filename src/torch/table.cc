@@ -37,7 +37,9 @@ void add_sorting(Table& table);
 void add_sparse(Table& table);
 void add_spectra(Table& table);
 void add_special_functions(Table& table);
+void add_suppression(Table& table);
 void add_tracing_ops(Table& table);
+void add_vision_codecs(Table& table);
 // From the folders of the same names.
 void add_accelerator(Table& table);
 void add_collectives(Table& table);
@@ -90,8 +92,9 @@ const Table& table() {
                       add_reductions,     add_regions,         add_resizing,
                       add_samplers,       add_scattering,      add_searching,
                       add_solvers,        add_sorting,         add_special_functions,
-                      add_spectra,        add_sparse,          add_tracing_ops,
-                      add_accelerator,    add_collectives}) {
+                      add_spectra,        add_sparse,          add_suppression,
+                      add_tracing_ops,    add_vision_codecs,   add_accelerator,
+                      add_collectives}) {
       add(*table);
     }
     return table;

@@ -131,3 +131,19 @@ def test_an_op_without_tensors_or_floats_is_exact(schema, arguments, result, is_
         library.impl("op", lambda *_: result, "CompositeExplicitAutograd")
         assert torch.ops.plain.op(*arguments) == result
     assert reported() == ["plain::op"] * is_reported
+
+
+OLDER_TORCHVISION = """
+import samebits, torch
+library = torch.library.Library("image", "DEF")
+library.define("decode_image(Tensor data, int mode) -> Tensor")
+library.impl("decode_image", lambda data, mode: data.clone(), "CompositeImplicitAutograd")
+for file in (b"GIF89a", b"RIFF....WEBPVP8L....", b"RIFF....WEBPVP8 ...."):
+    torch.ops.image.decode_image(torch.tensor(list(file), dtype=torch.uint8), 0)
+    print(samebits.status().verdict)
+"""
+
+
+@pytest.mark.slow
+def test_a_decoder_that_is_registered_as_a_composite_is_judged_by_its_file(project):
+    assert project.run(OLDER_TORCHVISION).stdout.split() == ["portable", "portable", "unverified"]

@@ -35,6 +35,7 @@ def align_device_routes(patches: Patches) -> None:
             patches.replace(module, "is_compile_supported", lambda device: False)
 
     patches.when_imported("torchvision.ops.roi_align", keep_roi_align)
+    patches.when_imported("torchvision.ops.boxes", lambda: _suppress_as_on_the_cpu(patches))
     patches.when_imported("torch.nn.attention.bias", lambda: _keep_attention(patches))
     _clip_in_the_cpus_order(patches)
     _order_data_parallel(patches)
@@ -66,6 +67,20 @@ def _keep_attention(patches: Patches) -> None:
 
     for name in ("can_use_flash_attention", "can_use_efficient_attention"):
         patches.replace(module, name, at_machine(getattr(module, name)))
+
+
+def _suppress_as_on_the_cpu(patches: Patches) -> None:
+    """`batched_nms` moves the classes apart, which rounds: up to 1,000 boxes, or more on a GPU."""
+    module = sys.modules["torchvision.ops.boxes"]
+    stock = module._batched_nms_coordinate_trick
+
+    @wraps(stock)
+    def suppress(boxes: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        is_by_class = not torch.jit.is_tracing() and boxes.numel() > 4000
+        return (module._batched_nms_vanilla if is_by_class else stock)(boxes, *args, **kwargs)
+
+    vars(suppress).update(vars(stock))  # TorchScript finds the source through these
+    patches.replace(module, "_batched_nms_coordinate_trick", suppress)
 
 
 def _clip_in_the_cpus_order(patches: Patches) -> None:

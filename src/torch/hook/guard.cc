@@ -184,7 +184,7 @@ void guard_composite(const OperatorHandle& op, const Treatment& treatment, Dispa
   if (thread_mode() == ThreadMode::unobserved || guards_are_passive()) return stock(stack);
   const Visit visit(op, treatment, keys, stack);
   if (!treatment.rewrites() && !is_fused_only_on_gpu(op)) {
-    if (visit.has_fake_tensors()) return stock(stack);
+    if (visit.has_fake_tensors() || visit.is_exact()) return stock(stack);
     return run_unvouched(op, treatment, visit, stock, stack);
   }
   const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();

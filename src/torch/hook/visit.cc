@@ -95,6 +95,9 @@ Finding Visit::finding() const {
     return {Level::unverified, name, "is a collective whose order is not fixed"};
   }
   if (treatment_.is_override) return {Level::machine, name, "is PyTorch's own kernel"};
+  if (name.starts_with("image::")) {
+    return {Level::unverified, name, "is not exact for this image format and mode"};
+  }
   if (!treatment_.is_aten) return {Level::unverified, name, "is not one of PyTorch's core ops"};
   if (is_on_gpu_ && prefers_vendor(op_, treatment_, stack_)) {
     return {Level::machine, name, "ran on PyTorch's kernel, for speed"};
