@@ -59,14 +59,34 @@ Results log_normal_fill(const Call& call) {
   return {normal_fill(call)[0].exp_()};
 }
 
-// -log(1 - u), which is finite.
-Tensor standard_exponential(const Call& call) {
-  return draw_for_self(call, Distribution::uniform).neg_().log1p_().neg_();
+// -log(1 - u) / rate, which is finite.
+Tensor exponential_of(const Tensor& units, double rate) {
+  return units.neg_().log1p_().div_(-rate);
 }
 
+double smallest_positive(at::ScalarType type) {
+  switch (type) {
+    case at::kDouble: return 0x1p-1074;
+    case at::kHalf: return 0x1p-24;
+    case at::kBFloat16: return 0x1p-133;
+    default: return 0x1p-149;
+  }
+}
+
+// Callers take its logarithm or divide by it, so no draw is 0 unless the rate is infinite.
 Results exponential_fill(const Call& call) {
-  need(call.real(1) > 0);
-  return {standard_exponential(call).div_(call.real(1))};
+  const Tensor& self = call.tensor(0);
+  const at::ScalarType type = self.scalar_type();
+  const double rate = call.real(1);
+  need(rate > 0 && at::has_internal_overlap(self) != at::MemOverlap::Yes);
+  const Tensor units = is_16_bit(type)
+                           ? draw_like(self, self.sizes(), Distribution::uniform, key_for(call))
+                           : draw_for_self(call, Distribution::uniform);
+  // A float32 u of 0 stands for the middle of its step. A float64 one is never 0.
+  const double least = std::max(type == at::kDouble ? 0 : 0x1p-25 / rate, smallest_positive(type));
+  const Tensor values = exponential_of(units, rate);
+  if (std::isfinite(rate)) compute(Function::threshold, {values, least, least}, values);
+  return {values.to(type)};
 }
 
 Results geometric_fill(const Call& call) {
@@ -74,7 +94,7 @@ Results geometric_fill(const Call& call) {
   const double rate = with_real_type(call.floating(0), [&]<class T>(T) -> double {
     return -spec::log1p(static_cast<T>(-call.real(1)));
   });
-  return {standard_exponential(call).div_(rate).floor_().add_(1)};
+  return {exponential_of(draw_for_self(call, Distribution::uniform), rate).floor_().add_(1)};
 }
 
 Results cauchy_fill(const Call& call) {
@@ -102,12 +122,27 @@ Results normal_around(const Call& call) {
   return {values.to(call.tensor(call.is_tensor(0) ? 0 : 1).scalar_type())};
 }
 
+// The step between float32 uniform values. Alone, `u < p` would make any smaller p this likely.
+constexpr double kUniformStep = 0x1p-24;
+
+// Keeps a hit with the probability p / step, by the same key's float64 draw.
+void thin_rare_hits(const Tensor& hits, const Argument& p, RandomKey key) {
+  const Tensor units = draw(hits, hits.sizes(), at::kDouble, Distribution::uniform, key);
+  hits.logical_and_(pointwise(Function::less, Promotion::predicate, {units.mul_(kUniformStep), p}));
+}
+
 Results bernoulli_of(const Call& call, const Tensor& probabilities, const Tensor& like) {
   need(probabilities.is_floating_point() && is_expandable(probabilities, like.sizes()));
   need_all(probabilities.clamp(0, 1).eq(probabilities), "bernoulli expects 0 <= p <= 1");
   const Tensor destination = call.destination();
-  const Tensor hits = draw(like, like.sizes(), at::kFloat, Distribution::uniform, key_for(call))
-                          .lt(probabilities.to(like.device(), at::kFloat));
+  const RandomKey key = key_for(call);
+  const Tensor units = draw(like, like.sizes(), at::kFloat, Distribution::uniform, key);
+  const Tensor hits = units.lt(probabilities.to(like.device(), at::kFloat));
+  // For a narrower p, PyTorch's draws have 24 bits too. Only the CPU can look without a wait.
+  if (probabilities.scalar_type() == at::kDouble &&
+      (!units.is_cpu() || units.eq(0).any().item<bool>())) {
+    thin_rare_hits(hits, probabilities.to(like.device()), key);
+  }
   return {hits.to((destination.defined() ? destination : like).scalar_type())};
 }
 
@@ -116,8 +151,11 @@ Results bernoulli_fill(const Call& call) {
   if (call.is_tensor(1)) return bernoulli_of(call, call.tensor(1), self);
   need(call.real(1) >= 0 && call.real(1) <= 1);
   type_of(self.scalar_type());
-  return {draw(self, self.sizes(), at::kBool, Distribution::bernoulli, key_for(call), call.real(1))
-              .to(self.scalar_type())};
+  const double p = call.real(1);
+  const RandomKey key = key_for(call);
+  const Tensor hits = draw(self, self.sizes(), at::kBool, Distribution::bernoulli, key, p);
+  if (p > 0 && p < kUniformStep) thin_rare_hits(hits, p, key);
+  return {hits.to(self.scalar_type())};
 }
 
 double dropout_scale(double drop) { return drop == 1 ? 0 : 1 / (1 - drop); }
@@ -148,7 +186,7 @@ void add_random(Table& table) {
   table.define("uniform_", uniform_fill, Takes::any);
   table.define_floating("normal_", normal_fill);
   table.define_floating("log_normal_", log_normal_fill);
-  table.define_floating("exponential_", exponential_fill);
+  table.define_any("exponential_", exponential_fill);
   table.define_floating("geometric_", geometric_fill);
   table.define_floating("cauchy_", cauchy_fill);
   table.define_any("normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor", normal_around);
