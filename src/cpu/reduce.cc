@@ -6,6 +6,7 @@
 #include "cpu/copy.h"
 #include "cpu/cursor.h"
 #include "cpu/kernels.h"
+#include "cpu/unbounded.h"
 
 namespace samebits::cpu {
 namespace {
@@ -68,8 +69,26 @@ void sum_across(const Machine& machine, const SumArgs<float>& args, int64_t run,
 
 template <class T>
 void sum_by_spec(const Machine& machine, const SumArgs<T>& args) {
+  if (args.term == Term::unbounded_factor) {
+    return fold_unbounded(
+        machine, args.x,
+        [&](int64_t line) {
+          args.out[line] = spec::product_of_line<spec::Multiplication<T>>(args.x, line);
+        },
+        [&](int64_t line) { args.out[line] = spec::sum_of_line(args, line); });
+  }
   parallel_each(machine.pool, args.x.lines.count(), 4 * args.x.along.count() + kSumLanes,
                 [&](int64_t line) { args.out[line] = spec::sum_of_line(args, line); });
+}
+
+template <class Plain, class Unbounded, class T>
+void scan_by_spec(const Machine& machine, const ScanArgs<T>& args) {
+  const auto plain = [&](int64_t line) { spec::scan_line<Plain>(args, line); };
+  if (!args.unbounded) {
+    return parallel_each(machine.pool, args.x.lines.count(), 4 * args.x.along.count(), plain);
+  }
+  fold_unbounded(machine, args.x, plain,
+                 [&](int64_t line) { spec::scan_line<Unbounded>(args, line); });
 }
 
 }  // namespace
@@ -77,7 +96,8 @@ void sum_by_spec(const Machine& machine, const SumArgs<T>& args) {
 void run(const Machine& machine, const SumArgs<float>& args) {
   const int64_t lines = args.x.lines.count();
   const int64_t blocks = ceil_div(args.x.along.count(), kSumBlock);
-  if (machine.simd == nullptr || args.term == Term::factor || lines * blocks == 0) {
+  const bool multiplies = args.term == Term::factor || args.term == Term::unbounded_factor;
+  if (machine.simd == nullptr || multiplies || lines * blocks == 0) {
     return sum_by_spec(machine, args);
   }
   const Layout::Dim x_run = args.x.lines.innermost();
@@ -107,10 +127,11 @@ void run(const Machine& machine, const ExtremeArgs<T>& args) {
 
 template <class T>
 void run(const Machine& machine, const ScanArgs<T>& args) {
-  parallel_each(machine.pool, args.x.lines.count(), 4 * args.x.along.count(), [&](int64_t line) {
-    if (args.multiply) return spec::scan_line<spec::Multiplication<T>>(args, line);
-    spec::scan_line<spec::Addition<T>>(args, line);
-  });
+  if (args.multiply) {
+    scan_by_spec<spec::Multiplication<T>, spec::UnboundedMultiplication<T>>(machine, args);
+  } else {
+    scan_by_spec<spec::Addition<T>, spec::UnboundedAddition<T>>(machine, args);
+  }
 }
 
 template void run(const Machine&, const ExtremeArgs<float>&);

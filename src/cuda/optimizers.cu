@@ -127,8 +127,12 @@ struct NormResults {
         [&](int i) { return totals[i]; },
         [](float lane, int, float term) { return Rule::combine(lane, term); });
     if (thread_in_block() != 0) return;
-    store_floating(first.table.data(entry, 0), first.norm.result_type, 0,
-                   first.norm.order == 2 ? spec::sqrt(total) : total);
+    float norm = first.norm.order == 2 ? spec::sqrt(total) : total;
+    // The norm of one element is its magnitude, even where its square leaves the range.
+    if (first.table.count(entry) == 1) {
+      norm = spec::abs(load_floating<float>(first.table.data(entry, 1), first.norm.type, 0));
+    }
+    store_floating(first.table.data(entry, 0), first.norm.result_type, 0, norm);
   }
 };
 

@@ -58,7 +58,7 @@ struct Elements {
   SAMEBITS_DEVICE const T* line(int64_t index) const { return x.line(index); }
   SAMEBITS_DEVICE T read(const T* line, int64_t i) const { return line[x.along(i)]; }
   SAMEBITS_DEVICE Value add(Value lane, const T* /*line*/, int64_t i, T element) const {
-    if constexpr (std::is_same_v<Value, T>) {
+    if constexpr (std::is_convertible_v<T, Value>) {
       return Rule::combine(lane, direction * element);
     } else {
       return Rule::combine(lane, {direction * element, i});
@@ -83,7 +83,10 @@ struct ElementSink {
   int64_t* index;
   T direction;
 
-  SAMEBITS_DEVICE void operator()(int64_t line, T total) const { out[line] = direction * total; }
+  template <class Total>
+  SAMEBITS_DEVICE void operator()(int64_t line, Total total) const {
+    out[line] = direction * static_cast<T>(total);
+  }
   SAMEBITS_DEVICE void operator()(int64_t line, typename FirstLargest<T>::Value total) const {
     out[line] = direction * total.value;
     index[line] = total.index;
@@ -114,8 +117,13 @@ void run(const Queue& queue, const ScaledSumArgs& args) {
 
 template <class T>
 void run(const Queue& queue, const SumArgs<T>& args) {
-  if (args.term == Term::factor)
+  if (args.term == Term::factor) {
     return fold_elements<Multiplying<T>, T>(queue, args.x, 1, args.out);
+  }
+  if (args.term == Term::unbounded_factor) {
+    using Rule = Arithmetic<spec::UnboundedMultiplication<T>>;
+    return fold_elements<Rule, T>(queue, args.x, 1, args.out);
+  }
   fold_sums<T>(queue, args, 1, false);
 }
 

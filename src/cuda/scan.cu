@@ -12,9 +12,9 @@ namespace {
 
 constexpr int kScanLevels = 8;
 
-template <class Rule>
+template <class Rule, class T>
 struct ScanChain {
-  using T = typename Rule::Value;
+  using Total = typename Rule::Value;
   const T* x;
   Offsets x_lines, x_along;
   T* out;
@@ -22,34 +22,34 @@ struct ScanChain {
   int64_t length;
   Divider lines;
   // Where this is set, the kernel writes only each chain's total.
-  T* totals = nullptr;
+  Total* totals = nullptr;
   int levels = 0;
   // [node, line]: the total of the nodes that precede each in its group.
-  const T* before[kScanLevels] = {};
+  const Total* before[kScanLevels] = {};
 
   SAMEBITS_DEVICE void operator()(int64_t i) const {
     int64_t chain = i;
     const int64_t line = lines.take(chain);
-    T earlier[kScanLevels];
+    Total earlier[kScanLevels];
 #pragma unroll
     for (int level = 0; level < kScanLevels; ++level) {
       earlier[level] =
-          level < levels ? before[level][(chain >> 4 * level) * lines.divisor() + line] : T();
+          level < levels ? before[level][(chain >> 4 * level) * lines.divisor() + line] : Total();
     }
     const T* from = x + x_lines(line);
     T* to = out + out_lines(line);
-    T open = Rule::kIdentity;
+    Total open = Rule::kIdentity;
     read_ahead<4, int64_t>(
         chain * kChainLength, lesser((chain + 1) * kChainLength, length), 1,
         [&](int64_t at) { return from[x_along(at)]; },
         [&](int64_t at, T term) {
-          T total = open = Rule::combine(open, term);
+          Total total = open = Rule::combine(open, term);
           if (totals != nullptr) return;
 #pragma unroll
           for (int level = 0; level < kScanLevels; ++level) {
             if (level < levels) total = Rule::combine(earlier[level], total);
           }
-          to[out_along(at)] = Rule::combine(total, Rule::kIdentity);
+          to[out_along(at)] = static_cast<T>(Rule::combine(total, Rule::kIdentity));
         });
     if (totals != nullptr) totals[i] = open;
   }
@@ -81,20 +81,21 @@ struct ScanGroup {
 template <class Rule, class T>
 void scan(const Queue& queue, const ScanArgs<T>& args) {
   const int64_t lines = args.x.lines.count();
-  ScanChain<Rule> walk{args.x.data,          Offsets(args.x.lines),   Offsets(args.x.along),
-                       args.out.data,        Offsets(args.out.lines), Offsets(args.out.along),
-                       args.x.along.count(), Divider(lines)};
+  using Total = typename Rule::Value;
+  ScanChain<Rule, T> walk{args.x.data,          Offsets(args.x.lines),   Offsets(args.x.along),
+                          args.out.data,        Offsets(args.out.lines), Offsets(args.out.along),
+                          args.x.along.count(), Divider(lines)};
   const int64_t chains = ceil_div(walk.length, kChainLength);
-  std::deque<Scratch<T>> levels;
+  std::deque<Scratch<Total>> levels;
   if (chains > 1) {
-    ScanChain<Rule> measure = walk;
+    ScanChain<Rule, T> measure = walk;
     measure.totals = levels.emplace_back(queue.device, chains * lines).data;
     launch_each(queue, "a scan", chains * lines, measure);
   }
   for (int64_t count = chains; count > 1; count = ceil_div(count, kChainGroup)) {
-    T* nodes = levels.back().data;
+    Total* nodes = levels.back().data;
     const int64_t groups = ceil_div(count, kChainGroup) * lines;
-    T* parents = levels.emplace_back(queue.device, groups).data;
+    Total* parents = levels.emplace_back(queue.device, groups).data;
     launch_each(queue, "a scan", groups, ScanGroup<Rule>{nodes, count, walk.lines, parents});
     walk.before[walk.levels++] = nodes;
   }
@@ -105,7 +106,9 @@ void scan(const Queue& queue, const ScanArgs<T>& args) {
 
 template <class T>
 void run(const Queue& queue, const ScanArgs<T>& args) {
+  if (args.multiply && args.unbounded) return scan<spec::UnboundedMultiplication<T>>(queue, args);
   if (args.multiply) return scan<spec::Multiplication<T>>(queue, args);
+  if (args.unbounded) return scan<spec::UnboundedAddition<T>>(queue, args);
   scan<spec::Addition<T>>(queue, args);
 }
 

@@ -15,7 +15,7 @@ inline constexpr int kBlockLength = kSumBlock;
 
 template <class Base>
 struct Arithmetic : Base {
-  static SAMEBITS_DEVICE auto identity() { return Base::kIdentity; }
+  static SAMEBITS_DEVICE typename Base::Value identity() { return Base::kIdentity; }
 };
 
 template <class T>

@@ -2,8 +2,11 @@
 // element for each line, in row-major order.
 #pragma once
 
+#include <optional>
+
 #include "ops/pointwise.h"
-#include "spec/reduce.h"
+#include "spec/each.h"
+#include "spec/variance.h"
 
 namespace samebits::ops {
 
@@ -51,6 +54,21 @@ template <class T>
 void moments(const Device& device, const View<const T>& x, uint32_t dims, T* means, T* squares) {
   mean(device, x, dims, means);
   sum(device, Term::square, x, dims, squares, static_cast<const T*>(means));
+}
+
+// The squared deviations over `freedom`, or the square root of that.
+template <class T>
+void variance(const Device& device, const View<const T>& x, uint32_t dims, double freedom,
+              bool root, T* means, T* out) {
+  moments(device, x, dims, means, out);
+  SpreadOfLines<T> spread{lines_of(x, dims), x.layout.subset(dims).count(), means, out};
+  const int64_t lines = spread.x.lines.count();
+  std::optional<Scratch<Moments>> blocks;
+  if (spread.blocks_in_line() > 1) {
+    spread.blocks = blocks.emplace(device, lines * spread.blocks_in_line()).data;
+    for_each(device, lines * spread.blocks_in_line(), 32, MeasureBlocks<T>{spread});
+  }
+  for_each(device, lines, 32, FinishVariance<T>{spread, freedom, root});
 }
 
 // Spreads one value for each line over a tensor of the given shape.

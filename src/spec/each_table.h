@@ -13,13 +13,15 @@
 #include "spec/regions.h"
 #include "spec/samplers.h"
 #include "spec/scatter.h"
+#include "spec/variance.h"
 #include "spec/windows.h"
 
 // Rows are X(type).
 // clang-format off
 #define SAMEBITS_BODIES_OF_TYPE(X, T)                                                             \
   X(SortedScatter<T>) X(SortKeys<T>) X(RunningExtreme<T>) X(GridTaps<T>) X(TapSums<T>)            \
-  X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>) X(CtcStep<T>)
+  X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>)         \
+  X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>)
 
 #define SAMEBITS_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \

@@ -187,6 +187,22 @@ SAMEBITS_OUTLINED double incomplete_gamma(double a, double x, bool lower) {
 SAMEBITS_INLINE double igamma(double a, double x) { return incomplete_gamma(a, x, true); }
 SAMEBITS_INLINE double igammac(double a, double x) { return incomplete_gamma(a, x, false); }
 
+// For a tiny shape, one minus the lower tail would cancel.
+SAMEBITS_OUTLINED double igammac_of_any_shape(double a, double x) {
+  if (!(a > 0 && a < 0x1p-26 && x > 0 && is_lower_tail(a, x))) return igammac(a, x);
+  constexpr double kEuler = 0.57721566490153286;
+  constexpr double kHalfZeta2 = 0.82246703342411322;
+  // x^a / gamma(1 + a), less 1
+  const double front = expm1(a * (log(x) + kEuler - kHalfZeta2 * a));
+  double sum = 0;
+  double term = 1;
+  for (int k = 1; k <= 20; ++k) {
+    term *= -x / k;
+    sum += term / (a + k);
+  }
+  return -front - (1 + front) * a * sum;
+}
+
 // How a sample x of Gamma(a) moves with a, at a fixed quantile.
 SAMEBITS_OUTLINED double gamma_sample_gradient(double a, double x) {
   if (!has_finite_log(a) || !has_finite_log(x)) return x == 0 ? 0 : kNan;

@@ -46,7 +46,7 @@
   X(ndtri, 1) X(log_ndtr, 1) X(entr, 1) X(xlog1py, 2) X(lgamma, 1) X(digamma, 1) X(polygamma, 2)  \
   X(zeta, 2) X(igamma, 2) X(igammac, 2) X(bessel_i, 2) X(scaled_bessel_i, 2) X(fmax, 2)           \
   X(fmin, 2) X(heaviside, 2) X(angle, 1) X(mantissa_of, 1) X(exponent_of, 1) X(ldexp, 2)          \
-  X(gamma_sample_gradient, 2) X(dirichlet_sample_gradient, 3)
+  X(gamma_sample_gradient, 2) X(dirichlet_sample_gradient, 3) X(igammac_of_any_shape, 2)
 
 #define SAMEBITS_FUNCTIONS(X)                                                                     \
   SAMEBITS_ALGEBRAIC_FUNCTIONS(X) SAMEBITS_FLOAT32_FUNCTIONS(X)                                   \

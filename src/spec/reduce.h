@@ -2,7 +2,7 @@
 #pragma once
 
 #include "spec/map.h"
-#include "spec/sums.h"
+#include "spec/unbounded.h"
 
 namespace samebits {
 
@@ -28,6 +28,8 @@ enum class Term : std::uint8_t {
   square,     // (x - centre)^2
   product,    // (x - centre) * y
   factor,     // x, multiplied instead of added
+  // The same, corrected where a partial product leaves the range.
+  unbounded_factor,
 };
 
 // One lane sum for each line. `centre` (null for zero) and `out` hold one element a line.
@@ -62,18 +64,27 @@ struct ScanArgs {
   bool multiply;
   Lines<const T> x;
   Lines<T> out;
+  bool unbounded = false;  // corrects a result if a partial one left the range
 };
 
 namespace spec {
 
+template <class Rule, class T>
+SAMEBITS_HOST_DEVICE T product_of_line(const Lines<const T>& x, int64_t line) {
+  const T* factors = x.line(line);
+  return static_cast<T>(lane_fold<Rule>(x.along.count(), [&](typename Rule::Value lane, int64_t i) {
+    return Rule::combine(lane, factors[x.along.offset(i)]);
+  }));
+}
+
 template <class T>
 SAMEBITS_HOST_DEVICE T sum_of_line(const SumArgs<T>& args, int64_t line) {
+  if (args.term == Term::factor) return product_of_line<Multiplication<T>>(args.x, line);
+  if (args.term == Term::unbounded_factor) {
+    return product_of_line<UnboundedMultiplication<T>>(args.x, line);
+  }
   const int64_t count = args.x.along.count();
   const T* x = args.x.line(line);
-  if (args.term == Term::factor) {
-    return lane_fold<Multiplication<T>>(
-        count, [&](T lane, int64_t i) { return lane * x[args.x.along.offset(i)]; });
-  }
   const T* y = args.y.line(line);
   const T centre = args.centre == nullptr ? 0 : args.centre[line];
   return lane_fold<Addition<T>>(count, [&](T lane, int64_t i) {
@@ -120,7 +131,7 @@ SAMEBITS_HOST_DEVICE void scan_line(const ScanArgs<T>& args, int64_t line) {
   Chain<Rule> chain;
   for (int64_t i = 0, count = args.x.along.count(); i < count; ++i) {
     chain.add(x[args.x.along.offset(i)]);
-    out[args.out.along.offset(i)] = chain.total();
+    out[args.out.along.offset(i)] = static_cast<T>(chain.total());
   }
 }
 

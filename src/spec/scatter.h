@@ -54,19 +54,25 @@ struct SortedScatter {
     if (index < 0 || (first % terms > 0 && sorted[first - 1] == index)) return;
     const T* from = source.line(line) + element % width;
     T& to = out.line(line)[index * out.along[0].stride + element % width];
-    spec::Chain<spec::Addition<T>> sum;
-    spec::Chain<spec::Multiplication<T>> product;
-    for (int64_t i = first; i < (line + 1) * terms && sorted[i] == index; ++i) {
-      const T term = from[positions[i] * source.along[0].stride];
-      switch (fold) {
-        case Fold::sum: sum.add(term); break;
-        case Fold::product: product.add(term); break;
-        case Fold::maximum: to = spec::maximum(to, term); break;
-        case Fold::minimum: to = spec::minimum(to, term); break;
+    const auto for_each_term = [&](const auto& use) {
+      for (int64_t i = first; i < (line + 1) * terms && sorted[i] == index; ++i) {
+        use(from[positions[i] * source.along[0].stride]);
       }
+    };
+    if (fold == Fold::sum) {
+      spec::Chain<spec::Addition<T>> sum;
+      for_each_term([&](T term) { sum.add(term); });
+      to = sum.total() * scale + to;
+    } else if (fold == Fold::product) {
+      using Rule = spec::UnboundedMultiplication<T>;
+      spec::Chain<Rule> product;
+      for_each_term([&](T term) { product.add(term); });
+      to = static_cast<T>(Rule::combine(product.total(), to));
+    } else {
+      for_each_term([&](T term) {
+        to = fold == Fold::maximum ? spec::maximum(to, term) : spec::minimum(to, term);
+      });
     }
-    if (fold == Fold::sum) to = sum.total() * scale + to;
-    if (fold == Fold::product) to = product.total() * to;
   }
 };
 

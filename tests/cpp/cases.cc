@@ -79,6 +79,33 @@ void reduce(Arena& arena, const Device& device) {
   device.run(ScanArgs<T>{arena.one_in(4), x, lines_of(arena.tensor<T>(sizes), dims)});
 }
 
+// Products, scans and variances of terms that are scaled towards the ends of the range.
+template <class T>
+void out_of_range(Arena& arena, const Device& device) {
+  constexpr int64_t kMostExponent = sizeof(T) == 4 ? 127 : 1023;
+  const Sizes sizes = arena.sizes(3, arena.one_in(4) ? 20000 : 600);
+  const auto dims = static_cast<uint32_t>(arena.between(1, 7));
+  const View<T> x = arena.tensor<T>(sizes);
+  const int64_t exponents[] = {-kMostExponent + 4, -kMostExponent / 2, -3, 1, 2,
+                               kMostExponent / 2,  kMostExponent - 3};
+  const double scale = spec::scaled(1, exponents[arena.between(0, 6)]);
+  const double centre = arena.one_in(4) ? 1e6 : 0;
+  for (int64_t i = 0; i < x.layout.count(); ++i) {
+    T& term = x.data[x.layout.offset(i)];
+    term = static_cast<T>((term + centre) * scale);
+  }
+  const Lines<const T> terms = lines_of<const T>(x, dims);
+  const int64_t lines = terms.lines.count();
+  device.run(SumArgs<T>{Term::unbounded_factor, terms, terms, nullptr, arena.array<T>(lines)});
+  for (const bool multiply : {false, true}) {
+    device.run(ScanArgs<T>{multiply, terms, lines_of(arena.tensor<T>(sizes), dims), true});
+  }
+  const bool root = arena.one_in(2);
+  T* means = arena.array<T>(lines);
+  const auto freedom = static_cast<double>(terms.along.count() - 1);
+  ops::variance<T>(device, x, dims, freedom, root, means, arena.array<T>(lines));
+}
+
 // More blocks than one block of totals holds.
 void long_sum(Arena& arena, const Device& device) {
   const Input x = arena.tensor({arena.between(2050, 2100), arena.between(2047, 2049)}, any);
@@ -377,6 +404,8 @@ constexpr Family kFamilies[] = {
     {"copy", copy, 100},
     {"reduce", reduce<float>, 150},
     {"reduce_float64", reduce<double>, 20},
+    {"range", out_of_range<float>, 100},
+    {"range_float64", out_of_range<double>, 40},
     {"long_sum", long_sum, 2},
     {"matmul", matmul, 200},
     {"large_matmul", large_matmul, 20},

@@ -12,17 +12,18 @@ namespace {
 
 // Numerics version 1. Each covers the cases of one family.
 const std::map<std::string_view, std::string_view> kGolden = {
-    {"map", "a5af5aeae2fbd677"},          {"copy", "476482659d9371b5"},
-    {"reduce", "a88f9f17a15f048b"},       {"reduce_float64", "2603e1923d527939"},
-    {"long_sum", "e3a749862e12b36c"},     {"matmul", "a9e5b4e307db099e"},
-    {"large_matmul", "6df931d5eaef6016"}, {"convolution", "d2bc1a73413a88e9"},
-    {"windows", "84ccead6871e68ef"},      {"scatter", "499d7cd1a9462c64"},
-    {"softmax", "dbdb764e7c0454e9"},      {"attention", "78903701aa3e329d"},
-    {"recurrent", "1d9c0729667a9957"},    {"normalization", "1cc450d1466d74aa"},
-    {"random", "5d80dad124abbda2"},       {"digest", "cd686e30c53a8fb3"},
-    {"rare_map", "fd9f85c80c4901be"},     {"thin_matmul", "949ad47222157566"},
-    {"tall_matmul", "00e37a8750bf2e10"},  {"blocked_attention", "b9faf44454955ef2"},
-    {"layer_norm", "f5d2e730611b7b6a"},
+    {"map", "a5af5aeae2fbd677"},           {"copy", "476482659d9371b5"},
+    {"reduce", "a88f9f17a15f048b"},        {"reduce_float64", "2603e1923d527939"},
+    {"long_sum", "e3a749862e12b36c"},      {"matmul", "a9e5b4e307db099e"},
+    {"large_matmul", "6df931d5eaef6016"},  {"convolution", "d2bc1a73413a88e9"},
+    {"windows", "84ccead6871e68ef"},       {"scatter", "499d7cd1a9462c64"},
+    {"softmax", "dbdb764e7c0454e9"},       {"attention", "78903701aa3e329d"},
+    {"recurrent", "1d9c0729667a9957"},     {"normalization", "1cc450d1466d74aa"},
+    {"random", "5d80dad124abbda2"},        {"digest", "cd686e30c53a8fb3"},
+    {"rare_map", "fd9f85c80c4901be"},      {"thin_matmul", "949ad47222157566"},
+    {"tall_matmul", "00e37a8750bf2e10"},   {"blocked_attention", "b9faf44454955ef2"},
+    {"layer_norm", "f5d2e730611b7b6a"},    {"range", "440ce49d8a621e7b"},
+    {"range_float64", "a02caef9b411f54a"},
 };
 
 std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {

@@ -38,7 +38,7 @@ Tensor distance_slopes(const Tensor& differences, const Tensor& distances, doubl
       .div_(distances)
       .pow_(p - 1)
       .mul_(differences.sign())
-      .masked_fill_(differences.eq(0), 0);
+      .masked_fill_(differences.eq(0).logical_or_(distances.eq(0)), 0);
 }
 
 Tensor distance_gradient(const Tensor& gradient, const Tensor& a, const Tensor& b, double p,

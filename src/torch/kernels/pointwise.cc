@@ -77,7 +77,7 @@ constexpr Row kRows[] = {
     {"heaviside", heaviside, none, 2},
     {"ldexp.Tensor", Function::ldexp, floating, 2},
     {"igamma", igamma, common, 2},
-    {"igammac", igammac, common, 2},
+    {"igammac", igammac_of_any_shape, common, 2},
     {"special_zeta special_zeta.self_scalar special_zeta.other_scalar", zeta, floating, 2},
     {"special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar", xlog1py, floating,
      2},

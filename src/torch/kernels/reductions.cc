@@ -79,11 +79,12 @@ class Reduction {
     return norms;
   }
 
-  // The sum of squared deviations, and the mean.
-  Results moments() const {
+  // The variance or its root, and the mean.
+  Results variance(double freedom, bool root) const {
     Results results{allocate(x_, sizes_), allocate(x_, sizes_)};
     with_type([&]<class T>(T) {
-      ops::moments(device(), in<T>(x_), dims_, out<T>(results[1]).data, out<T>(results[0]).data);
+      ops::variance(device(), in<T>(x_), dims_, freedom, root, out<T>(results[1]).data,
+                    out<T>(results[0]).data);
     });
     return results;
   }
@@ -103,8 +104,8 @@ class Reduction {
   Tensor scan(bool multiply) const {
     Tensor result = allocate(x_, x_.sizes());
     with_type([&]<class T>(T) {
-      device().run(
-          ScanArgs<T>{multiply, lines_of(in<T>(x_), dims_), lines_of(out<T>(result), dims_)});
+      device().run(ScanArgs<T>{multiply, lines_of(in<T>(x_), dims_),
+                               lines_of(out<T>(result), dims_), /*unbounded=*/true});
     });
     return result;
   }
@@ -134,9 +135,9 @@ Tensor input_as_integers(const Call& call, const Positions& at) {
 
 Tensor integer_total(Term term, const Tensor& x, const Call& call, const Positions& at) {
   const at::ScalarType type = x.scalar_type();
-  if (at.dims == kAbsent) return term == Term::factor ? x.prod(type) : x.sum(type);
+  if (at.dims == kAbsent) return term == Term::value ? x.sum(type) : x.prod(type);
   const bool keepdim = call.flag(at.keepdim);
-  if (term == Term::factor) return x.prod(call.integer(at.dims), keepdim, type);
+  if (term != Term::value) return x.prod(call.integer(at.dims), keepdim, type);
   const Sizes dims = call.is_none(at.dims) ? Sizes() : call.integers(at.dims);
   return x.sum(at::IntArrayRef(dims), keepdim, type);
 }
@@ -167,9 +168,7 @@ Kernel spread(bool root, bool with_mean) {
     if (freedom <= 0) {
       TORCH_WARN(root ? "std" : "var", "(): degrees of freedom is <= 0.");
     }
-    Results results = reduction.moments();
-    results[0].div_(std::max(freedom, 0.0));
-    if (root) results[0].sqrt_();
+    Results results = reduction.variance(std::max(freedom, 0.0), root);
     results.resize(with_mean ? 2 : 1);
     for (Tensor& result : results) result = reduction.rounded(result);
     return results;
@@ -193,9 +192,11 @@ Results vector_norm(const Call& call, Positions at, bool root) {
     return {reduction.rounded(reduction.sum(Term::value, x.abs().pow_(order)))};
   }
   Tensor norm;
-  if (order == 2) {
+  // The norm of one element is its magnitude, even where its power leaves the range.
+  const bool is_single = reduction.terms() == 1;
+  if (order == 2 && !is_single) {
     norm = reduction.euclidean_norm();
-  } else if (order == 1) {
+  } else if (order == 1 || order == 2) {
     norm = reduction.sum(Term::magnitude, x);
   } else if (order == 0) {
     norm = reduction.sum(Term::value, x.ne(0).to(x.scalar_type()));
@@ -204,6 +205,10 @@ Results vector_norm(const Call& call, Positions at, bool root) {
   } else {
     const Tensor powers = compute(Function::pow, {x.abs(), order});
     norm = compute(Function::pow, {reduction.sum(Term::value, powers), 1 / order});
+    if (is_single) {
+      const Tensor size = reduction.sum(Term::magnitude, x);
+      norm = norm.where(norm.div(size).sub_(1).abs_().le(0x1p-14), size);
+    }
   }
   return {reduction.rounded(norm)};
 }
@@ -343,8 +348,8 @@ void add_reductions(Table& table) {
   };
   define("sum", total(Term::value, {.dtype = 1}));
   define("sum.dim_IntList", total(Term::value, {1, 2, 3}));
-  define("prod", total(Term::factor, {.dtype = 1}));
-  define("prod.dim_int", total(Term::factor, {1, 2, 3}, false));
+  define("prod", total(Term::unbounded_factor, {.dtype = 1}));
+  define("prod.dim_int", total(Term::unbounded_factor, {1, 2, 3}, false));
   define("mean", average({.dtype = 1}));
   define("mean.dim", average({1, 2, 3}));
   define("var.correction", spread(false, false));
