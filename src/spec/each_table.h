@@ -27,5 +27,5 @@
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
   X(Float64Matmul) X(Float64Convolution) X(Float64Windows) X(Samples) X(RunningLogSum)            \
   X(CholeskyColumn) X(Substitution) X(MakeReflector) X(ApplyReflector) X(ChoosePivot)             \
-  X(EliminateRow) X(PivotOrder) X(JacobiRound) X(ScaleUpdate)
+  X(EliminateRow) X(PivotOrder) X(JacobiRound) X(ChooseRotations) X(RotateBothSides) X(ScaleUpdate)
 // clang-format on

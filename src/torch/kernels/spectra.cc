@@ -17,26 +17,72 @@ Tensor scale_down(const Tensor& a) {
   return exponents;
 }
 
-// Rotates a's columns until they are orthogonal, and returns the product of the rotations. The host
+// Plays rounds until a sweep turns nothing, and returns the product of the rotations. The host
 // waits after each sweep, as it does for PyTorch's GPU solvers.
-Tensor orthogonalize_columns(const Tensor& a) {
+Tensor sweep_until_still(const Tensor& a, c10::function_ref<void(const Tournament&)> play) {
   constexpr int kMostSweeps = 100;
   Tensor rotations = identities(a, a.size(2), a.size(2));
   if (a.numel() == 0) return rotations;
-  JacobiRound body{out<double>(a), out<double>(rotations), nullptr, 0};
-  const Tensor turned = allocate_as(a, {a.size(0) * body.pairs()}, at::kInt);
-  body.has_turned = out<int32_t>(turned).data;
+  Tournament tournament{out<double>(a), out<double>(rotations), nullptr, 0};
+  const Tensor turned = allocate_as(a, {a.size(0) * tournament.pairs()}, at::kInt);
+  tournament.has_turned = out<int32_t>(turned).data;
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
     turned.zero_();
-    for (body.round = 0; body.round < body.rounds(); ++body.round)
-      for_each(device(), turned.numel(), 16 * a.size(1), body);
+    for (tournament.round = 0; tournament.round < tournament.rounds(); ++tournament.round) {
+      play(tournament);
+    }
     if (!turned.any().item<bool>()) return rotations;
   }
   throw Declined{};
 }
 
+Tensor orthogonalize_columns(const Tensor& a) {
+  return sweep_until_still(a, [&](const Tournament& round) {
+    for_each(device(), a.size(0) * round.pairs(), 16 * a.size(1), JacobiRound{round});
+  });
+}
+
+Tensor diagonalize(const Tensor& a) {
+  const Scratch<Rotation> chosen(device(), a.size(0) * ceil_div(a.size(2), 2));
+  return sweep_until_still(a, [&](const Tournament& round) {
+    const int64_t pairs = a.size(0) * round.pairs();
+    for_each(device(), pairs, 8 * a.size(1), ChooseRotations{round, chosen.data});
+    for_each(device(), pairs * round.pairs(), 32, RotateBothSides{round, chosen.data});
+  });
+}
+
+// Whether each scaled matrix has a line along `dim` whose elements are all below `limit`, and not
+// all zero.
+Tensor has_small_line(const Tensor& a, int dim, double limit) {
+  const Tensor largest = a.abs().amax(dim);
+  return largest.gt(0).logical_and_(largest.lt(limit)).any(1);
+}
+
 Tensor columns_in_order(const Tensor& x, const Tensor& order) {
   return x.mT().gather(1, order.unsqueeze(2).expand({-1, -1, x.size(1)})).mT();
+}
+
+// Rotations take a very short column for rounding errors. So a matrix that was given rows or
+// columns that short is scaled up, as far as products of its squares allow.
+// False means that none was.
+bool lift_steep_matrices(const Tensor& a, const Tensor& exponents) {
+  constexpr double kShort = 0x1p-100;
+  if (a.numel() == 0 || !a.abs().lt(kShort).any().item<bool>()) return false;
+  const Tensor steep = has_small_line(a, 1, kShort).logical_or_(has_small_line(a, 2, kShort));
+  const Tensor lift = steep.to(at::kDouble).mul_(220).view(exponents.sizes());
+  compute(Function::ldexp, {a, lift}, a);
+  exponents.sub_(lift);
+  return true;
+}
+
+// A column of a lifted matrix is scaled by itself, so that its squares do not underflow.
+Tensor column_lengths(const Tensor& a, bool may_be_lifted) {
+  if (!may_be_lifted) return a.square().sum(1).sqrt_();
+  const Tensor largest = a.abs().amax(1, true);
+  const Tensor shifts =
+      compute(Function::exponent_of, {largest}).mul_(largest.amax(2, true).gt(0x1p100));
+  const Tensor lengths = compute(Function::ldexp, {a, shifts.neg()}).square_().sum(1).sqrt_();
+  return compute(Function::ldexp, {lengths, shifts.squeeze(1)});
 }
 
 Results singular_values(const Call& call) {
@@ -46,8 +92,9 @@ Results singular_values(const Call& call) {
   const bool wide = given.size(-2) < given.size(-1);
   const Tensor a = batch.by_columns(wide ? given.mT() : given);
   const Tensor exponents = scale_down(a);
+  const bool may_be_lifted = lift_steep_matrices(a, exponents);
   const Tensor rotations = orthogonalize_columns(a);
-  const auto [lengths, order] = a.square().sum(1).sqrt_().sort(true, 1, true);
+  const auto [lengths, order] = column_lengths(a, may_be_lifted).sort(true, 1, true);
   const Tensor values = batch.restored(compute(Function::ldexp, {lengths, exponents.squeeze(2)}));
   if (!call.flag(2)) return {given.new_empty({0}), values, given.new_empty({0})};
   // A QR factorisation normalises the columns, and completes them where the rank falls short.
@@ -57,6 +104,33 @@ Results singular_values(const Call& call) {
       .mul_(compute(Function::with_sign, {1.0, reflectors.vectors.diagonal(0, 1, 2).unsqueeze(1)}));
   const Tensor right = columns_in_order(rotations, order);
   return {batch.restored(wide ? right : left), values, batch.restored((wide ? left : right).mT())};
+}
+
+// Whether each matrix's eigenvectors leave more off the diagonal than `tolerance`, measured by the
+// elements that those vectors meet and not by the largest.
+Tensor is_unresolved(const Tensor& a, const Tensor& vectors, double tolerance) {
+  const Tensor coupling = vectors.mT().bmm(a.bmm(vectors)).abs_();
+  coupling.diagonal(0, 1, 2).zero_();
+  const Tensor scales = a.abs().bmm(vectors.abs()).mul_(vectors.abs()).sum(1, true);
+  const Tensor roots = scales.mul(std::sqrt(tolerance)).sqrt_();
+  const Tensor moves_vectors = coupling.gt(scales.maximum(scales.mT()).mul_(tolerance));
+  const Tensor moves_values = coupling.gt(roots.mul(roots.mT()));
+  return moves_vectors.logical_or(moves_values).flatten(1).any(1);
+}
+
+// The shift rounds away what lies far below a matrix's norm. Where that has spoilt the results for
+// a graded matrix, two-sided rotations replace them.
+void resolve_graded_matrices(const Tensor& a, const Tensor& values, const Tensor& vectors,
+                             double tolerance) {
+  if (a.numel() == 0) return;
+  const Tensor graded = has_small_line(a, 2, 0x1p-8);
+  if (!graded.any().item<bool>()) return;
+  const Tensor spoilt =
+      is_unresolved(a, vectors, tolerance).logical_and_(graded).nonzero().squeeze(1);
+  if (spoilt.numel() == 0) return;
+  const Tensor diagonalized = a.index_select(0, spoilt);
+  vectors.index_copy_(0, spoilt, diagonalize(diagonalized));
+  values.index_copy_(0, spoilt, diagonalized.diagonal(0, 1, 2));
 }
 
 Results symmetric_eigenvalues(const Call& call) {
@@ -71,7 +145,10 @@ Results symmetric_eigenvalues(const Call& call) {
   const Tensor shifted = a.clone().mT();
   shifted.diagonal(0, 1, 2).add_(a.square().sum({1, 2}).sqrt_().mul_(2).unsqueeze(1));
   const Tensor vectors = orthogonalize_columns(shifted);
-  const auto [values, order] = a.bmm(vectors).mul_(vectors).sum(1).sort(true, 1, false);
+  const Tensor unsorted = a.bmm(vectors).mul_(vectors).sum(1);
+  resolve_graded_matrices(a, unsorted, vectors,
+                          given.scalar_type() == at::kFloat ? 0x1p-20 : 0x1p-33);
+  const auto [values, order] = unsorted.sort(true, 1, false);
   return {batch.restored(compute(Function::ldexp, {values, exponents.squeeze(2)})),
           call.flag(2) ? batch.restored(columns_in_order(vectors, order)) : given.new_empty({0})};
 }
