@@ -2,7 +2,6 @@
 #include "spec/attention.h"
 
 #include <ATen/ExpandUtils.h>
-#include <ATen/ops/_safe_softmax.h>
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/empty.h>
 
@@ -10,6 +9,7 @@
 #include "torch/accelerator/gpus.h"
 #include "torch/accelerator/graphs.h"
 #include "torch/fused.h"
+#include "torch/kernels/key_mask.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 
@@ -221,14 +221,11 @@ Tensor unfused_attention(const Tensor& q, const Tensor& k, const Tensor& v, cons
   const auto per_head = [&](const Tensor& x) {
     return group == 1 ? x : x.repeat_interleave(group, 1);
   };
-  Tensor scores = q.matmul(per_head(k).transpose(2, 3)).mul(options.scale);
-  if (bias.defined()) scores = scores.add(bias);
-  if (options.causal) {
-    scores = scores.masked_fill(q.new_ones({q.size(2), k.size(2)}, at::kBool).triu(1), -kInfinity);
-  }
-  const Tensor weights = at::_safe_softmax(scores, -1);
-  return (factors.defined() ? weights.mul(factors) : at::dropout(weights, options.dropout, true))
-      .matmul(per_head(v));
+  const KeyMask mask(q, k, bias, options.causal);
+  const Tensor weights = mask.weights(mask.scores(q, per_head(k), options.scale));
+  return mask.over_keys(
+      factors.defined() ? weights.mul(factors) : at::dropout(weights, options.dropout, true),
+      per_head(v));
 }
 
 void add_attention(Table& table) {

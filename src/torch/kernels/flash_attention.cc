@@ -1,7 +1,6 @@
 // PyTorch's own fused CPU attention op. `vmap` reaches it past our rewrite of attention.
-#include <ATen/ops/_safe_softmax.h>
-
 #include "torch/floating.h"
+#include "torch/kernels/key_mask.h"
 #include "torch/table.h"
 
 namespace samebits::bridge {
@@ -20,21 +19,21 @@ struct Scores {
     v = v.repeat_interleave(group, 1);
     scale = call.is_none(options + 3) ? 1 / std::sqrt(static_cast<double>(q.size(3)))
                                       : call.real(options + 3);
-    scores = q.matmul(k.mT()).mul_(scale);
-    if (!call.is_none(options + 2)) {
-      need(call.tensor(options + 2).is_floating_point() &&
-           is_expandable(call.tensor(options + 2), scores.sizes()));
-      scores.add_(call.tensor(options + 2));
-    }
-    if (call.flag(options + 1))
-      scores.masked_fill_(q.new_ones({q.size(2), k.size(2)}, at::kBool).triu(1), -HUGE_VAL);
-    weights = at::_safe_softmax(scores, -1);
+    const Tensor bias = call.is_none(options + 2) ? Tensor() : call.tensor(options + 2);
+    need(!bias.defined() ||
+         (bias.is_floating_point() &&
+          at::promoteTypes(bias.scalar_type(), q.scalar_type()) == q.scalar_type() &&
+          is_expandable(bias, {q.size(0), q.size(1), q.size(2), k.size(2)})));
+    mask = KeyMask(q, k, bias, call.flag(options + 1));
+    scores = mask.scores(q, k, scale);
+    weights = mask.weights(scores);
   }
 
   Tensor q;
   Tensor k;
   Tensor v;
   double scale;
+  KeyMask mask;
   Tensor scores;
   Tensor weights;
 };
@@ -42,20 +41,21 @@ struct Scores {
 Results flash_forward(const Call& call) {
   const Scores all(call, 0);
   const Tensor log_sums = all.scores.logsumexp(-1);
-  return {all.weights.matmul(all.v), log_sums.masked_fill_(log_sums.eq(-HUGE_VAL), 0)};
+  return {all.mask.over_keys(all.weights, all.v), log_sums.masked_fill_(log_sums.eq(-HUGE_VAL), 0)};
 }
 
 Results flash_backward(const Call& call) {
   const Scores all(call, 1);
   const Tensor& gradient = call.floating(0);
   need(gradient.sizes() == all.q.sizes());
-  const Tensor d_weights = gradient.matmul(all.v.mT());
-  const Tensor d_scores =
-      d_weights.sub(d_weights.mul(all.weights).sum(-1, true)).mul_(all.weights).mul_(all.scale);
+  const Tensor d_weights = all.mask.cleared(gradient.matmul(all.v.mT()));
+  const Tensor d_scores = all.mask.cleared(
+      d_weights.sub(d_weights.mul(all.weights).sum(-1, true)).mul_(all.weights).mul_(all.scale));
   const auto over_group = [&](const Tensor& x) {
     return x.unflatten(1, {call.tensor(2).size(1), -1}).sum(2);
   };
-  return {d_scores.matmul(all.k), over_group(d_scores.mT().matmul(all.q)),
+  return {all.mask.over_keys(d_scores, all.k),
+          over_group(d_scores.mT().matmul(all.mask.used_queries(all.q))),
           over_group(all.weights.mT().matmul(gradient))};
 }
 
