@@ -5,6 +5,7 @@
 
 #include "torch/accelerator/foreach.h"
 #include "torch/accelerator/gpus.h"
+#include "torch/overlap.h"
 #include "torch/tensors.h"
 
 namespace samebits::bridge {
@@ -115,6 +116,11 @@ Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
   const at::TensorIterator iterator = config.build();
   if (iterator.numel() == 0) return iterator.output();
   need(iterator.ndim() <= kMaxRank);
+  if (destination.defined() && may_overlap_itself(destination)) {
+    const Tensor apart = allocate(destination, destination.sizes());
+    assign_in_order(destination, run(function, compute, result, arguments, apart, false));
+    return destination;
+  }
   MapArgs args{function,
                compute == at::kDouble ? Type::float64 : Type::float32,
                operand_of(iterator, 0),

@@ -4,6 +4,7 @@
 #include <ATen/native/Resize.h>
 
 #include "torch/floating.h"
+#include "torch/hook/overlapping_inputs.h"
 #include "torch/hook/widening.h"
 #include "torch/tensors.h"
 
@@ -84,6 +85,7 @@ bool run_own_kernel(const c10::OperatorHandle& op, const Treatment& treatment,
     const c10::impl::ExcludeDispatchKeyGuard below(definition.rewrites ? c10::DispatchKeySet()
                                                                        : kAbove);
     prepare_arguments(treatment, definition, stack);
+    if (!definition.rewrites) copy_overlapping_inputs(op, treatment, stack);
     if (sparse) {
       results = definition.sparse_kernel(call);
     } else if (definition.takes == Takes::floating && is_16_bit(call.tensor(0).scalar_type())) {

@@ -4,6 +4,7 @@
 
 #include <ATen/native/Resize.h>
 
+#include "torch/overlap.h"
 #include "torch/table.h"
 #include "torch/tensors.h"
 
@@ -344,22 +345,29 @@ void add_truth_tests(Table& table) {
 }
 
 void add_conversion(Table& table) {
-  const auto copy = [](const Call& call) -> Results {
-    const Tensor to = call.updatable_self();
-    convert(to, call.tensor(1), call.flag(2));
-    return {to};
-  };
-  const auto only_moves = [](const Call& call) {
+  static constexpr auto kOnlyMoves = [](const Call& call) {
     const at::ScalarType to = call.tensor(0).scalar_type();
     const at::ScalarType from = call.tensor(1).scalar_type();
     return to == from || (at::isIntegralType(to, true) && at::isIntegralType(from, true));
+  };
+  const auto copy = [](const Call& call) -> Results {
+    const Tensor to = call.updatable_self();
+    // The source overlapped the destination, and has been copied since.
+    if (kOnlyMoves(call)) return {to.copy_(call.tensor(1), call.flag(2))};
+    convert(to, call.tensor(1), call.flag(2));
+    return {to};
+  };
+  const auto is_exact = [](const Call& call) {
+    const Tensor& from = call.tensor(1);
+    return kOnlyMoves(call) && (call.form() != Form::in_place ||
+                                overlap_of(call.tensor(0), from) != Overlap::unnoticed);
   };
   table.define("conj_physical", {.is_exact = [](const Call& call) {
                  const Tensor destination = call.destination();
                  return !call.tensor(0).is_complex() &&
                         (!destination.defined() || destination.dtype() == call.tensor(0).dtype());
                }});
-  table.define("copy_", {.kernel = copy, .takes = Takes::any, .is_exact = only_moves});
+  table.define("copy_", {.kernel = copy, .takes = Takes::any, .is_exact = is_exact});
 }
 
 // Values are computed in float64, and rounded once to the output's type.
