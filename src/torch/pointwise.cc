@@ -141,12 +141,42 @@ Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
   return iterator.output();
 }
 
-// A 16-bit tensor must equal the number that it was filled with.
-Argument rounded_to(const Argument& argument, at::ScalarType type) {
-  if (argument.tensor.defined()) return argument.tensor.to(type);
-  const float value = static_cast<float>(argument.number.toDouble());
+double rounded_to(float value, at::ScalarType type) {
   return type == at::kHalf ? spec::widen<double>(spec::to_float16(value))
                            : spec::widen<double>(spec::to_bfloat16(value));
+}
+
+Argument rounded_to(const Argument& argument, at::ScalarType type) {
+  if (argument.tensor.defined()) return argument.tensor.to(type);
+  return rounded_to(static_cast<float>(argument.number.toDouble()), type);
+}
+
+// A float64 number that float32 may round onto a tie between two 16-bit values, on the device of
+// `like`. Undefined for any other argument.
+Tensor number_near_tie(const Argument& argument, const Tensor& like) {
+  const Tensor& tensor = argument.tensor;
+  if (tensor.defined() && (tensor.dim() > 0 || tensor.scalar_type() != at::kDouble)) return {};
+  if (tensor.defined() && !tensor.is_cpu()) return tensor;
+  const double number =
+      tensor.defined() ? *tensor.const_data_ptr<double>() : argument.number.toDouble();
+  const auto value = static_cast<float>(number);
+  if (value == number || !std::isfinite(value)) return {};
+  const float beyond = std::nextafter(value, number > value ? kInfinity : -kInfinity);
+  if (rounded_to(value, like.scalar_type()) == rounded_to(beyond, like.scalar_type())) return {};
+  return like.new_full({}, number, at::kDouble);
+}
+
+// A 16-bit tensor must equal the number that it was filled with. We round a number through float32,
+// and the fills of newer versions of PyTorch round it once. So an element that is nearer to the
+// number than our rounding counts as equal to it too.
+Argument compared_with(const Argument& x, const Argument& other, at::ScalarType type) {
+  if (!x.tensor.defined() || x.tensor.scalar_type() != type) return rounded_to(x, type);
+  const Tensor number = number_near_tie(other, x.tensor);
+  if (!number.defined()) return x;
+  const Tensor rounded = number.to(type);
+  const auto distance = [&](const Tensor& y) { return y.to(at::kDouble).sub_(number).abs_(); };
+  const Tensor error = distance(rounded).nan_to_num_(0, 0);
+  return rounded.where(distance(x.tensor).lt(error), x.tensor);
 }
 
 }  // namespace
@@ -172,7 +202,9 @@ Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument>
   }
   if (promotion == Promotion::predicate && at::isReducedFloatingType(common)) {
     c10::SmallVector<Argument, 2> rounded;
-    for (const Argument& argument : arguments) rounded.push_back(rounded_to(argument, common));
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      rounded.push_back(compared_with(arguments[i], arguments[arguments.size() - 1 - i], common));
+    }
     return run(function, common, result, rounded, destination, true);
   }
   return run(function, common, result, arguments, destination, true);
