@@ -1,13 +1,16 @@
 """The calls that the sweep makes for each entry of PyTorch's OpInfo and ModuleInfo databases.
 
 A call is its form, a function and a sample. The form "strided" is repeated with other strides, and
-"error" is a wrong call.
+"error" is a wrong call. A form from SCALINGS has its inputs scaled in that way.
 """
 
 import copy
 import itertools
+import re
 from functools import partial
 
+from opinfo_invariants import with_fixed_signs
+from scaling import SCALINGS
 from torch.testing._internal import common_utils
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo import core
@@ -25,6 +28,10 @@ NEEDS_A_GPU = ("jiterator",)
 SEE_STRIDES = ("as_strided",)
 # They or their gradients call trigamma, which PyTorch makes finite at its poles.
 CALL_TRIGAMMA = ("digamma", "polygamma", "special.polygamma")
+# A large negative number is one of their poles, and PyTorch's kernels take a step for each pole.
+POLES_BELOW_ZERO = (*CALL_TRIGAMMA, "special.zeta")
+# It holds coordinates, probabilities or a degree.
+BOUNDED_SECOND_INPUT = re.compile("grid_sample|binary_cross_entropy|polynomial")
 
 
 def tensors_in(tree):
@@ -63,18 +70,48 @@ def samples_of(op, dtype, most, requires_grad=False):
 def op_calls(op, dtype, most):
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     for sample in samples_of(op, dtype, most, requires_grad=differentiable):
-        yield "call" if op.name.startswith(SEE_STRIDES) else "strided", op, sample
+        form = "call" if op.name.startswith(SEE_STRIDES) else "strided"
+        yield form, with_fixed_signs(op.name, op), sample
     for sample in samples_of(op, dtype, -(-most // 5)):
         if op.inplace_variant is not None:
             yield "error" if sample.broadcasts_input else "in place", op.inplace_variant, sample
         if op.supports_out:
-            yield "out", partial(with_out, op), sample
+            yield "out", with_fixed_signs(op.name, partial(with_out, op)), sample
     if op.error_inputs_func is not None and dtype == torch.float32:
         yield from (("error", op, error.sample_input) for error in op.error_inputs("cpu"))
 
 
+def with_floats(change, sample):
+    def changed(x):
+        if not isinstance(x, torch.Tensor) or not x.is_floating_point():
+            return x
+        return change(x.detach()).requires_grad_(x.requires_grad)
+
+    return sample.transform(changed)
+
+
+def scaled_calls(op, dtype, most):
+    # `cholesky_ex` has no defined values where it fails, and `cholesky` covers the rest.
+    if op.name.endswith("_ex"):
+        return
+    for sample in samples_of(op, dtype, most, requires_grad=op.supports_autograd):
+        tensors = tensors_in((sample.input, sample.args))
+        if any(x.layout != torch.strided for x in tensors) or all(
+            x.dtype != dtype for x in tensors
+        ):
+            continue
+        if op.name in POLES_BELOW_ZERO:
+            sample = with_floats(torch.abs, sample)
+        for form, scale in SCALINGS.items():
+            scaled = with_floats(scale, sample)
+            if BOUNDED_SECOND_INPUT.search(op.name):
+                scaled.args = sample.args
+            yield form, with_fixed_signs(op.name, op), scaled
+
+
 def smooth_outputs(op, args, kwargs, x):
-    return [t for t in tensors_in(op(x, *args, **kwargs)) if t.is_floating_point()]
+    outputs = with_fixed_signs(op.name, op)(x, *args, **kwargs)
+    return [t for t in tensors_in(outputs) if t.is_floating_point()]
 
 
 def pushed_forward(op, x, *args, **kwargs):
@@ -143,6 +180,7 @@ def module_entries(dtype):
 
 ENTRIES = {
     "ops": partial(op_entries, op_calls),
+    "scaled": partial(op_entries, scaled_calls),
     "transforms": partial(op_entries, transformed_calls),
     "modules": module_entries,
 }

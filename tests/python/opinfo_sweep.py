@@ -10,8 +10,11 @@ import copy
 import json
 import os
 import warnings
+from functools import partial
 
-from opinfo_entries import ENTRIES, slopes_for, tensors_in
+from opinfo_entries import ENTRIES, slopes_for, tensors_in, with_floats
+from opinfo_invariants import FREE_TIES, without_ties
+from scaling import SCALINGS, lost_elements, nudged
 from torch.utils._pytree import tree_leaves, tree_map
 
 import samebits
@@ -21,6 +24,11 @@ from samebits._torch import _native
 # We seed with 1, and the samples of random ops with 42.
 FRESH_STATES = [torch.Generator().manual_seed(seed).get_state() for seed in (1, 42)]
 TOLERANCES = {torch.float32: 2e-4, torch.float64: 1e-9, torch.bfloat16: 5e-2, torch.float16: 1e-2}
+# PyTorch's float64 kernels for these have float32 constants.
+FLOAT32_CONSTANTS = {"nn.functional.hardsigmoid", "nn.functional.interpolate inter-area"}
+# Ours keep their statistics in float32, as PyTorch's GPU kernels do.
+WIDE_STATISTICS = {"_batch_norm_with_update", "_native_batch_norm_legit", "native_batch_norm"}
+WIDE_STATISTICS |= {"native_group_norm", "native_layer_norm"}
 
 
 def copy_of(value):
@@ -90,6 +98,55 @@ def as_float64(value):
     return value
 
 
+def problem_with(ours, name, function, sample, dtype, random):
+    stock = outcome(function, sample)
+    problem = disagreement(ours, stock, dtype, random)
+    if not problem or isinstance(ours, Exception) or isinstance(stock, Exception):
+        return problem
+    if name in FREE_TIES:
+        outputs = len(tensors_in(function(copy_of(sample.input), *sample.args, **sample.kwargs)))
+        invariants = (without_ties(name, sample, results, outputs) for results in (ours, stock))
+        return disagreement(*invariants, dtype, random)
+    if name in FLOAT32_CONSTANTS and dtype == torch.float64:
+        return disagreement(ours, stock, torch.float32, random)
+    if name in WIDE_STATISTICS and dtype.itemsize == 2:
+        ours = [
+            ours[0],
+            *(x.to(y.dtype) for x, y in zip(ours[1:3], stock[1:], strict=False)),
+            *ours[3:],
+        ]
+        problem = disagreement(ours, stock, dtype, random)
+    if name == "matrix_exp" and dtype.itemsize == 2:
+        # In 16 bits PyTorch's is NaN.
+        exact = outcome(function, sample.transform(as_float64))
+        return disagreement(ours, [x.to(dtype) for x in exact], dtype, random)
+    if "not close" in problem and is_as_accurate(ours, stock, function, sample):
+        return ""
+    return problem
+
+
+def losses_in(ours, function, sample):
+    samples = sample, sample.transform(as_float64), with_floats(nudged, sample)
+    with samebits.disabled():
+        references = [outcome(function, each) for each in samples]
+        if any(isinstance(results, Exception) for results in references):
+            return {}
+        return {"all": ours} if isinstance(ours, Exception) else lost_elements(ours, *references)
+
+
+def scaling_problem_with(ours, function, sample):
+    """Where terms cancel, PyTorch can be right by luck. So a loss must recur on other digits."""
+    _native.enable(1, "portable", False)
+    losses = losses_in(ours, function, sample)
+    for factor in 0.93, 0.81, 0.77:
+        if not losses:
+            break
+        other = with_floats(partial(torch.mul, other=factor), sample)
+        again = losses_in(outcome(function, other), function, other)
+        losses = {place: values for place, values in losses.items() if place in again}
+    return f"lost {losses!r:.200}" if losses else ""
+
+
 def with_gaps(value):
     """The same values, in reversed dimension order and with every other element unused."""
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_conj():
@@ -112,19 +169,18 @@ def depends_on_layout(function, sample, ours):
     return samebits.fingerprint(again) != samebits.fingerprint(ours)
 
 
-def judge(function, sample, options, form):
+def judge(name, function, sample, options, form):
     _native.enable(1, "portable", True)
     ours = outcome(function, sample)
     if isinstance(ours, RuntimeError) and "strict mode refuses" in str(ours):
         return {"portable": False, "why": str(ours).split(",")[0]}
     random = not any(torch.equal(torch.get_rng_state(), state) for state in FRESH_STATES)
     problem = ""
-    if not options.only_bits:
+    if not options.only_bits and form not in SCALINGS:
         with samebits.disabled():
-            stock = outcome(function, sample)
-            problem = disagreement(ours, stock, options.dtype, random)
-            if "not close" in problem and is_as_accurate(ours, stock, function, sample):
-                problem = ""
+            problem = problem_with(ours, name, function, sample, options.dtype, random)
+    elif not options.only_bits and not random:
+        problem = scaling_problem_with(ours, function, sample)
     line = {"portable": True, "problem": problem, "random": random}
     arguments = tree_leaves((sample.input, sample.args, sample.kwargs))
     inputs = tensors_in(arguments)
@@ -160,7 +216,7 @@ def main():
             continue
         _native.enable(0, "portable", False)
         for number, (form, function, sample) in enumerate(list(calls_of(options.most))):
-            line = judge(function, sample, options, form)
+            line = judge(name, function, sample, options, form)
             if line.get("problem"):
                 line["sample"] = sample.summary()[:400]
             print(json.dumps({"op": name, "form": form, "number": number, **line}), flush=True)

@@ -17,24 +17,6 @@ ANOTHER_MACHINE = {
     "FLUSH_TO_ZERO": "1",
 }
 
-# Entries whose values may differ from PyTorch's. Other tests check those that are ours to choose.
-FREE_SIGNS = {"svd", "linalg.svd", "linalg.eigh"}
-FREE_TIES = {"argsort", "kthvalue", "masked.median", "median", "mode", "msort", "nanmedian"}
-FREE_TIES |= {"sort", "topk"}
-# Ours keep their statistics in float32, as PyTorch's GPU kernels do.
-WIDE_STATISTICS = {"_batch_norm_with_update", "_native_batch_norm_legit", "native_batch_norm"}
-WIDE_STATISTICS |= {"native_group_norm", "native_layer_norm"}
-# In 16 bits PyTorch's matrix exponential is NaN.
-IN_16_BITS = FREE_TIES | WIDE_STATISTICS | {"matrix_exp"}
-MAY_DIFFER = {
-    "float32": FREE_SIGNS,
-    # PyTorch's have float32 constants.
-    "float64": FREE_SIGNS | {"nn.functional.hardsigmoid", "nn.functional.interpolate inter-area"},
-    "bfloat16": IN_16_BITS,
-    "float16": IN_16_BITS,
-    "int64": FREE_TIES,
-}
-
 
 def sweep(project, *arguments, **variables):
     done = project.call(sys.executable, SWEEP, *map(str, arguments), **variables)
@@ -55,7 +37,6 @@ def right_calls(project, kind, dtype, most):
         line
         for line in lines
         if line.get("problem")
-        and (line["op"] not in MAY_DIFFER[dtype] or "other strides" in line["problem"])
         and not (kind == "transforms" and "against NotImplementedError" in line["problem"])
         and not is_pytorchs_wide_tangent(line)
     ]
@@ -95,6 +76,13 @@ def test_float32_ops(project, most):
 def test_ops_in_other_types(project, dtype):
     passing, reported = passing_entries(project, "ops", dtype, 12)
     assert len(passing) > 4 * len(reported)
+
+
+@pytest.mark.slow
+def test_badly_scaled_inputs(project):
+    lines = sweep(project, "scaled", "float32", 6)
+    assert [line for line in lines if line.get("problem")] == []
+    assert len({line["op"] for line in lines if "results" in line}) > 450
 
 
 @pytest.mark.parametrize("most", [2, slow(400)])
