@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from samebits._patches import Patches
+from samebits._patches import Builtin, Patches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,23 +35,6 @@ class Entries:
         self._rest = iter(())
 
 
-class _Listing:
-    """Not a function, which would become a method where a class holds it, unlike a built-in."""
-
-    def __init__(self, listing: Callable[..., Any], order: Callable[[Any], Any]) -> None:
-        self._parts = listing, order
-        self.__name__ = self.__qualname__ = listing.__name__
-        self.__doc__ = listing.__doc__
-        self.__module__ = "os"
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        listing, order = self._parts
-        return order(listing(*args, **kwargs))
-
-    def __reduce__(self) -> str:
-        return self.__name__
-
-
 def _sorted_entries(entries: Any) -> Entries:
     with entries:
         return Entries(sorted(entries, key=lambda entry: os.fsencode(entry.name)))
@@ -65,16 +48,20 @@ def replace_listings(
     patches: Patches, names: Callable[[Any], Any], entries: Callable[[Any], Any]
 ) -> None:
     """Passes the results of os.listdir and os.scandir through the two functions."""
-    pairs = [(os.listdir, _Listing(os.listdir, names)), (os.scandir, _Listing(os.scandir, entries))]
+
+    def ordered(listing: Callable[..., Any], order: Callable[[Any], Any]) -> tuple[Any, Any]:
+        return listing, Builtin(listing, lambda *args, **kwargs: order(listing(*args, **kwargs)))
+
+    pairs = [ordered(os.listdir, names), ordered(os.scandir, entries)]
     for stock, ours in pairs:
         # shutil.rmtree guards against symlink attacks only if this set has the function.
         if stock in os.supports_fd:
             os.supports_fd.add(ours)
             patches.on_undo(lambda ours=ours: os.supports_fd.discard(ours))  # type: ignore[misc]
-    patches.rebind(pairs, [os], spare=sys.modules["posix"])
+    patches.rebind(pairs, [os])
     # Python 3.10 and 3.13 keep the functions in classes of their own.
     for module, name in (("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber")):
         holder = getattr(sys.modules.get(module), name, object)
         for stock, ours in pairs:
-            if getattr(holder, stock.__name__, None) is stock:
-                patches.replace(holder, stock.__name__, ours)
+            if getattr(holder, function := stock.__name__, None) is stock:
+                patches.replace(holder, function, ours)

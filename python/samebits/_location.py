@@ -1,9 +1,7 @@
 """Finds the line to blame."""
 
-import contextlib
 import os
 import sys
-import traceback
 
 FRAMEWORK, LIBRARY, USER = range(3)
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
@@ -21,13 +19,17 @@ def is_standard_library(file: str) -> bool:
 
 
 def location(file: str, line: int) -> str:
-    with contextlib.suppress(OSError):  # the working directory may have been deleted
+    try:  # noqa: SIM105 (importing contextlib would slow every child process down)
         file = file.removeprefix(os.getcwd() + os.sep)
+    except OSError:  # the working directory may have been deleted
+        pass
     return f"{os.fsencode(file).decode(errors='replace')}:{line}"
 
 
 def user_line() -> str:
     """The innermost "file:line" in the user's own code, or failing that outside PyTorch."""
+    import traceback
+
     lines = (
         (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe())
     )

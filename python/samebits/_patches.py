@@ -22,17 +22,34 @@ def wraps(stock: Any) -> Callable[[Function], Function]:
 
     def decorate(ours: Function) -> Function:
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
-            setattr(ours, name, getattr(stock, name, getattr(ours, name)))
+            if hasattr(stock, name):
+                setattr(ours, name, getattr(stock, name))
         vars(ours)["__wrapped__"] = stock
         return ours
 
     return decorate
 
 
+class Builtin:
+    """Stands in for a built-in of `os`. A function would become a method where a class holds it."""
+
+    def __init__(self, stock: Callable[..., Any], ours: Callable[..., Any]) -> None:
+        self._ours = ours
+        wraps(stock)(self)
+        self.__module__ = "os"  # where pickle finds us, and not the stock one
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._ours(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return str(vars(self)["__name__"])
+
+
 class Patches:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
         self._older_modules = set(sys.modules)
+        self._bound_earlier: list[tuple[Any, Any]] = []
         watcher = ImportWatcher()
         sys.meta_path.insert(0, watcher)
         self.on_undo(lambda: sys.meta_path.remove(watcher) if watcher in sys.meta_path else None)
@@ -50,17 +67,23 @@ class Patches:
         else:
             self.on_undo(lambda: setattr(owner, name, original))
 
-    def rebind(self, pairs: list[tuple[Any, Any]], homes: list[Any], spare: object = None) -> None:
-        """Replaces objects in their home modules, and under any name bound to them earlier."""
-        replacements = {id(stock): ours for stock, ours in pairs}
-        namespaces = [vars(home) for home in homes]
+    def rebind(self, pairs: list[tuple[Any, Any]], homes: list[Any]) -> None:
+        """Replaces objects in their home modules, and with `rebind_aliases` elsewhere."""
+        self._swap_all(pairs, [vars(home) for home in homes])
         if homes[0].__name__ in self._older_modules:
-            namespaces += _namespaces_holding([stock for stock, _ in pairs])
+            self._bound_earlier += pairs
+
+    def rebind_aliases(self) -> None:
+        """Names that were bound before we started. One search of the heap finds them all."""
+        pairs, self._bound_earlier = self._bound_earlier, []
+        if pairs:
+            self._swap_all(pairs, _namespaces_holding([stock for stock, _ in pairs]))
+
+    def _swap_all(self, pairs: list[tuple[Any, Any]], namespaces: list[dict[Any, Any]]) -> None:
+        replacements = {id(stock): ours for stock, ours in pairs}
         for namespace in namespaces:
-            if spare is not None and namespace is vars(spare):
-                continue
             for name, value in list(namespace.items()):
-                if id(value) in replacements:
+                if id(value) in replacements and name != "__wrapped__":
                     self._swap(namespace, name, value, replacements[id(value)])
 
     def _swap(self, namespace: dict[Any, Any], name: object, stock: object, ours: object) -> None:
@@ -92,7 +115,10 @@ def _namespaces_holding(values: list[object]) -> list[dict[Any, Any]]:
     if gc.get_freeze_count() > 0:  # the collector no longer lists what was frozen
         holders += sys.modules.values()
     found = (h if type(h) is dict else _instance_namespace(h) for h in holders)
-    return [d for d in found if d and not ("__module__" in d and "__doc__" in d)]
+    spared = vars(sys.modules["posix"])  # the import system lists folders through it
+    return [
+        d for d in found if d and d is not spared and not ("__module__" in d and "__doc__" in d)
+    ]
 
 
 def _instance_namespace(holder: object) -> dict[Any, Any] | None:

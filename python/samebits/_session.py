@@ -7,13 +7,16 @@ import os
 import sys
 
 from samebits._hashing import warn_if_hashing_is_random
+from samebits._hazards.detectors import watch_hazards
+from samebits._hazards.seeds import note_global_seed
 from samebits._listings import sort_listings
 from samebits._patches import Patches
 from samebits._python_math import round_math_correctly
 from samebits._random.generators import patch_generators
+from samebits._random.pools import patch_pools
 from samebits._random.processes import patch_processes
 from samebits._random.streams import current, root
-from samebits._random.tasks import patch_tasks
+from samebits._random.threads import patch_threads
 from samebits._settings import (
     SETTINGS_VARIABLE,
     STREAM_VARIABLE,
@@ -26,6 +29,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from samebits._torch.activation import Activation
     from samebits._torch.positions import Positions
+
+# The detectors come first, so that their wrappers lie inside those that give keys.
+_PATCHES = (
+    round_math_correctly,
+    watch_hazards,
+    patch_generators,
+    patch_threads,
+    patch_pools,
+    patch_processes,
+    sort_listings,
+)
 
 
 class _Session:
@@ -46,9 +60,9 @@ class _Session:
         for name, value in starting_variables(os.environ).items():
             patches.export(name, value)
         if first:
-            round_math_correctly(patches)
-            for patch in (patch_generators, patch_tasks, patch_processes, sort_listings):
+            for patch in _PATCHES:
                 patch(patches)
+            patches.rebind_aliases()
         patches.when_imported("torch", lambda: self._switch_torch_on(patches, first))
 
     def switch_off(self) -> None:
@@ -133,6 +147,7 @@ def enable(settings: Settings) -> None:
     if not was_on:
         forget_fused_scripts()
         warn_if_hashing_is_random()
+    note_global_seed("samebits", settings.seed)
 
 
 def disable() -> None:

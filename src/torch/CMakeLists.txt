@@ -61,6 +61,12 @@ if(SAMEBITS_PYTHON)
   install(TARGETS _twister LIBRARY DESTINATION _random)
   add_subdirectory(../libm ../libm)
 
+  Python_add_library(_observer MODULE WITH_SOABI ../trace/python/observer.cc)
+  target_include_directories(_observer PRIVATE ..)
+  # Python's method tables hold every kind of function under one type.
+  target_compile_options(_observer PRIVATE -O2 -Wno-cast-function-type)
+  install(TARGETS _observer LIBRARY DESTINATION _hazards)
+
   # Python compares this with the running PyTorch before it loads any of our code.
   file(STRINGS "${SAMEBITS_TORCH_ROOT}/version.py" torch_version REGEX "^__version__ *[:=]")
   file(GENERATE OUTPUT _built_for.py CONTENT "${torch_version}\n")

@@ -35,7 +35,9 @@ void Verdict::lower(Finding finding) {
   if (knows(finding)) return;
   // The locator waits for Python's lock, whose holder may be waiting for ours.
   lock.unlock();
-  if (const Locator locate = locator_) finding.location = printable(locate());
+  const Locator locate = locator_;
+  if (finding.location.empty() && locate != nullptr) finding.location = locate();
+  finding.location = printable(std::move(finding.location));
   lock.lock();
   read_journal();
   if (knows(finding)) return;
@@ -87,7 +89,7 @@ Verdict& verdict() {
 }
 
 void refuse(const Finding& finding) {
-  TORCH_CHECK(false, "samebits: ", finding.op, " ", finding.reason,
+  TORCH_CHECK(false, "samebits: ", printable(describe(finding)),
               ", which strict mode refuses: the verdict would fall to ", to_string(finding.level));
 }
 

@@ -29,8 +29,8 @@ class SAMEBITS_API Verdict {
   bool strict() const { return strict_; }
   bool refuses(Level level) const { return strict_ && level > goal_; }
 
-  // Records the first of each kind of finding, with the user's line, and says so on stderr if it
-  // is below the goal.
+  // Records the first of each kind of finding, with the user's line unless it has one, and says
+  // so on stderr if it is below the goal.
   void lower(Finding finding);
 
   // Records what other ranks found, and have said already.

@@ -79,12 +79,13 @@ Cause input_cause(const Sighting& first, const Sighting& second, const Evidence&
                 evidence.producer->op + '.',
             evidence.producer->line, "Record every rank, and put the files in one folder."};
   }
-  return {"data",
-          which + at(first.line) + " differs, though " + title(*evidence.producer) +
-              " wrote the same bits in both runs. It was changed outside PyTorch's ops, or another "
-              "part of it was taken.",
-          evidence.producer->line,
-          "Look at what indexes or writes to that tensor between the two."};
+  return {
+      "data",
+      which + at(first.line) + " differs, though " + title(*evidence.producer) +
+          " wrote the same bits in both runs. The recordings do not show why.",
+      evidence.producer->line,
+      "Look at what happens between the two: another tensor or another part of it may have been "
+      "chosen, or code outside PyTorch may have written to it."};
 }
 
 Cause entry_cause(const Sighting& op, const Evidence& evidence) {
@@ -115,7 +116,8 @@ Cause cause_of(const Sighting& first, const Sighting& second, const Evidence& ev
             first.line,
             evidence.stock ? std::string(kUseSamebits) +
                                  ": on stock PyTorch, a row's bits depend on the size of its batch."
-                           : "Use the same sizes and types in both runs."};
+                           : "The recordings do not show why. Look at what sets that size or type, "
+                             "or the order of the work."};
   }
   if (first.arguments != second.arguments || differing_input(first, second).has_value()) {
     return input_cause(first, second, evidence);
@@ -174,26 +176,6 @@ Cause explain_weights(uint64_t step, const std::string& line, const std::string&
           line,
           light ? "Record both runs in full, without --light, to see the op and the line."
                 : "No recorded op explains it: look for code that writes to the weights directly."};
-}
-
-bool apply_note(Cause& cause, const std::string& kind, const std::string& line,
-                const std::string& subject) {
-  const std::string effect = " The difference reached PyTorch" + at(cause.line) + '.';
-  if (kind == "listing") {
-    cause.what = "A directory listing came in another order." + effect;
-    cause.fix = std::string(kUseSamebits) + ", or sort the listing.";
-  } else if (kind == "shared-generator") {
-    cause.what = "Two threads draw from " + subject + ", in the order that timing gives." + effect;
-    cause.fix = std::string(kUseSamebits) + ", or give the thread a generator of its own.";
-  } else if (kind == "unseeded-generator") {
-    cause.what = subject + " was never seeded." + effect;
-    cause.fix = std::string(kUseSamebits) + ", or seed it.";
-  } else {
-    return false;
-  }
-  cause.kind = kind;
-  cause.line = line;
-  return true;
 }
 
 }  // namespace samebits::trace

@@ -33,8 +33,8 @@ struct Sighting {
 };
 
 struct Cause {
-  // kernel, generator, data, loader, uninitialised, shape, sequence, received or weights; or from a
-  // note: listing, shared-generator or unseeded-generator.
+  // kernel, generator, data, loader, uninitialised, shape, sequence, received or weights; or one
+  // of noted_causes.cc.
   std::string kind;
   std::string what;
   std::string line;
@@ -64,10 +64,5 @@ Cause explain_extra(const Sighting& op, int run, const std::optional<Sighting>& 
 // `tensor` is empty if the recordings do not name the first that differs.
 Cause explain_weights(uint64_t step, const std::string& line, const std::string& tensor,
                       bool light);
-
-// Replaces "data differs" by its reason, for the kinds of note that give one. Returns whether it
-// did.
-bool apply_note(Cause& cause, const std::string& kind, const std::string& line,
-                const std::string& subject);
 
 }  // namespace samebits::trace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "trace/alignment.h"
+#include "trace/noted_causes.h"
 
 namespace samebits::trace {
 namespace {
@@ -43,9 +44,10 @@ class Inquiry {
     // Devices and options change the ops on the way, which is no matter if the steps agree.
     const bool both_have_extras = extras[0] != kNone && extras[1] != kNone;
     if (both_have_extras && !is_cut_short() && !found_.overflowed) {
-      return explain_extra(sight(0, op(0, extras[0]).index), 0, sight(1, op(1, extras[1]).index));
+      const uint64_t index = op(0, extras[0]).index;
+      return with_notes(explain_extra(sight(0, index), 0, sight(1, op(1, extras[1]).index)), index);
     }
-    if (found_.steps_differ) return weights_cause();
+    if (found_.steps_differ) return with_notes(weights_cause());
     if (steps(0) == steps(1) || is_cut_short()) return std::nullopt;
     return Cause{"sequence",
                  "The first run took " + std::to_string(steps(0)) + " steps, and the second " +
@@ -83,7 +85,8 @@ class Inquiry {
       }
       std::optional<Sighting> instead;
       if (is_extra(1 - run)) instead = sight(1 - run, op(1 - run, roots[1 - run]).index);
-      return explain_extra(sight(run, op(run, roots[run]).index), run, instead);
+      return with_notes(explain_extra(sight(run, op(run, roots[run]).index), run, instead),
+                        op(0, roots[0]).index);
     }
     const Unmatched& first = op(0, std::min(roots[0], op(1, roots[1]).partner));
     return pair_cause(first, op(1, first.partner));
@@ -106,28 +109,12 @@ class Inquiry {
     if (input < first.inputs.size() && first.inputs[input].age - 1 < a.index) {
       evidence.producer = sight(0, a.index - first.inputs[input].age);
     }
-    Cause cause = explain_pair(first, second, evidence);
-    if (cause.kind == "data" || cause.kind == "loader" || cause.kind == "generator") {
-      consult_notes(cause, a.index);
-    }
-    return cause;
+    return with_notes(explain_pair(first, second, evidence), a.index);
   }
 
-  void consult_notes(Cause& cause, uint64_t op_index) const {
-    const auto& others = found_.surveys[1].notes;
-    for (const std::string_view kind : {"listing", "shared-generator", "unseeded-generator"}) {
-      for (const Survey::Remark& note : found_.surveys[0].notes) {
-        // A race may show before its second thread has drawn in this run.
-        if (note.kind != kind || (note.ops_before > op_index && kind != "shared-generator"))
-          continue;
-        if (note.subject.starts_with("PyTorch") != (cause.kind == "generator")) continue;
-        const bool applies =
-            kind != "listing" || std::ranges::any_of(others, [&](const auto& other) {
-              return other.kind == kind && other.key == note.key && other.value != note.value;
-            });
-        if (applies && apply_note(cause, note.kind, note.line, note.subject)) return;
-      }
-    }
+  Cause with_notes(Cause cause, uint64_t op_index = UINT64_MAX) const {
+    consult_notes(cause, op_index, found_.surveys[0], found_.surveys[1]);
+    return cause;
   }
 
   Sighting sight(int run, uint64_t index) const {

@@ -47,21 +47,33 @@ STOCK_CASES = [
     ("worker_count", "workers", "loader", "in loader"),
     ("prefetch_thread", "READ_MS=0,30", "shared-generator", "np.random.randint"),
     ("uninitialised_memory", "MALLOC_PERTURB_=193,194", "uninitialised", "torch.Tensor(width)"),
+    ("parameter_set", "PADDING=0,1", "address-order", "set(net.parameters())"),
+    ("threaded_forward", "LONG=0,4", "threaded-backward", "backward()"),
 ]
 ANYWHERE_CASES = [
     ("resume", "RESUME=0,1", "generator", "in loader"),
     ("validation_shifts_rng", "VALIDATE=0,1", "generator", "in held_out"),
 ]
+# Strict mode would stop these before they differ.
+INCURABLE_CASES = [
+    ("clock_seed", "nothing", "unrepeatable-seed", "np.random.seed(seed)"),
+    ("finishing_order", "LARGE=0,1", "finishing-order", "as_completed("),
+]
 # Each case starts PyTorch three times, so the others are in the slow suite.
 QUICK = {("--stock", name) for name in ("thread_count", "unseeded_generator", "worker_count")}
-QUICK |= {("--strict", "resume")}
+QUICK |= {("--strict", "resume"), ("--stock", "parameter_set"), ("--seed=0", "finishing_order")}
+MODES = {
+    "--stock": STOCK_CASES + ANYWHERE_CASES + INCURABLE_CASES,
+    "--strict": ANYWHERE_CASES,
+    "--seed=0": INCURABLE_CASES,
+}
 
 
 @pytest.mark.parametrize(
     ("mode", "name", "variation", "kind", "text"),
     [
         pytest.param(mode, *case, marks=[] if (mode, case[0]) in QUICK else pytest.mark.slow)
-        for mode, cases in (("--stock", STOCK_CASES + ANYWHERE_CASES), ("--strict", ANYWHERE_CASES))
+        for mode, cases in MODES.items()
         for case in cases
     ],
 )

@@ -65,12 +65,16 @@ def unseeded_draws():
     ]
 
 
-def test_unseeded_generators_repeat_with_streams_of_their_own(only_with_samebits):
-    def holds():
-        first, second = ([seed_all(3), *unseeded_draws()] for _ in range(2))
-        return first == second and len(set(first)) == len(first)
+def test_unseeded_generators_repeat_with_streams_of_their_own():
+    def run(start):
+        start()
+        seed_all(3)
+        return unseeded_draws()
 
-    only_with_samebits(holds)
+    assert run(samebits.disable) != run(samebits.disable)
+    first, second = run(samebits.enable), run(samebits.enable)
+    assert first == second
+    assert len(set(first)) == len(first)
 
 
 def test_the_main_thread_keeps_the_stock_sequences():

@@ -1,6 +1,7 @@
 """Every op is ours, exact, or reported."""
 
 import inspect
+import re
 import threading
 
 import pytest
@@ -201,3 +202,26 @@ def test_an_unavailable_instruction_set_is_refused(monkeypatch):
     with pytest.raises(ValueError, match=r"SAMEBITS_ISA=mmx .* choose from .*scalar"):
         samebits.enable()
     assert not samebits.status().enabled
+
+
+def test_the_line_at_exit_groups_findings_and_leads_with_the_worst(project):
+    source = """
+        import os, random, samebits, torch
+        z = torch.complex(torch.ones(4), torch.ones(4))
+        (torch.fft.fft(z * z + z).exp().sin() / z).sum().abs()
+        torch.special.airy_ai(torch.ones(2))
+        torch.special.bessel_j1(torch.ones(2))
+        torch.special.bessel_y1(torch.ones(2))
+        random.seed(os.getpid())
+        random.Random(os.getpid()).shuffle(names := [1, 2]); os.environ.get(str(names))
+        print(len(samebits.status().findings))
+    """
+    done = project.run(source)
+    *_, warning, line = done.stderr.splitlines()
+    assert warning.startswith("samebits: warning: a generator was seeded from the process id")
+    assert warning.endswith("(train.py:8)")
+    assert "| because the generator of `random` was seeded from the process id" in line
+    assert len(line) < 350
+    listed = line.count("(train.py:")
+    counted = sum(map(int, re.findall(r"(\d+) more", line)))
+    assert listed + counted == int(done.stdout) > 8

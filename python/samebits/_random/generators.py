@@ -5,14 +5,18 @@ from __future__ import annotations
 import operator
 import sys
 
+from samebits._hazards.draws import note_own_seed
+from samebits._hazards.seeds import note_global_seed
 from samebits._patches import Patches, wraps
-from samebits._random.streams import calling_package, current, root
+from samebits._random.keys import calling_package
+from samebits._random.streams import current, root
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_STATE_ACCESSORS = ("getstate", "setstate", "get_state", "set_state")
 _followers: dict[str, Any] = {}
 
 
@@ -27,7 +31,11 @@ def callers_numpy(_method: str) -> Any:
 
 
 def new_generator_key() -> int:
-    return current().derive("generator", calling_package("random", "numpy"))
+    return current().derive_for_generator(calling_package("random", "numpy"))
+
+
+def leave_seed(library: str) -> None:
+    current().leave_seed(library, calling_package("random", "numpy"))
 
 
 def is_follower(generator: object) -> bool:
@@ -48,6 +56,7 @@ def _patch_random(patches: Patches) -> None:
     @wraps(seed)
     def seed_from_stream(generator: Any, a: Any = None, version: int = 2) -> None:
         seed(generator, new_generator_key() if a is None else a, version)
+        note_own_seed(generator, a)
 
     patches.replace(random.Random, "seed", seed_from_stream)
     root.adopt_python(random._inst)
@@ -63,8 +72,9 @@ def _patch_numpy(patches: Patches) -> None:
     modules = [library, library.mtrand]
     redirect(patches, "numpy.random", library.mtrand._rand, callers_numpy, modules)
 
-    def set_bit_generator(bit_generator: Any) -> None:
-        callers_numpy("__init__").__init__(bit_generator)
+    @wraps(getattr(library, "set_bit_generator", None))
+    def set_bit_generator(bitgen: Any) -> None:
+        callers_numpy("__init__").__init__(bitgen)
 
     for module in modules:
         if hasattr(module, "set_bit_generator"):
@@ -80,7 +90,7 @@ def redirect(
 ) -> None:
     """Replaces a global generator and its bound methods. `pick` gives one for each method call."""
     if name not in _followers:
-        _followers[name] = _make_follower(type(stock), pick)
+        _followers[name] = _make_follower(name, type(stock), pick)
         _send_followers_by_name()
     follower = _followers[name]
     pairs = [(stock, follower)] + [
@@ -91,33 +101,58 @@ def redirect(
     patches.rebind(pairs, modules)
 
 
-def _make_follower(kind: Any, pick: Callable[[str], Any]) -> Any:
+def _make_follower(library: str, kind: Any, pick: Callable[[str], Any]) -> Any:
     def forwarder(name: str) -> Callable[..., Any]:
+        @wraps(getattr(kind, name))
         def forward(_: object, /, *args: Any, **kwargs: Any) -> Any:
             return getattr(pick(name), name)(*args, **kwargs)
 
         forward.__name__ = name
-        forward.__doc__ = getattr(kind, name).__doc__
         return forward
 
     @wraps(kind.seed)
     def seed(_: object, /, *args: Any, **kwargs: Any) -> None:
+        value = args[0] if args else kwargs.get("a", kwargs.get("seed"))
+        if value is None:
+            leave_seed(library)
         generator = pick("seed")
         generator.seed(*args, **kwargs)
-        value = args[0] if args else kwargs.get("a", kwargs.get("seed"))
         if value is not None:
-            current().follow_seed(_describe_seed(value, generator))
+            current().follow_seed(library, _describe_seed(value, generator))
+            note_global_seed(f"the generator of `{library}`", value)
+
+    getter, setter = [name for name in _STATE_ACCESSORS if hasattr(kind, name)]
+
+    @wraps(getattr(kind, getter))
+    def get_state(_: object, /, *args: Any, **kwargs: Any) -> Any:
+        state = getattr(pick(getter), getter)(*args, **kwargs)
+        current().seedings().note_read(library, _hashable(state))
+        return state
+
+    @wraps(getattr(kind, setter))
+    def set_state(_: object, /, state: Any) -> None:
+        getattr(pick(setter), setter)(state)
+        current().follow_state(library, _hashable(state))
 
     # A copy or a pickle is a plain snapshot, as it would be of the stock generator.
     names = [name for name in dir(kind) if name[0] != "_" and callable(getattr(kind, name))]
     members: dict[str, Any] = {name: forwarder(name) for name in [*names, "__reduce__"]}
-    members["seed"] = seed
+    members |= {"seed": seed, getter: get_state, setter: set_state}
     if hasattr(kind, "_bit_generator"):
         members["_bit_generator"] = property(lambda _: pick("_bit_generator")._bit_generator)
     follower = kind.__new__(type(kind.__name__, (kind,), members))
     if hasattr(kind, "_bit_generator"):
         kind.__init__(follower, sys.modules["numpy.random"].MT19937(0))
     return follower
+
+
+def _hashable(state: Any) -> object:
+    if isinstance(state, dict):
+        return tuple(map(_hashable, state.values()))
+    if isinstance(state, tuple | list):
+        is_flat = all(type(part) is int for part in state[:2])
+        return tuple(state if is_flat else map(_hashable, state))
+    return state.tobytes() if hasattr(state, "tobytes") else state
 
 
 def _describe_seed(value: Any, seeded: Any) -> object:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from samebits._random.streams import Stream, calling_package, current, key_of
-from samebits._random.tasks import KeyedCall
+from samebits._random.keys import calling_package, key_of
+from samebits._random.pools import KeyedCall
+from samebits._random.streams import Stream, current
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,11 +26,15 @@ def prefetch(
     reading = Stream(key_of(key, "items"))
     with reading:
         source = iter(items)
-    return _results(KeyedCall(function), source, reading, key, threads)
+    return _results(function, source, reading, key, threads)
 
 
 def _results(
-    call: KeyedCall, source: Iterator[Item], reading: Stream, key: int, threads: int
+    function: Callable[[Item], Result],
+    source: Iterator[Item],
+    reading: Stream,
+    key: int,
+    threads: int,
 ) -> Iterator[Result]:
     pool = ThreadPoolExecutor(threads, "samebits.prefetch")
     ahead: collections.deque[Future[Result]] = collections.deque()
@@ -44,7 +49,7 @@ def _results(
                 ahead.append(Future())
                 ahead[-1].set_exception(error)
                 break
-            ahead.append(pool.submit(call, key_of(key, index), item))
+            ahead.append(pool.submit(KeyedCall(function, key_of(key, index)), item))
             if len(ahead) > 2 * threads:
                 yield ahead.popleft().result()
         while ahead:

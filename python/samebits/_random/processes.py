@@ -6,9 +6,10 @@ import _thread
 import os
 import sys
 
-from samebits._patches import Patches, wraps
-from samebits._random.streams import calling_package, current, key_of, leave_all_streams, root
-from samebits._random.tasks import give_keys_at_start, running_threads
+from samebits._patches import Builtin, Patches, wraps
+from samebits._random.keys import calling_package, key_of
+from samebits._random.streams import current, leave_all_streams, root
+from samebits._random.threads import give_keys_at_start, running_threads
 from samebits._settings import STREAM_VARIABLE, covered_environment
 
 TYPE_CHECKING = False
@@ -39,10 +40,10 @@ _forks = _Forks()
 os.register_at_fork(before=_forks.before, after_in_child=_forks.in_child)
 
 
-def _become_child(key: int) -> None:
+def _become_child(key: int, has_siblings: bool = False) -> None:
     leave_all_streams()
     running_threads.clear()
-    root.restart(key=key)
+    root.restart(key=key, has_siblings=has_siblings)
     os.environ[STREAM_VARIABLE] = str(key)  # in case it goes on to exec
 
 
@@ -54,11 +55,10 @@ def patch_processes(patches: Patches) -> None:
     patches.when_imported("subprocess", lambda: _patch_subprocess(patches))
     system = os.system
 
-    @wraps(system)
     def system_with_key(command: Any) -> int:
         return system(f"export {STREAM_VARIABLE}={_child_key(os.environ)}; {os.fsdecode(command)}")
 
-    patches.replace(os, "system", system_with_key)
+    patches.replace(os, "system", Builtin(system, system_with_key))
 
 
 def _patch_multiprocessing(patches: Patches) -> None:
@@ -66,9 +66,10 @@ def _patch_multiprocessing(patches: Patches) -> None:
     process_class = sys.modules["multiprocessing.process"].BaseProcess
     bootstrap = process_class._bootstrap
 
+    @wraps(bootstrap)
     def bootstrap_in_stream(process: Any, *args: Any, **kwargs: Any) -> Any:
-        if hasattr(process, "_samebits_key"):
-            _become_child(process._samebits_key)
+        if hasattr(process, "_samebits_birth"):
+            _become_child(*vars(process).pop("_samebits_birth"))
         return bootstrap(process, *args, **kwargs)
 
     give_keys_at_start(patches, process_class, "process")

@@ -1,36 +1,18 @@
-"""A stream is one state for each of `random`, NumPy and PyTorch, and a key to derive others from.
-
-Keys decide users' bits: docs/randomness.md defines them, and they change only with the numerics.
-"""
+"""A stream is a state for each of `random`, NumPy and PyTorch, and a key to derive others from."""
 
 from __future__ import annotations
 
 import _thread
-import sys
+import os
 
+from samebits._random.keys import key_of
+from samebits._random.seedings import Seeding, Seedings
 from samebits._random.twisters import NumpyTwister, PythonTwister, Spares, seed_numpy, seed_python
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
-
-
-def key_of(*parts: object) -> int:
-    """63 bits, so that a key is a valid seed everywhere."""
-    blake2b = (sys.modules.get("hashlib") or __import__("hashlib")).blake2b
-    text = "/".join(map(str, parts))
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little") >> 1
-
-
-def calling_package(*skipped: str) -> str:
-    """The top-level package of the nearest caller outside samebits and `skipped`."""
-    frame = sys._getframe(1)
-    while True:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if frame.f_back is None or (package != "samebits" and package not in skipped):
-            return "__main__" if package == "__mp_main__" else package
-        frame = frame.f_back
 
 
 class _Current(_thread._local):
@@ -40,17 +22,22 @@ class _Current(_thread._local):
 class Stream:
     """`with stream:` makes it the caller's. Each library's state is made when first used."""
 
-    __slots__ = ("_borrowed", "_outer", "birth", "counts", "key", "numpy", "python", "torch")
+    __slots__ = (
+        "_borrowed", "_outer", "_seedings", "birth", "counts", "has_siblings", "key", "numpy",
+        "python", "torch",
+    )  # fmt: skip
 
     # Set once PyTorch is loaded. The second gives the stream of a thread that autograd runs.
     torch_state: Callable[[int], Any] | None = None
     travelling: Callable[[], Stream | None] | None = None
     entered_without_torch = 0
 
-    def __init__(self, key: int) -> None:
+    def __init__(self, key: int, has_siblings: bool = True) -> None:
         self.birth = key  # seeds the libraries
-        self.key = key  # follows the latest seeding call
+        self.key = key  # follows the latest seeding call that stands
         self.counts: dict[str, int] = {}
+        self.has_siblings = has_siblings  # which may have been given the same seeds
+        self._seedings: Seedings | None = None
         self.python: Any = None
         self.numpy: Any = None
         self.torch: Any = None
@@ -75,9 +62,48 @@ class Stream:
         count = self.counts[name] = self.counts.get(name, 0) + 1
         return key_of(self.key, name, count)
 
-    def follow_seed(self, seed: object) -> None:
-        self.key = key_of("seed", seed)
-        self.counts = {}
+    def derive_for_generator(self, package: str) -> int:
+        """Never the same key twice, since on stock each generator without a seed is new."""
+        if self._seedings is None or not self._seedings.latest.is_call:
+            return self.derive("generator", package)
+        name = f"generator/{package}"
+        return key_of(self.key, name, self._seedings.count_generator(name))
+
+    def follow_seed(self, library: str, seed: object) -> None:
+        self.seedings().add(library, key_of("seed", seed), is_call=True)
+        self._follow_latest()
+
+    def leave_seed(self, library: str, package: str) -> None:
+        """Before `seed()` without a value. The first use of a seed keeps its keys."""
+        if self._seedings is None or not self._seedings.latest.is_call:
+            return
+        self._seedings.last_generator_count(f"generator/{package}")
+        if self._seedings.latest.is_repeat or self.identity():
+            key = key_of(self.derive_for_generator(package), self.identity())
+            self._seedings.add(library, key, is_call=False)
+            self._follow_latest()
+
+    def follow_state(self, library: str, state: object) -> None:
+        if self._seedings is not None:
+            self._seedings.note_restored(library, state)
+            self._follow_latest()
+
+    def identity(self) -> str:
+        """What tells it from other streams with the same seed. The first of a kind has none."""
+        return str(self.birth) if self.has_siblings else ""
+
+    def seedings(self) -> Seedings:
+        if self._seedings is None:
+            self._seedings = Seedings(Seeding(self.key, self.counts, is_call=False))
+        return self._seedings
+
+    def restore_seedings(self, seedings: Seedings) -> None:
+        self._seedings = seedings
+        self._follow_latest()
+
+    def _follow_latest(self) -> None:
+        latest = self.seedings().latest
+        self.key, self.counts = latest.key, latest.counts
 
     def make_python(self) -> Any:
         self.python = self._borrow(_spare_python)
@@ -95,6 +121,7 @@ class Stream:
     def become(self, key: int) -> None:
         """As a new stream would be, at a fraction of the cost. It may be entered."""
         self.birth = self.key = key
+        self._seedings = None
         if self.counts:
             self.counts = {}
         if self._borrowed:
@@ -122,6 +149,17 @@ class Stream:
         return twister.seeded(self.birth)
 
 
+class SampleStream(Stream):
+    """For a loader's samples, whose seeding calls all come again in the next epoch."""
+
+    __slots__ = ()
+
+    def derive_for_generator(self, package: str) -> int:
+        key = super().derive_for_generator(package)
+        is_seeded = self._seedings is not None and self._seedings.latest.is_call
+        return key_of(key, self.birth) if is_seeded else key
+
+
 class RootStream(Stream):
     """The main thread's, which uses the libraries' own global generators."""
 
@@ -132,8 +170,12 @@ class RootStream(Stream):
         self.seed: int | None = None  # None in a child process, which has only a key
         self.seed_torch: Callable[[], None] | None = None
 
-    def restart(self, *, seed: int | None = None, key: int = 0) -> None:
-        self.seed = seed
+    def identity(self) -> str:
+        rank = os.environ.get("RANK", "0")
+        return super().identity() + ("" if rank == "0" else f"rank{rank}")
+
+    def restart(self, *, seed: int | None = None, key: int = 0, has_siblings: bool = False) -> None:
+        self.seed, self.has_siblings, self._seedings = seed, has_siblings, None
         self.birth = self.key = key if seed is None else key_of("seed", seed)
         self.counts = {}
         if self.python is not None:

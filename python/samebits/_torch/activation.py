@@ -5,6 +5,8 @@ from samebits._patches import Patches
 from samebits._random.streams import root
 from samebits._settings import Settings
 from samebits._torch import _native
+from samebits._torch.backward import before_backward
+from samebits._torch.bypasses import watch_bypasses
 from samebits._torch.compilers import switch_off_fusion
 from samebits._torch.device_routes import align_device_routes
 from samebits._torch.generators import patch_generator, seed_root
@@ -14,7 +16,9 @@ from samebits._torch.journal import open_journal
 from samebits._torch.loaders import patch_loaders
 from samebits._torch.new_ops import watch_new_ops
 from samebits._torch.positions import Positions
+from samebits._torch.races import watch_races
 from samebits._torch.report import Report
+from samebits._torch.set_order import order_sets
 
 
 class Activation:
@@ -44,3 +48,7 @@ class Activation:
         patch_gpus(patches)
         patch_graphs(patches)
         patch_loaders(patches, self.positions)
+        order_sets(patches)
+        before_backward(patches, _native.order_work_items, self.report.hazards.refuse)
+        watch_races(patches)
+        watch_bypasses(patches)

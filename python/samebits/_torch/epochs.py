@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 import torch.distributed as dist
-from torch.utils.data import BatchSampler, IterableDataset, RandomSampler
+from torch.utils.data import BatchSampler, Dataset, IterableDataset, RandomSampler
 
 import torch
-from samebits._random.streams import Stream, current, key_of
+from samebits._hazards.fetches import Fetch
+from samebits._random.keys import key_of
+from samebits._random.streams import Stream, current
 from samebits._torch.fetching import Request
 from samebits._torch.shares import Sharing
 from samebits._torch.stream_states import (
@@ -21,6 +23,7 @@ from samebits._torch.stream_states import (
     save_stream,
     stream_from,
 )
+from samebits._torch.worker_state import generators_in, states_of
 
 
 def generators_of(loader: Any) -> list[torch.Generator]:
@@ -40,8 +43,15 @@ class Epoch:
         self.finished = False
         self.batches = 0  # that the script has received
         self.to_reread = 0  # an iterable dataset cannot skip
+        self._fetch = Fetch()
+        # Workers read ahead, and would move these further than a single process does.
+        samplers = [loader.sampler, loader.batch_sampler] if loader.num_workers > 0 else []
+        self._samplers_generators = (
+            [] if _must_shuffle_at_once(loader) else _own_generators(samplers)
+        )
+        self.has_drawn_ahead = False
         generators = generators_of(loader)
-        with contextlib.ExitStack() as replaying:
+        with contextlib.ExitStack() as replaying, self._fetch:
             if saved is None:
                 self._start = {"stream": save_stream(current()), "own": save_generators(generators)}
             else:
@@ -66,10 +76,13 @@ class Epoch:
         return self
 
     def __next__(self) -> Request:
-        with self._sampler_stream:
+        before = states_of(self._samplers_generators)
+        with self._sampler_stream, self._fetch:
             indices = next(self._rest)
             if self._batched and not isinstance(indices, Sized):
                 indices = list(indices)
+        if states_of(self._samplers_generators) != before:
+            self.has_drawn_ahead, self._samplers_generators = True, []
         request = Request(indices, self._sample_key, self._position)
         self._position += len(indices) if self._batched else 1
         return request
@@ -87,6 +100,12 @@ class Epoch:
             self.to_reread = saved["batches"]
         else:
             self.batches = sum(1 for _ in itertools.islice(self, saved["batches"]))
+
+
+def _own_generators(samplers: list[Any]) -> list[Any]:
+    """Not those of a dataset that they refer to."""
+    fields = (field for s in samplers for field in getattr(s, "__dict__", {}).values())
+    return generators_in([field for field in fields if not isinstance(field, Dataset)])
 
 
 def _must_shuffle_at_once(loader: Any) -> bool:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from samebits._hazards.work import work
 from samebits._location import user_line
 from samebits._patches import Patches
-from samebits._random.generators import new_generator_key
+from samebits._random.generators import leave_seed, new_generator_key
 from samebits._random.streams import Stream, current, root
 from samebits._torch import _native
 from samebits._torch.gpus import is_gpu_default, note_shared_seed, seed_gpus
+from samebits._torch.own_seeds import note_torch_seed
 
 _STOCK: dict[str, Any] = dict(vars(torch.Generator))
 _ACCESSORS = ("initial_seed", "get_offset", "set_offset")
@@ -54,6 +56,7 @@ def patch_generator(patches: Patches, note_seed: Callable[[str], None]) -> None:
         note_seed("from the parent process")
 
     patches.replace(root, "seed_torch", seed_and_note)
+    patches.replace(work, "torch_state", lambda: read_state(generator_of(current())))
 
     def callers_on_cpu(generator: torch.Generator) -> torch.Generator:
         return generator_of(current()) if generator is torch.default_generator else generator
@@ -69,24 +72,31 @@ def patch_generator(patches: Patches, note_seed: Callable[[str], None]) -> None:
     def get_state(generator: torch.Generator) -> Any:
         if generator is torch.default_generator:
             _native.note_stream_read()
-        return _STOCK["get_state"](callers(generator))
+        state = _STOCK["get_state"](callers(generator))
+        if generator is torch.default_generator:
+            current().seedings().note_read("torch", _native.bytes_of(state))
+        return state
 
     def set_state(generator: torch.Generator, state: torch.Tensor) -> torch.Generator:
         _STOCK["set_state"](callers(generator), state)
         if generator is torch.default_generator:
             _native.note_stream_restored()
+            current().follow_state("torch", _native.bytes_of(state))
         return generator
 
     def manual_seed(generator: torch.Generator, seed: int) -> torch.Generator:
         _STOCK["manual_seed"](callers(generator), seed)
         if generator is torch.default_generator:
-            current().follow_seed(int(seed))
+            current().follow_seed("torch", int(seed))
             note_shared_seed(int(seed))
             if current() is root:
                 note_seed(f"torch.manual_seed at {user_line()}")
+        note_torch_seed(generator, int(seed))
         return generator
 
     def seed(generator: torch.Generator) -> int:
+        if generator is torch.default_generator:
+            leave_seed("torch")
         key = new_generator_key()
         _STOCK["manual_seed"](callers(generator), key)
         if generator is torch.default_generator or is_gpu_default(generator):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from samebits._hazards.seeds import note_global_seed
 from samebits._patches import Patches
 from samebits._torch import _native
 
@@ -55,9 +56,10 @@ def is_gpu_default(generator: torch.Generator) -> bool:
 
 def patch_gpus(patches: Patches) -> None:
     patches.when_imported("torch.distributed.tensor._random", lambda: _notice_shards(patches))
-    for owner in (torch.cuda, torch.cuda.random):
-        for name in ("manual_seed", "manual_seed_all"):
-            patches.replace(owner, name, _noticing_separate_seed(getattr(owner, name)))
+    for name in ("manual_seed", "manual_seed_all"):
+        noticing = _noticing_separate_seed(getattr(torch.cuda.random, name))
+        for owner in (torch.cuda, torch.cuda.random):
+            patches.replace(owner, name, noticing)
 
     # With this flag set, interpolate, pad and max_pool3d take other formulas on a GPU.
     is_deterministic = torch.are_deterministic_algorithms_enabled
@@ -94,6 +96,8 @@ def _noticing_separate_seed(stock: Callable[[int], None]) -> Callable[[int], Non
         _native.note_stream_seeded()
         if int(seed) % _WORDS != torch.initial_seed():
             _set_separate_seeds(_separate_seeds | {int(seed) % _WORDS})
+            if torch.cuda.is_available() and sys._getframe(1).f_globals is not globals():
+                note_global_seed("a GPU's generator", int(seed))
 
     return manual_seed
 

@@ -8,12 +8,19 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, dataloader
 
 import torch
+from samebits._location import user_line
 from samebits._patches import Patches
 from samebits._torch import _native
 from samebits._torch.epochs import Epoch
 from samebits._torch.fetching import IterableFetcher, MapFetcher, Request
 from samebits._torch.positions import Positions
 from samebits._torch.shares import SharesFetcher, Sharing
+from samebits._torch.worker_state import (
+    CopiedState,
+    numbers_in,
+    report_unrepeatable_seeds,
+    watch_worker_info,
+)
 
 _STOCK_ITERATORS = (
     dataloader._SingleProcessDataLoaderIter,
@@ -52,6 +59,13 @@ class _Overlay:
 class _HeldIterator(_Overlay):
     """A persistent loader keeps its iterator, so only this shows when the script has let go."""
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._base)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._base, name, value)
+
     def __iter__(self) -> Iterator[Any]:
         return self
 
@@ -65,13 +79,21 @@ class _HeldIterator(_Overlay):
 class _ExpectsRequests:
     """Wraps the collate function, which reaches every worker, to ask for our fetcher."""
 
-    def __init__(self, collate: Callable[[Any], Any]) -> None:
-        self.collate = collate
+    def __init__(self, loader: Any) -> None:
+        self.collate: Callable[[Any], Any] = loader.collate_fn
+        # An iterable dataset must keep its position, and learn its share.
+        is_copied = loader.num_workers > 0 and not isinstance(loader.dataset, IterableDataset)
+        self.numbers = numbers_in(loader.dataset) if is_copied else {}
+        self.line = user_line() if is_copied else ""
+
+    def __call__(self, samples: Any) -> Any:
+        return self.collate(samples)
 
 
 def patch_loaders(patches: Patches, positions: Positions) -> None:
     _patch_loader(patches, positions)
     _patch_iterator(patches, positions)
+    watch_worker_info(patches)
     create_stock = dataloader._DatasetKind.create_fetcher
 
     def create_fetcher(
@@ -84,9 +106,10 @@ def patch_loaders(patches: Patches, positions: Positions) -> None:
         def make_stock(of: Any) -> Any:
             return create_stock(kind, of, batched, (sharing or collate).collate, drop_last)
 
+        copies = CopiedState(dataset, (sharing or collate).collate, collate.numbers, collate.line)
         if kind != dataloader._DatasetKind.Map:
-            return IterableFetcher(dataset, make_stock)
-        fetcher = MapFetcher(dataset, make_stock)
+            return IterableFetcher(dataset, make_stock, copies)
+        fetcher = MapFetcher(dataset, make_stock, copies)
         return fetcher if sharing is None else SharesFetcher(sharing, fetcher)
 
     patches.replace(dataloader._DatasetKind, "create_fetcher", staticmethod(create_fetcher))
@@ -122,15 +145,17 @@ def _patch_iterator(patches: Patches, positions: Positions) -> None:
 
     def start_epoch(requests: _Requests, loader: Any, draw_seed: Callable[[], int]) -> None:
         _report_dependence_on_workers(loader)
+        report_unrepeatable_seeds(loader)
         requests.epoch = positions.start_epoch(loader, draw_seed)
 
+    @functools.wraps(construct)
     def construct_with_requests(iterator: Any, loader: Any) -> None:
         iterator._shutdown = True  # should we raise, its __del__ reads this; PyTorch resets it
         if type(iterator) not in _STOCK_ITERATORS:
             _report_workers(loader, "has an iterator of its own, so samples depend on num_workers")
             return construct(iterator, loader)
         requests = _Requests(loader._index_sampler)
-        collate = _ExpectsRequests(loader.collate_fn)
+        collate = _ExpectsRequests(loader)
 
         def draw_seed() -> int:
             view: Any = _Overlay(loader, _index_sampler=requests, collate_fn=collate)
@@ -139,6 +164,7 @@ def _patch_iterator(patches: Patches, positions: Positions) -> None:
 
         start_epoch(requests, loader, draw_seed)
 
+    @functools.wraps(reset)
     def reset_with_new_seed(iterator: Any, loader: Any, first_iter: bool = False) -> None:
         def draw_seed() -> int:
             reset(iterator, loader, first_iter)
@@ -154,6 +180,7 @@ def _patch_iterator(patches: Patches, positions: Positions) -> None:
             _report_workers(loader, "has persistent workers that samebits did not start")
             reset(iterator, loader, first_iter)
 
+    @functools.wraps(advance)
     def advance_and_count(iterator: Any) -> Any:
         if not isinstance(iterator._index_sampler, _Requests):
             return advance(iterator)

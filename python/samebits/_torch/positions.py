@@ -8,6 +8,8 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
+from samebits._hazards.alarms import WARNING, Hazard, alarms
+from samebits._location import user_line
 from samebits._torch.epochs import Epoch, generators_of
 from samebits._torch.stream_states import State, restore_generators, save_generators
 
@@ -17,6 +19,7 @@ class _Record:
     # Each with the iterator that the script holds. An epoch that it broke out of loses that.
     epochs: list[tuple[weakref.ref[Any], Epoch]] = field(default_factory=list)
     to_resume: list[State] = field(default_factory=list)
+    latest: Epoch | None = None
 
     def running(self) -> list[tuple[weakref.ref[Any], Epoch]]:
         return [(held, e) for held, e in self.epochs if held() is not None and not e.finished]
@@ -35,10 +38,17 @@ class Positions:
 
     def start_epoch(self, loader: Any, draw_seed: Callable[[], int]) -> Epoch:
         """Resumes the loader's saved epoch if it has one, which stays saved should that fail."""
-        waiting = self.add(loader).to_resume
+        record = self.add(loader)
+        waiting = record.to_resume
         if not waiting:
             self._warn_of_unclaimed(loader)
-        epoch = Epoch(loader, draw_seed, waiting[0] if waiting else None)
+        if record.latest and record.latest.has_drawn_ahead and not record.latest.finished:
+            reason = (
+                "read ahead in a sampler that draws as it goes, so the epoch after a `break` "
+                "depends on num_workers (shuffle at the start of __iter__, or seed there)"
+            )
+            alarms.sound(Hazard("workers", WARNING, "DataLoader", reason, user_line()))
+        epoch = record.latest = Epoch(loader, draw_seed, waiting[0] if waiting else None)
         del waiting[:1]
         return epoch
 

@@ -10,7 +10,8 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
 
 import torch
-from samebits._random.streams import Stream, current, key_of
+from samebits._random.keys import key_of
+from samebits._random.streams import Stream, current
 from samebits._torch import _native
 from samebits._torch.ranks import default_group_name
 from samebits._torch.shares import Batch, Sharing

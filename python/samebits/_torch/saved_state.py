@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from samebits._random.streams import Stream, current, root
-from samebits._random.tasks import running_threads
+from samebits._random.threads import running_threads
 from samebits._torch import _native
 from samebits._torch.generators import write_state
 from samebits._torch.gpus import gpu_generator_states, restore_gpu_generators, save_gpu_generators

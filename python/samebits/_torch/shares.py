@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from samebits._random.streams import key_of
+from samebits._random.keys import key_of
 from samebits._torch import _native
 from samebits._torch.fetching import MapFetcher, Request
 

@@ -5,6 +5,7 @@ import struct
 from typing import Any
 
 import torch
+from samebits._random.seedings import Seeding, Seedings
 from samebits._random.streams import Stream, root
 from samebits._torch.generators import generator_of, read_state, write_state
 
@@ -17,6 +18,7 @@ def save_stream(stream: Stream) -> State:
         "birth": stream.birth,
         "key": stream.key,
         "counts": dict(stream.counts),
+        "seedings": _save_seedings(stream),
         "python": stream.python and _save_python(stream.python),
         "numpy": stream.numpy and _plain(stream.numpy.get_state(legacy=False)),
         "torch": read_state(generator_of(stream)).hex(),
@@ -37,8 +39,8 @@ def restore_stream(stream: Stream, state: State) -> None:
             generator.__init__(_bit_generator_class(library, state["numpy"]["bit_generator"])(0))
         generator.set_state(state["numpy"])
     write_state(generator_of(stream), bytes.fromhex(state["torch"]))
-    stream.key = int(state["key"])
-    stream.counts = {str(name): int(count) for name, count in state["counts"].items()}
+    counts = {str(name): int(count) for name, count in state["counts"].items()}
+    _restore_seedings(stream, Seeding(int(state["key"]), counts, is_call=False), state)
 
 
 def stream_from(state: State) -> Stream:
@@ -56,6 +58,29 @@ def restore_generators(generators: list[torch.Generator], states: list[State]) -
     for generator, state in zip(generators, states, strict=False):
         if generator.initial_seed() == state["seed"]:
             write_state(generator, bytes.fromhex(state["state"]))
+
+
+def _save_seedings(stream: Stream) -> State:
+    seedings = stream.seedings()
+    return {
+        "is_call": seedings.latest.is_call,
+        "is_repeat": seedings.latest.is_repeat,
+        "last_counts": dict(seedings.last_counts),
+        "highest_count": seedings.highest_count,
+        "has_siblings": stream.has_siblings,
+    }
+
+
+def _restore_seedings(stream: Stream, latest: Seeding, state: State) -> None:
+    """The first release saved only the key and the counts."""
+    saved = state.get("seedings", {})
+    latest.is_call = bool(saved.get("is_call", state["key"] != state["birth"]))
+    latest.is_repeat = bool(saved.get("is_repeat"))
+    seedings = Seedings(latest)
+    seedings.last_counts = {str(name): int(n) for name, n in saved.get("last_counts", {}).items()}
+    seedings.highest_count = int(saved.get("highest_count", 0))
+    stream.has_siblings = bool(saved.get("has_siblings"))
+    stream.restore_seedings(seedings)
 
 
 def _save_python(generator: Any) -> State:

@@ -15,10 +15,15 @@ from torch.utils.data import DataLoader, dataloader
 
 import samebits
 import torch
+from samebits._hazards.alarms import WARNING, Hazard, alarms
 from samebits._location import location, owner_of, user_line
 from samebits._patches import Patches
 from samebits._torch import _native
+from samebits._torch.hazards import hazards_of_run, share_hazard
+from samebits._torch.journal import open_journal
 from samebits._torch.modules import Modules
+from samebits._torch.races import watch_races
+from samebits._torch.suspects import watch_sets, watch_stock_backward, watch_stock_seeds
 from samebits._watch.plan import Plan, claim_file
 from samebits._watch.suspects import Note
 
@@ -48,6 +53,10 @@ class Watch:
         _native.abandon_watcher()
 
     def finish(self) -> int:
+        for hazard in hazards_of_run():
+            kind = f"suspected-{hazard.kind}" if hazard.level == WARNING else f"seen-{hazard.kind}"
+            reason = hazard.reason.partition(" (")[0]  # without its fix
+            self.note(Note(kind, hazard.line, f"{hazard.what} {reason}"))
         return self.native.finish()
 
 
@@ -104,8 +113,25 @@ def hook_torch(
 
         _native.watch_stock()
         watch_new_ops(patches)
+    if not (plan.timed or plan.light):
+        watch_sets(patches, note)
+    if plan.stock and not plan.timed:
+        _watch_stock_hazards(patches, note)
     if plan.deterministic:
         torch.use_deterministic_algorithms(True)
+
+
+def _watch_stock_hazards(patches: Patches, note: Callable[[Note], None]) -> None:
+    os.close(open_journal(patches))
+
+    def share(hazard: Hazard) -> None:
+        share_hazard(hazard)
+
+    for hazard in alarms.listen(share):
+        share(hazard)
+    watch_races(patches)
+    watch_stock_backward(patches, note)
+    watch_stock_seeds()
 
 
 def _note_rank(patches: Patches, note: Callable[[Note], None]) -> None:

@@ -8,6 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from samebits._hazards.detectors import watch_hazards
 from samebits._patches import Patches, wraps
 from samebits._watch.plan import Plan
 from samebits._watch.suspects import Note, watch_suspects
@@ -31,7 +32,9 @@ class _Process:
         atexit.register(self._finish_at_exit)  # first, so that it runs last
         os.register_at_fork(after_in_child=self._abandon)
         if self._plan.stock and not self._plan.timed:
+            watch_hazards(self._patches)
             watch_suspects(self._patches, self._note)
+            self._patches.rebind_aliases()
         self._patches.when_imported("multiprocessing.process", self._follow_children)
         self._patches.when_imported("torch", self._hook)
 

@@ -9,11 +9,12 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from samebits._hazards.draws import note_own_seed
 from samebits._listings import Entries, replace_listings
 from samebits._location import USER, is_standard_library, owner_of, user_line
 from samebits._patches import Patches, wraps
 from samebits._random.generators import redirect
-from samebits._random.streams import key_of
+from samebits._random.keys import key_of
 
 _MAX_NOTES = 2000
 
@@ -125,6 +126,7 @@ def _watch_random(patches: Patches, suspects: _Suspects) -> None:
         if a is None:
             suspects.made_without_seed()
         seed(generator, a, version)
+        note_own_seed(generator, a)
 
     patches.replace(random.Random, "seed", noted_seed)
     _watch_global(patches, suspects, "Python's `random`", random._inst, [random])

@@ -13,6 +13,7 @@
 #include "torch/hook/fresh_memory.h"
 #include "torch/hook/own_kernel.h"
 #include "torch/hook/registry.h"
+#include "torch/hook/shared_writes.h"
 #include "torch/hook/visit.h"
 #include "torch/random_stream.h"
 #include "torch/thread_mode.h"
@@ -74,6 +75,7 @@ class Guard final : public c10::OperatorKernel {
  public:
   Guard(const OperatorHandle& op, const Treatment& treatment)
       : treatment_(treatment),
+        shared_writes_(op, treatment),
         is_convolution_(op.operator_name().name == "aten::convolution"),
         is_plain_composite_(treatment.exact == Exact::if_composed ||
                             (treatment.is_aten && !computes_directly(op.operator_name().name) &&
@@ -91,6 +93,7 @@ class Guard final : public c10::OperatorKernel {
       op.redispatchBoxed(keys & kBelowGuard, &arguments);
     };
     if (thread_mode() == ThreadMode::unobserved) return stock(*stack);
+    shared_writes_.check(*stack);
     // TorchScript's tracer leaves this op out, and records the `_convolution` that PyTorch calls.
     if (is_convolution_ && c10::impl::tls_is_dispatch_key_included(DispatchKey::Tracer)) {
       return stock(*stack);
@@ -169,6 +172,7 @@ class Guard final : public c10::OperatorKernel {
   }
 
   Treatment treatment_;
+  SharedWrites shared_writes_;
   bool is_convolution_;
   bool is_plain_composite_;
   std::optional<c10::SafeKernelFunction> replaced_;

@@ -119,6 +119,7 @@ void define(py::module_& module) {
   define_gpu_generators(module);
   define_distributed(module);
   define_watching(module);
+  define_threads(module);
   module.def("enable", [](std::uint64_t seed, std::string_view level, bool strict) {
     enable({seed, level_named(level), strict});
   });
@@ -134,12 +135,18 @@ void define(py::module_& module) {
     verdict().set_locator(locate_in_python);
   });
   module.def("coverage", coverage);
-  module.def("lower_verdict", [](std::string what, std::string reason) {
-    const py::gil_scoped_release unlocked;  // telling the other ranks may wait
-    verdict().lower({Level::unverified, std::move(what), std::move(reason)});
-  });
-  module.def("report", [](std::string_view level, std::string what, std::string reason) {
-    Finding finding{level_named(level), std::move(what), std::move(reason)};
+  module.def(
+      "lower_verdict",
+      [](std::string what, std::string reason, std::string_view level, std::string location) {
+        const py::gil_scoped_release unlocked;  // telling the other ranks may wait
+        verdict().lower(
+            {level_named(level), std::move(what), std::move(reason), std::move(location)});
+      },
+      py::arg("what"), py::arg("reason"), py::arg("level") = "unverified",
+      py::arg("location") = "");
+  const auto report = [](std::string_view level, std::string what, std::string reason,
+                         std::string location) {
+    Finding finding{level_named(level), std::move(what), std::move(reason), std::move(location)};
     try {
       if (verdict().refuses(finding.level)) refuse(finding);
     } catch (const c10::Error& error) {
@@ -147,6 +154,11 @@ void define(py::module_& module) {
     }
     const py::gil_scoped_release unlocked;
     verdict().lower(std::move(finding));
+  };
+  module.def("report", report, py::arg("level"), py::arg("what"), py::arg("reason"),
+             py::arg("location") = "");
+  module.def("warning", [](std::string what, std::string reason, std::string location) {
+    return warning({Level::portable, std::move(what), std::move(reason), std::move(location)});
   });
   module.def("summary",
              [](std::uint64_t seed, const std::string& seed_origin, const std::string& weights) {
