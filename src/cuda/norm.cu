@@ -2,7 +2,7 @@
 // The gradients take one more, where a line has several weights.
 #include "cuda/fold.h"
 #include "cuda/kernels.h"
-#include "ops/reductions.h"
+#include "composite/reductions.h"
 #include "spec/norm.h"
 
 namespace samebits::cuda {

@@ -1,6 +1,6 @@
 #include "cuda/self_test.h"
 
-#include "ops/reductions.h"
+#include "composite/reductions.h"
 #include "spec/attention.h"
 #include "spec/convolution.h"
 #include "spec/digest.h"

@@ -1,5 +1,5 @@
 // Batch, layer and group norm, which differ only in the dimensions that they reduce.
-// ops/normalization.cc composes them from maps and sums, and is their definition.
+// composite/normalization.cc composes them from maps and sums, and is their definition.
 #pragma once
 
 #include "spec/layout.h"

@@ -9,8 +9,8 @@ endif()
 include("${PROJECT_SOURCE_DIR}/cmake/samebitsTorch.cmake")
 samebits_import_torch("${SAMEBITS_TORCH_ROOT}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc accelerator/*.cc collectives/*.cc hook/*.cc kernels/*.cc
-                                    watch/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS api.cc dispatch/*.cc distributed/*.cc gpu/*.cc ops/*.cc
+                                    record/*.cc session/*.cc support/*.cc)
 add_library(samebits SHARED ${sources})
 samebits_compile_together(samebits ${sources})
 target_include_directories(samebits PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ops/normalization.h"
-#include "ops/recurrent.h"
-#include "ops/reductions.h"
-#include "ops/windows.h"
+#include "composite/normalization.h"
+#include "composite/recurrent.h"
+#include "composite/reductions.h"
+#include "composite/windows.h"
 #include "spec/attention.h"
 #include "spec/digest.h"
 #include "spec/matmul.h"

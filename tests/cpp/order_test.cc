@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "arena.h"
-#include "ops/reductions.h"
+#include "composite/reductions.h"
 #include "spec/matmul.h"
 #include "test_device.h"
 

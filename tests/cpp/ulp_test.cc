@@ -7,7 +7,7 @@
 #include <mutex>
 #include <numbers>
 
-#include "ops/pointwise.h"
+#include "composite/pointwise.h"
 #include "test_device.h"
 
 namespace samebits::test {

@@ -1,8 +1,8 @@
 // The bindings for ranks and replicas. Whatever may wait for another rank lets Python's lock go.
-#include "torch/collectives/background.h"
-#include "torch/collectives/group.h"
-#include "torch/collectives/rank_journal.h"
-#include "torch/collectives/replicas.h"
+#include "torch/distributed/background.h"
+#include "torch/distributed/group.h"
+#include "torch/distributed/rank_journal.h"
+#include "torch/distributed/replicas.h"
 #include "torch/python/python_calls.h"
 
 namespace samebits::bridge {

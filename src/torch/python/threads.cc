@@ -1,6 +1,6 @@
 // Bindings for programs whose threads or tasks share tensors, generators or a graph.
-#include "torch/graph_order.h"
-#include "torch/hook/shared_writes.h"
+#include "torch/session/graph_order.h"
+#include "torch/dispatch/shared_writes.h"
 #include "torch/python/python_calls.h"
 
 namespace samebits::bridge {

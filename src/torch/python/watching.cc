@@ -1,7 +1,7 @@
 // The watcher's bindings, and the walk up Python's stack that places each op.
-#include "torch/hook/registry.h"
+#include "torch/dispatch/registration.h"
 #include "torch/python/python_calls.h"
-#include "torch/watch/watcher.h"
+#include "torch/record/watcher.h"
 
 namespace samebits::bridge {
 namespace {

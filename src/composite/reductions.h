@@ -1,0 +1,83 @@
+// Reductions over the dimensions in a bit mask. T is float or double, and each result has one
+// element for each line, in row-major order.
+#pragma once
+
+#include <optional>
+
+#include "composite/pointwise.h"
+#include "spec/each.h"
+#include "spec/variance.h"
+
+namespace samebits::ops {
+
+template <class T>
+void sum(const Device& device, Term term, const View<const T>& x, uint32_t dims, T* out,
+         const T* centre = nullptr) {
+  const Lines<const T> lines = lines_of(x, dims);
+  device.run(SumArgs<T>{term, lines, lines, centre, out});
+}
+
+// The sum of (x - centre) * y.
+template <class T>
+void sum_products(const Device& device, const View<const T>& x, const View<const T>& y,
+                  uint32_t dims, T* out, const T* centre = nullptr) {
+  device.run(SumArgs<T>{Term::product, lines_of(x, dims), lines_of(y, dims), centre, out});
+}
+
+template <class T>
+void mean(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
+  const Lines<const T> lines = lines_of(x, dims);
+  const SumArgs<T> args{Term::value, lines, lines, nullptr, out};
+  const auto count = static_cast<double>(lines.along.count());
+  if constexpr (std::is_same_v<T, float>) {
+    if (device.try_run(ScaledSumArgs{args, static_cast<float>(count), false})) return;
+  }
+  device.run(args);
+  const View<T> sums = flat(out, lines.lines.count());
+  map(device, Function::divide, sums, {sums, count});
+}
+
+template <class T>
+void euclidean_norm(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
+  const Lines<const T> lines = lines_of(x, dims);
+  const SumArgs<T> args{Term::square, lines, lines, nullptr, out};
+  if constexpr (std::is_same_v<T, float>) {
+    if (device.try_run(ScaledSumArgs{args, 1, true})) return;
+  }
+  device.run(args);
+  const View<T> sums = flat(out, lines.lines.count());
+  map(device, Function::sqrt, sums, {sums});
+}
+
+// The mean, and in a second pass the sum of squared deviations from it.
+template <class T>
+void moments(const Device& device, const View<const T>& x, uint32_t dims, T* means, T* squares) {
+  mean(device, x, dims, means);
+  sum(device, Term::square, x, dims, squares, static_cast<const T*>(means));
+}
+
+// The squared deviations over `freedom`, or the square root of that.
+template <class T>
+void variance(const Device& device, const View<const T>& x, uint32_t dims, double freedom,
+              bool root, T* means, T* out) {
+  moments(device, x, dims, means, out);
+  SpreadOfLines<T> spread{lines_of(x, dims), x.layout.subset(dims).count(), means, out};
+  const int64_t lines = spread.x.lines.count();
+  std::optional<Scratch<Moments>> blocks;
+  if (spread.blocks_in_line() > 1) {
+    spread.blocks = blocks.emplace(device, lines * spread.blocks_in_line()).data;
+    for_each(device, lines * spread.blocks_in_line(), 32, MeasureBlocks<T>{spread});
+  }
+  for_each(device, lines, 32, FinishVariance<T>{spread, freedom, root});
+}
+
+// Spreads one value for each line over a tensor of the given shape.
+template <class T>
+View<T> per_line(T* values, Layout shape, uint32_t dims) {
+  for (int d = 0; d < shape.rank; ++d) {
+    if ((dims >> d & 1) != 0) shape[d].size = 1;
+  }
+  return {values, shape.packed()};
+}
+
+}  // namespace samebits::ops

@@ -1,0 +1,43 @@
+// Pooling, interpolation and padding gradients. Tensors are [sample, channel, 3 axes].
+#pragma once
+
+#include <array>
+
+#include "composite/taps.h"
+#include "spec/device.h"
+
+namespace samebits::ops {
+
+using Windows = std::array<Taps, kSpatialRank>;
+
+void window_sums(const Device& device, const Windows& windows, const Input& x, const Output& out);
+void window_sums_gradient(const Device& device, const Windows& windows, const Input& d_out,
+                          const Output& d_x);
+
+// `positions` has out's layout. No window may be empty.
+void window_maxima(const Device& device, const Windows& windows, const Input& x, const Output& out,
+                   int64_t* positions);
+// Returns false, having done nothing, where the backend would rather scatter.
+bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input& d_out,
+                                   const View<const int64_t>& positions, const Output& d_x);
+// These three are [sample, channel, position], and the positions lie inside d_x.
+void window_maxima_gradient(const Device& device, const Input& d_out,
+                            const View<const int64_t>& positions, const Output& d_x);
+
+// A window's sum is divided by the product of one number from each axis.
+struct Averages {
+  Windows windows;
+  Windows divisors;  // one tap for each output, whose weight is that number
+
+  // Divides by the number of taps.
+  void set_axis(int axis, Taps taps);
+  void set_axis(int axis, int64_t inputs, const PoolAxis& pool, bool count_padding);
+  void override_divisor(int64_t divisor);
+};
+
+void window_averages(const Device& device, const Averages& averages, const Input& x,
+                     const Output& out);
+void window_averages_gradient(const Device& device, const Averages& averages, const Input& d_out,
+                              const Output& d_x);
+
+}  // namespace samebits::ops

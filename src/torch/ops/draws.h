@@ -1,0 +1,35 @@
+// Tensors of standard random values, from one key.
+#pragma once
+
+#include "spec/samplers.h"
+#include "torch/support/floating.h"
+
+namespace samebits::bridge {
+
+// The tensor is contiguous, and bool for Bernoulli draws.
+inline void fill_random(const Tensor& values, Distribution distribution, RandomKey key,
+                        double probability = 0) {
+  if (values.scalar_type() == at::kDouble) {
+    const Sampler sampler =
+        distribution == Distribution::normal ? Sampler::normal : Sampler::uniform;
+    return for_each(device(), values.numel(), 64, Samples{sampler, key, out<double>(values).data});
+  }
+  device().run(RandomArgs{distribution, key, values.numel(), values.mutable_data_ptr(),
+                          static_cast<float>(probability)});
+}
+
+inline Tensor draw(const Tensor& like, at::IntArrayRef sizes, at::ScalarType type,
+                   Distribution distribution, RandomKey key, double probability = 0) {
+  Tensor values = allocate_as(like, sizes, type);
+  fill_random(values, distribution, key, probability);
+  return values;
+}
+
+// In the type that `like` is computed in.
+inline Tensor draw_like(const Tensor& like, at::IntArrayRef sizes, Distribution distribution,
+                        RandomKey key) {
+  return draw(like, sizes, like.scalar_type() == at::kDouble ? at::kDouble : at::kFloat,
+              distribution, key);
+}
+
+}  // namespace samebits::bridge

@@ -1,0 +1,163 @@
+// Singular values and symmetric eigenvalues, by Jacobi's method.
+#include "spec/jacobi.h"
+#include "torch/ops/matrices.h"
+#include "torch/support/pointwise.h"
+#include "torch/support/op_registry.h"
+
+namespace samebits::bridge {
+namespace {
+
+// Brings each matrix's largest element near 1, and returns the exponents as [matrix, 1, 1].
+Tensor scale_down(const Tensor& a) {
+  if (a.numel() == 0) return a.new_zeros({a.size(0), 1, 1});
+  const Tensor largest = a.abs().amax({1, 2}, true);
+  need(largest.lt(HUGE_VAL).all().item<bool>());
+  Tensor exponents = compute(Function::exponent_of, {largest});
+  compute(Function::ldexp, {a, exponents.neg()}, a);
+  return exponents;
+}
+
+// Plays rounds until a sweep turns nothing, and returns the product of the rotations. The host
+// waits after each sweep, as it does for PyTorch's GPU solvers.
+Tensor sweep_until_still(const Tensor& a, c10::function_ref<void(const Tournament&)> play) {
+  constexpr int kMostSweeps = 100;
+  Tensor rotations = identities(a, a.size(2), a.size(2));
+  if (a.numel() == 0) return rotations;
+  Tournament tournament{out<double>(a), out<double>(rotations), nullptr, 0};
+  const Tensor turned = allocate_as(a, {a.size(0) * tournament.pairs()}, at::kInt);
+  tournament.has_turned = out<int32_t>(turned).data;
+  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
+    turned.zero_();
+    for (tournament.round = 0; tournament.round < tournament.rounds(); ++tournament.round) {
+      play(tournament);
+    }
+    if (!turned.any().item<bool>()) return rotations;
+  }
+  throw Declined{};
+}
+
+Tensor orthogonalize_columns(const Tensor& a) {
+  return sweep_until_still(a, [&](const Tournament& round) {
+    for_each(device(), a.size(0) * round.pairs(), 16 * a.size(1), JacobiRound{round});
+  });
+}
+
+Tensor diagonalize(const Tensor& a) {
+  const Scratch<Rotation> chosen(device(), a.size(0) * ceil_div(a.size(2), 2));
+  return sweep_until_still(a, [&](const Tournament& round) {
+    const int64_t pairs = a.size(0) * round.pairs();
+    for_each(device(), pairs, 8 * a.size(1), ChooseRotations{round, chosen.data});
+    for_each(device(), pairs * round.pairs(), 32, RotateBothSides{round, chosen.data});
+  });
+}
+
+// Whether each scaled matrix has a line along `dim` whose elements are all below `limit`, and not
+// all zero.
+Tensor has_small_line(const Tensor& a, int dim, double limit) {
+  const Tensor largest = a.abs().amax(dim);
+  return largest.gt(0).logical_and_(largest.lt(limit)).any(1);
+}
+
+Tensor columns_in_order(const Tensor& x, const Tensor& order) {
+  return x.mT().gather(1, order.unsqueeze(2).expand({-1, -1, x.size(1)})).mT();
+}
+
+// Rotations take a very short column for rounding errors. So a matrix that was given rows or
+// columns that short is scaled up, as far as products of its squares allow.
+// False means that none was.
+bool lift_steep_matrices(const Tensor& a, const Tensor& exponents) {
+  constexpr double kShort = 0x1p-100;
+  if (a.numel() == 0 || !a.abs().lt(kShort).any().item<bool>()) return false;
+  const Tensor steep = has_small_line(a, 1, kShort).logical_or_(has_small_line(a, 2, kShort));
+  const Tensor lift = steep.to(at::kDouble).mul_(220).view(exponents.sizes());
+  compute(Function::ldexp, {a, lift}, a);
+  exponents.sub_(lift);
+  return true;
+}
+
+// A column of a lifted matrix is scaled by itself, so that its squares do not underflow.
+Tensor column_lengths(const Tensor& a, bool may_be_lifted) {
+  if (!may_be_lifted) return a.square().sum(1).sqrt_();
+  const Tensor largest = a.abs().amax(1, true);
+  const Tensor shifts =
+      compute(Function::exponent_of, {largest}).mul_(largest.amax(2, true).gt(0x1p100));
+  const Tensor lengths = compute(Function::ldexp, {a, shifts.neg()}).square_().sum(1).sqrt_();
+  return compute(Function::ldexp, {lengths, shifts.squeeze(1)});
+}
+
+Results singular_values(const Call& call) {
+  const Tensor& given = call.floating(0);
+  const MatrixBatch batch(given);
+  need(call.is_none(3) || !given.is_cpu());
+  const bool wide = given.size(-2) < given.size(-1);
+  const Tensor a = batch.by_columns(wide ? given.mT() : given);
+  const Tensor exponents = scale_down(a);
+  const bool may_be_lifted = lift_steep_matrices(a, exponents);
+  const Tensor rotations = orthogonalize_columns(a);
+  const auto [lengths, order] = column_lengths(a, may_be_lifted).sort(true, 1, true);
+  const Tensor values = batch.restored(compute(Function::ldexp, {lengths, exponents.squeeze(2)}));
+  if (!call.flag(2)) return {given.new_empty({0}), values, given.new_empty({0})};
+  // A QR factorisation normalises the columns, and completes them where the rank falls short.
+  const Reflectors reflectors = Reflectors::of(columns_in_order(a, order));
+  const Tensor left = reflectors.product(a.size(call.flag(1) ? 1 : 2));
+  left.slice(2, 0, a.size(2))
+      .mul_(compute(Function::with_sign, {1.0, reflectors.vectors.diagonal(0, 1, 2).unsqueeze(1)}));
+  const Tensor right = columns_in_order(rotations, order);
+  return {batch.restored(wide ? right : left), values, batch.restored((wide ? left : right).mT())};
+}
+
+// Whether each matrix's eigenvectors leave more off the diagonal than `tolerance`, measured by the
+// elements that those vectors meet and not by the largest.
+Tensor is_unresolved(const Tensor& a, const Tensor& vectors, double tolerance) {
+  const Tensor coupling = vectors.mT().bmm(a.bmm(vectors)).abs_();
+  coupling.diagonal(0, 1, 2).zero_();
+  const Tensor scales = a.abs().bmm(vectors.abs()).mul_(vectors.abs()).sum(1, true);
+  const Tensor roots = scales.mul(std::sqrt(tolerance)).sqrt_();
+  const Tensor moves_vectors = coupling.gt(scales.maximum(scales.mT()).mul_(tolerance));
+  const Tensor moves_values = coupling.gt(roots.mul(roots.mT()));
+  return moves_vectors.logical_or(moves_values).flatten(1).any(1);
+}
+
+// The shift rounds away what lies far below a matrix's norm. Where that has spoilt the results for
+// a graded matrix, two-sided rotations replace them.
+void resolve_graded_matrices(const Tensor& a, const Tensor& values, const Tensor& vectors,
+                             double tolerance) {
+  if (a.numel() == 0) return;
+  const Tensor graded = has_small_line(a, 2, 0x1p-8);
+  if (!graded.any().item<bool>()) return;
+  const Tensor spoilt =
+      is_unresolved(a, vectors, tolerance).logical_and_(graded).nonzero().squeeze(1);
+  if (spoilt.numel() == 0) return;
+  const Tensor diagonalized = a.index_select(0, spoilt);
+  vectors.index_copy_(0, spoilt, diagonalize(diagonalized));
+  values.index_copy_(0, spoilt, diagonalized.diagonal(0, 1, 2));
+}
+
+Results symmetric_eigenvalues(const Call& call) {
+  const Tensor& given = square(call.floating(0));
+  const MatrixBatch batch(given);
+  const bool upper = call.text(1) == "U" || call.text(1) == "u";
+  need(upper || call.text(1) == "L" || call.text(1) == "l");
+  const Tensor lower = batch.by_rows(upper ? given.mT() : given).tril_();
+  const Tensor a = lower.add(lower.tril(-1).mT());
+  const Tensor exponents = scale_down(a);
+  // Once every eigenvalue is shifted above zero, the singular vectors are the eigenvectors.
+  const Tensor shifted = a.clone().mT();
+  shifted.diagonal(0, 1, 2).add_(a.square().sum({1, 2}).sqrt_().mul_(2).unsqueeze(1));
+  const Tensor vectors = orthogonalize_columns(shifted);
+  const Tensor unsorted = a.bmm(vectors).mul_(vectors).sum(1);
+  resolve_graded_matrices(a, unsorted, vectors,
+                          given.scalar_type() == at::kFloat ? 0x1p-20 : 0x1p-33);
+  const auto [values, order] = unsorted.sort(true, 1, false);
+  return {batch.restored(compute(Function::ldexp, {values, exponents.squeeze(2)})),
+          call.flag(2) ? batch.restored(columns_in_order(vectors, order)) : given.new_empty({0})};
+}
+
+}  // namespace
+
+void add_spectra(Table& table) {
+  table.define_any("_linalg_svd", singular_values);
+  table.define_any("_linalg_eigh", symmetric_eigenvalues);
+}
+
+}  // namespace samebits::bridge

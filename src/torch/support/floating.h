@@ -1,0 +1,48 @@
+// What kernels share that serve float32 and float64 alike.
+#pragma once
+
+#include "spec/each.h"
+#include "torch/support/tensors.h"
+
+namespace samebits::bridge {
+
+inline bool is_16_bit(at::ScalarType type) { return type == at::kHalf || type == at::kBFloat16; }
+
+// The tensor in the type that it is computed in. Declines all but the four floating-point types.
+inline Tensor widened(const Tensor& tensor) {
+  const at::ScalarType type = tensor.scalar_type();
+  need(type == at::kFloat || type == at::kDouble || is_16_bit(type));
+  return is_16_bit(type) ? tensor.to(at::kFloat) : tensor;
+}
+
+// Calls `body` with a zero of the tensor's type, which is float32 or float64.
+template <class Body>
+auto with_real_type(const Tensor& tensor, Body body) {
+  if (tensor.scalar_type() == at::kDouble) return body(0.0);
+  return body(0.0F);
+}
+
+inline Tensor allocate_as(const Tensor& like, at::IntArrayRef sizes, at::ScalarType type) {
+  return allocate(like, sizes, at::MemoryFormat::Contiguous, type);
+}
+
+// These are on the device of `like`. The first is 0, 1, ... in int64.
+Tensor count_up(const Tensor& like, int64_t count);
+Tensor upload(const Tensor& like, at::IntArrayRef values);
+Tensor upload(const Tensor& like, at::ArrayRef<double> values);
+
+inline Tensor at_least_1d(const Tensor& tensor) {
+  return tensor.dim() == 0 ? tensor.unsqueeze(0) : tensor;
+}
+
+// Declines a call whose destination overlaps `other`.
+inline void need_separate(const Call& call, const Tensor& other) {
+  need(!call.destination().defined() || !overlaps(call.destination(), other));
+}
+
+// Joins part(first, count) over runs of `rows` along `dim`, to bound the memory of a part that
+// takes `elements_each` for a row.
+Tensor in_parts(int64_t rows, int64_t elements_each, int64_t dim,
+                const std::function<Tensor(int64_t, int64_t)>& part);
+
+}  // namespace samebits::bridge

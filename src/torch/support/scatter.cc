@@ -1,0 +1,86 @@
+#include "torch/support/scatter.h"
+
+#include "torch/gpu/runtime.h"
+#include "torch/support/floating.h"
+
+namespace samebits::bridge {
+
+void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
+                  const Tensor& source, double scale, bool checks_indices) {
+  // Trailing dimensions that are contiguous on both sides and share an index make a row.
+  int64_t width = 1;
+  uint32_t line_dims = ~(1U << dim);
+  Tensor chosen = index;
+  for (int64_t d = target.dim() - 1; d > dim; --d) {
+    const bool in_row =
+        target.stride(d) == width && source.stride(d) == width && index.stride(d) == 0;
+    if (target.size(d) != 1 && !in_row) break;
+    width *= target.size(d);
+    line_dims &= ~(1U << d);
+  }
+  const auto lines = [&]<class T>(const View<T>& view) {
+    return Lines<T>{view.data, view.layout.subset(line_dims), {view.layout[dim]}};
+  };
+  if (fold == Fold::sum && target.scalar_type() == at::kFloat) {
+    return device().run(ScatterArgs{lines(out(target)), lines(in(source)),
+                                    lines(in<int64_t>(index)), width, static_cast<float>(scale),
+                                    checks_indices});
+  }
+  if (source.numel() == 0) return;
+  for (int64_t d = target.dim() - 1; d > dim && (line_dims >> d & 1) == 0; --d)
+    chosen = chosen.select(d, 0);
+  const auto order = chosen.movedim(dim, -1).sort(true, -1, false);
+  const Tensor sorted = std::get<0>(order).contiguous();
+  const Tensor positions = std::get<1>(order).contiguous();
+  with_real_type(target, [&]<class T>(T) {
+    for_each(device(), source.numel(), 16,
+             SortedScatter<T>{fold, lines(out<T>(target)), lines(in<T>(source)),
+                              in<int64_t>(sorted).data, in<int64_t>(positions).data, width,
+                              static_cast<T>(scale)});
+  });
+}
+
+Tensor checked_index(const Tensor& index, int64_t low, int64_t end) {
+  need(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt);
+  Tensor wide = index.to(at::kLong);
+  need_within(wide, low, end);
+  return wide;
+}
+
+Tensor wrapped_index(const Tensor& index, int64_t size) {
+  if (!index.is_cuda() || index.numel() == 0) {
+    const Tensor wide = checked_index(index, -size, size);
+    return wide.numel() > 0 ? wide.add(wide.lt(0), size) : wide;
+  }
+  need(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt);
+  Tensor wrapped = allocate_as(index, index.sizes(), at::kLong);
+  DeviceScope::gpu()->assert_within(in<int64_t>(index.to(at::kLong)), -size, size,
+                                    out<int64_t>(wrapped).data);
+  return wrapped;
+}
+
+Tensor spread_index(const Tensor& index, int dim, const Tensor& source) {
+  Sizes sizes(source.dim(), 1);
+  sizes[dim] = index.numel();
+  return index.reshape(sizes).expand(source.sizes());
+}
+
+Tensor occurrences(const Tensor& index, int64_t count) {
+  return index.new_zeros({count}).scatter_add_(0, index, index.new_ones({}).expand(index.sizes()));
+}
+
+Slices::Slices(const Call& call, bool sums)
+    : dim(wrap_dim(call.integer(1), call.tensor(0))), source(at_least_1d(call.tensor(3))) {
+  const Tensor self = at_least_1d(call.tensor(0));
+  need(call.tensor(2).dim() <= 1 && source.dim() == self.dim() && source.dtype() == self.dtype());
+  for (int d = 0; d < self.dim(); ++d) {
+    need(source.size(d) == (d == dim ? call.tensor(2).numel() : self.size(d)));
+  }
+  need_separate(call, source);
+  need_separate(call, call.tensor(2));
+  kernel_checks_indices = sums && self.is_cuda() && self.scalar_type() == at::kFloat &&
+                          self.numel() > 0 && call.tensor(2).scalar_type() == at::kLong;
+  index = kernel_checks_indices ? call.tensor(2) : checked_index(call.tensor(2), 0, self.size(dim));
+}
+
+}  // namespace samebits::bridge

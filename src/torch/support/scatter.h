@@ -1,0 +1,41 @@
+// Combining terms into the destinations that an index chooses.
+#pragma once
+
+#include "spec/scatter.h"
+#include "torch/support/call.h"
+
+namespace samebits::bridge {
+
+// Updates a float32 or float64 target along `dim`. The int64 index has the source's sizes, and the
+// target has them in other dimensions. A negative index drops its term, unless the kernel is to
+// check the indices, which `Slices` says.
+void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
+                  const Tensor& source, double scale = 1, bool checks_indices = false);
+
+// Declines anything but int32 and int64 values in [low, end), and returns them as int64.
+Tensor checked_index(const Tensor& index, int64_t low, int64_t end);
+
+// The same for values in [-size, size), of which the negative ones count from the end.
+Tensor wrapped_index(const Tensor& index, int64_t size);
+
+// A one-dimensional index for `dim`, repeated over the source's other dimensions.
+Tensor spread_index(const Tensor& index, int dim, const Tensor& source);
+
+// How often each of 0 to count - 1 occurs in a one-dimensional index. Unlike `bincount`, it does
+// not wait for the device.
+Tensor occurrences(const Tensor& index, int64_t count);
+
+// The arguments (self, dim, index, source) of index_add and its kin.
+struct Slices {
+  // A GPU checks the indices of a float32 sum as it sorts them.
+  explicit Slices(const Call& call, bool sums = false);
+
+  Tensor spread() const { return spread_index(index, dim, source); }
+
+  int dim;
+  Tensor source;
+  Tensor index;
+  bool kernel_checks_indices;
+};
+
+}  // namespace samebits::bridge

@@ -1,0 +1,55 @@
+#include "torch/support/zero_init.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace samebits::bridge {
+namespace {
+
+constexpr std::size_t kLazyBytes = std::size_t{32} << 20;
+
+// The system gives private pages that are handed back as zeros, and only once they are touched. A
+// huge buffer that the script fills slowly, or never, then costs no more than it did.
+bool zero_lazily(char* begin, std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t head = -reinterpret_cast<std::uintptr_t>(begin) % page;
+  const std::size_t body = (bytes - head) / page * page;
+  if (madvise(begin + head, body, MADV_DONTNEED) != 0) return false;
+  std::memset(begin, 0, head);
+  std::memset(begin + head + body, 0, bytes - head - body);
+  return true;
+}
+
+}  // namespace
+
+bool leaves_memory_unwritten(std::string_view op) {
+  return op.starts_with("aten::empty") || op.starts_with("aten::new_empty") ||
+         op == "aten::resize_" || op == "aten::resize_as_";
+}
+
+std::size_t stored_bytes(const at::Tensor& tensor) {
+  const bool plain = tensor.defined() && tensor.has_storage() && !tensor.is_meta() &&
+                     !tensor.is_nested() && !tensor.key_set().has(c10::DispatchKey::Python);
+  return plain ? tensor.storage().nbytes() : 0;
+}
+
+void zero_storage_from(const at::Tensor& tensor, std::size_t first) {
+  const std::size_t end = stored_bytes(tensor);
+  if (end <= first) return;
+  const at::Storage& storage = tensor.storage();
+  if (!tensor.is_cpu()) {
+    const at::Tensor bytes = tensor.new_empty({0}, at::kByte).set_(storage);
+    bytes.slice(0, static_cast<std::int64_t>(first)).zero_();
+    return;
+  }
+  char* begin = static_cast<char*>(storage.mutable_data()) + first;
+  const bool is_private =
+      storage.data_ptr().get_deleter() == c10::GetDefaultCPUAllocator()->raw_deleter();
+  if (is_private && end - first >= kLazyBytes && zero_lazily(begin, end - first)) return;
+  std::memset(begin, 0, end - first);
+}
+
+}  // namespace samebits::bridge
