@@ -2,7 +2,7 @@
 
 #include "composite/reductions.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 namespace {
 
 template <class T>
@@ -143,4 +143,4 @@ SAMEBITS_INSTANTIATE(float)
 SAMEBITS_INSTANTIATE(double)
 #undef SAMEBITS_INSTANTIATE
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

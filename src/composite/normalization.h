@@ -4,7 +4,7 @@
 #include "spec/device.h"
 #include "spec/norm.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 
 // Writes the norm's mean and rstd from x, and updates the running statistics.
 template <class T>
@@ -28,4 +28,4 @@ void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,
                     const typename NormOf<T>::Input& d_out,
                     const typename NormOf<T>::Gradients& gradients);
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

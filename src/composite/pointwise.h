@@ -7,7 +7,7 @@
 #include "spec/device.h"
 #include "spec/map.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 
 // out = function(inputs...), with broadcasting. A float64 output is always computed in float64.
 inline void map(const Device& device, Function function, const Operand& out,
@@ -27,4 +27,4 @@ View<T> flat(T* data, int64_t count) {
   return {data, {{count, 1}}};
 }
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

@@ -7,7 +7,7 @@
 #include "spec/cells.h"
 #include "spec/matmul.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 namespace {
 
 template <class T>
@@ -179,4 +179,4 @@ void recur_backward(const Device& device, const RecurrentLayer& layer, const Inp
   sum<float>(device, Term::value, d_state_gates, 0b01, gradients.bias);
 }
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

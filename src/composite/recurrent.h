@@ -7,7 +7,7 @@
 
 #include "spec/device.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 
 struct RecurrentLayer {
   bool lstm;
@@ -42,4 +42,4 @@ struct RecurrentGradients {
 void recur_backward(const Device& device, const RecurrentLayer& layer, const Input& saved,
                     const Input& d_out, const RecurrentGradients& gradients);
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

@@ -8,7 +8,7 @@
 #include "spec/each.h"
 #include "spec/variance.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 
 template <class T>
 void sum(const Device& device, Term term, const View<const T>& x, uint32_t dims, T* out,
@@ -80,4 +80,4 @@ View<T> per_line(T* values, Layout shape, uint32_t dims) {
   return {values, shape.packed()};
 }
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

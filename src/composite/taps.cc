@@ -5,7 +5,7 @@
 
 #include "spec/grid.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 namespace {
 
 // Inputs for each output. Coordinates have the tensor's type, as PyTorch's do.
@@ -181,4 +181,4 @@ Taps nearest_taps(const ResizeAxis& axis, bool exact) {
           }};
 }
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

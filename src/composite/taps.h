@@ -6,7 +6,7 @@
 
 #include "spec/windows.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 
 class Taps {
  public:
@@ -77,4 +77,4 @@ Taps antialiased_taps(const ResizeAxis& axis, bool align_corners, Filter filter)
 Taps area_taps(const ResizeAxis& axis, bool averages);
 double area_step(const ResizeAxis& axis);
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

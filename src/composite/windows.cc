@@ -3,7 +3,7 @@
 #include "composite/pointwise.h"
 #include "spec/scatter.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 namespace {
 
 template <class Count>
@@ -101,4 +101,4 @@ void window_averages_gradient(const Device& device, const Averages& averages, co
   window_sums(device, windows, shares, d_x);
 }
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

@@ -6,7 +6,7 @@
 #include "composite/taps.h"
 #include "spec/device.h"
 
-namespace samebits::ops {
+namespace samebits::composite {
 
 using Windows = std::array<Taps, kSpatialRank>;
 
@@ -40,4 +40,4 @@ void window_averages(const Device& device, const Averages& averages, const Input
 void window_averages_gradient(const Device& device, const Averages& averages, const Input& d_out,
                               const Output& d_x);
 
-}  // namespace samebits::ops
+}  // namespace samebits::composite

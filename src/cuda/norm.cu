@@ -14,7 +14,7 @@ constexpr int kMostNormBlocks = 128;
 
 // Values that `dims` share, repeated to the sizes of x.
 Input repeated(const Norm& norm, const float* values, uint32_t dims) {
-  return {values, ops::per_line(values, norm.x.layout, dims).layout.broadcast_to(norm.x.layout)};
+  return {values, composite::per_line(values, norm.x.layout, dims).layout.broadcast_to(norm.x.layout)};
 }
 
 // What both passes know of a norm's lines.

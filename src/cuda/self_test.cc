@@ -25,9 +25,9 @@ uint64_t run_self_test(const Device& device) {
   const auto heads = [&](int64_t number) { return part(number, 2, 60, 20); };
 
   device.run(RandomArgs{Distribution::normal, 1, kParts * kPart, memory.data});
-  ops::map(device, Function::gelu, part(1), {part(0)});
-  ops::map(device, Function::multiply_twice, part(2), {part(1), 0x1p-100, 0x1p-30});  // subnormal
-  ops::map(device, Function::addcdiv, part(3), {part(3), part(1), part(0), 0.3});
+  composite::map(device, Function::gelu, part(1), {part(0)});
+  composite::map(device, Function::multiply_twice, part(2), {part(1), 0x1p-100, 0x1p-30});  // subnormal
+  composite::map(device, Function::addcdiv, part(3), {part(3), part(1), part(0), 0.3});
   device.run(MatmulArgs{matrix(1), matrix(3).transpose(1, 2), part(4, kRows, kRows)});
   device.run(ConvolutionArgs{ConvolutionPass::forward,
                              {1, {{1, 1, 1}}, {{0, 0, 2}}, {{1, 1, 2}}},
@@ -37,8 +37,8 @@ uint64_t run_self_test(const Device& device) {
   device.run(SoftmaxArgs{true, kRows, kLength, part(5).data, nullptr, part(6).data});
   device.run(AttentionArgs{
       heads(0), heads(1), heads(6), {}, true, 0.25F, 0.5F, 2, 1, heads(7), part(8, 2, 60, 2)});
-  ops::sum<float>(device, Term::square, part(7), 0b1, part(9).data);
-  ops::map(device, Function::sqrt, part(9), {part(9)});
+  composite::sum<float>(device, Term::square, part(7), 0b1, part(9).data);
+  composite::map(device, Function::sqrt, part(9), {part(9)});
   uint64_t digest = 0;
   device.run(
       DigestArgs{memory.data, memory.layout, sizeof(float), infinity_bits(Type::float32), &digest});

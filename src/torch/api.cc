@@ -71,7 +71,7 @@ void enable(const Options& options) {
   if (activation.enabled) return;
   bridge::verdict().restart();
   bridge::install_guards();
-  bridge::keep_freed_memory();
+  bridge::tune_malloc();
   activation.stock_executor = ScriptExecutor().apply();
   activation.enabled = true;
 }
@@ -80,7 +80,7 @@ void disable() {
   const std::lock_guard lock(activation.mutex);
   if (!activation.enabled) return;
   bridge::remove_guards();
-  bridge::release_freed_memory();
+  bridge::restore_malloc();
   bridge::restore_gpu_settings();
   activation.stock_executor.apply();
   activation.enabled = false;

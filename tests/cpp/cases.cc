@@ -61,7 +61,7 @@ void copy(Arena& arena, const Device& device) {
   const auto rank = static_cast<int>(arena.between(1, 5));
   const Sizes sizes = arena.sizes(rank, 150000);
   const Input from = arena.tensor(sizes, any);
-  ops::map(device, Function::identity, arena.tensor(sizes), {from});
+  composite::map(device, Function::identity, arena.tensor(sizes), {from});
 }
 
 template <class T>
@@ -103,13 +103,13 @@ void out_of_range(Arena& arena, const Device& device) {
   const bool root = arena.one_in(2);
   T* means = arena.array<T>(lines);
   const auto freedom = static_cast<double>(terms.along.count() - 1);
-  ops::variance<T>(device, x, dims, freedom, root, means, arena.array<T>(lines));
+  composite::variance<T>(device, x, dims, freedom, root, means, arena.array<T>(lines));
 }
 
 // More blocks than one block of totals holds.
 void long_sum(Arena& arena, const Device& device) {
   const Input x = arena.tensor({arena.between(2050, 2100), arena.between(2047, 2049)}, any);
-  ops::sum(device, Term::value, x, 0b11, arena.array(1));
+  composite::sum(device, Term::value, x, 0b11, arena.array(1));
 }
 
 void multiply(Arena& arena, const Device& device, int64_t batch, int64_t m, int64_t n, int64_t k) {
@@ -199,16 +199,16 @@ void convolution(Arena& arena, const Device& device) {
   device.run(args);
 }
 
-ops::Taps any_taps(Arena& arena, int64_t inputs) {
+composite::Taps any_taps(Arena& arena, int64_t inputs) {
   const int64_t outputs = arena.size(2 * inputs);
   const int64_t kernel = arena.size(lesser(inputs, 5));
   switch (arena.between(0, 4)) {
-    case 0: return ops::adaptive_taps(inputs, outputs);
-    case 1: return ops::linear_taps({inputs, outputs, {}}, arena.one_in(2));
-    case 2: return ops::nearest_taps({inputs, outputs, {}}, arena.one_in(2));
-    case 3: return ops::padding_taps(inputs, kernel - 1, kernel / 2, arena.one_in(2));
+    case 0: return composite::adaptive_taps(inputs, outputs);
+    case 1: return composite::linear_taps({inputs, outputs, {}}, arena.one_in(2));
+    case 2: return composite::nearest_taps({inputs, outputs, {}}, arena.one_in(2));
+    case 3: return composite::padding_taps(inputs, kernel - 1, kernel / 2, arena.one_in(2));
     default:
-      return ops::pool_taps(
+      return composite::pool_taps(
           inputs, {kernel, arena.size(3), arena.between(0, kernel / 2), 1, arena.one_in(2)});
   }
 }
@@ -216,7 +216,7 @@ ops::Taps any_taps(Arena& arena, int64_t inputs) {
 void windows(Arena& arena, const Device& device) {
   const Sizes inputs = arena.sizes(5, 60000);
   Sizes outputs = inputs;
-  ops::Averages pool;
+  composite::Averages pool;
   for (int axis = 0; axis < kSpatialRank; ++axis) {
     pool.set_axis(axis, any_taps(arena, inputs[2 + axis]));
     outputs[2 + axis] = pool.windows[axis].outputs();
@@ -224,12 +224,12 @@ void windows(Arena& arena, const Device& device) {
   const Output x = arena.tensor(inputs);
   const Output out = arena.tensor(outputs);
   switch (arena.between(0, 4)) {
-    case 0: return ops::window_sums(device, pool.windows, x, out);
-    case 1: return ops::window_sums_gradient(device, pool.windows, out, x);
-    case 2: return ops::window_averages(device, pool, x, out);
-    case 3: return ops::window_averages_gradient(device, pool, out, x);
+    case 0: return composite::window_sums(device, pool.windows, x, out);
+    case 1: return composite::window_sums_gradient(device, pool.windows, out, x);
+    case 2: return composite::window_averages(device, pool, x, out);
+    case 3: return composite::window_averages_gradient(device, pool, out, x);
     default:
-      ops::window_maxima(device, pool.windows, x, out,
+      composite::window_maxima(device, pool.windows, x, out,
                          static_cast<int64_t*>(arena.memory(Type::int64, out.layout)));
   }
 }
@@ -330,18 +330,18 @@ void recurrent(Arena& arena, const Device& device) {
   }
   const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor({m, n}, contiguous); };
   const auto state = [&] {
-    return ops::RecurrentState{matrix(batch_sizes[0], units), matrix(batch_sizes[0], units)};
+    return composite::RecurrentState{matrix(batch_sizes[0], units), matrix(batch_sizes[0], units)};
   };
-  ops::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
+  composite::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
   const int64_t width = layer.gates() * units;
   layer.weight = matrix(width, units);
   const float* bias = arena.one_in(3) ? nullptr : arena.array(width);
   const Input gates = matrix(rows, width);
   const Output out = matrix(rows, units);
   const Output saved = matrix(rows, layer.saved_values() * units);
-  ops::recur(device, layer, bias, gates, state(), out, saved);
+  composite::recur(device, layer, bias, gates, state(), out, saved);
   const Input d_out = matrix(rows, units);
-  ops::recur_backward(device, layer, saved, d_out,
+  composite::recur_backward(device, layer, saved, d_out,
                       {state(), matrix(rows, width), matrix(width, units), arena.array(width)});
 }
 
@@ -357,12 +357,12 @@ void normalization(Arena& arena, const Device& device) {
   };
   const Norm norm{
       x, dims[0], dims[1], optional(parameters), arena.array(statistics), arena.array(statistics)};
-  ops::measure(device, norm, 1e-5, {optional(statistics), optional(statistics), 0.1});
+  composite::measure(device, norm, 1e-5, {optional(statistics), optional(statistics), 0.1});
   const float* bias = optional(parameters);
-  ops::normalize(device, norm, bias, arena.tensor(sizes));
+  composite::normalize(device, norm, bias, arena.tensor(sizes));
   const Input d_out = arena.tensor(sizes, any);
   const bool measured = dims[0] != dims[1] || !arena.one_in(4);
-  ops::norm_gradients(device, norm, measured, d_out,
+  composite::norm_gradients(device, norm, measured, d_out,
                       {arena.one_in(5) ? Output() : arena.tensor(sizes), optional(parameters),
                        optional(parameters)});
 }
@@ -376,9 +376,9 @@ void layer_norm(Arena& arena, const Device& device) {
   const auto optional = [&] { return arena.one_in(4) ? nullptr : arena.array(sizes[1]); };
   const Norm norm{matrix(), 0b10, 0b01, optional(), arena.array(sizes[0]), arena.array(sizes[0])};
   const float* bias = optional();
-  ops::measure_and_normalize(device, norm, 1e-5, {}, bias, matrix());
+  composite::measure_and_normalize(device, norm, 1e-5, {}, bias, matrix());
   const Input d_out = matrix();
-  ops::norm_gradients(device, norm, true, d_out,
+  composite::norm_gradients(device, norm, true, d_out,
                       {arena.one_in(5) ? Output() : matrix(), optional(), optional()});
 }
 

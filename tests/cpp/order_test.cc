@@ -80,7 +80,7 @@ float dot_on(const Device& device, const Floats& a, const Floats& b) {
 
 float sum_on(const Device& device, const Floats& x) {
   float result = kNan;
-  ops::sum(device, Term::value, ops::flat(x.data(), std::ssize(x)), 1, &result);
+  composite::sum(device, Term::value, composite::flat(x.data(), std::ssize(x)), 1, &result);
   return result;
 }
 

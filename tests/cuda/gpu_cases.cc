@@ -100,9 +100,9 @@ void huge_softmax(Arena& arena, const Device& device) {
 // Too many taps to send as a kernel's arguments.
 void long_windows(Arena& arena, const Device& device) {
   const int64_t inputs = arena.between(300, 9000);
-  const ops::Windows windows{ops::Taps(), ops::Taps(), ops::adaptive_taps(inputs, inputs / 2)};
+  const composite::Windows windows{composite::Taps(), composite::Taps(), composite::adaptive_taps(inputs, inputs / 2)};
   const Input x = arena.tensor({1, 2, 1, 1, inputs});
-  ops::window_sums(device, windows, x, arena.tensor({1, 2, 1, 1, inputs / 2}));
+  composite::window_sums(device, windows, x, arena.tensor({1, 2, 1, 1, inputs / 2}));
 }
 
 // x += y * c on many tensors: together on a GPU, and one by one on the CPU.
@@ -116,7 +116,7 @@ void many_maps(Arena& arena, const Device& device) {
   for (int64_t left = arena.size(200); left > 0; --left) {
     const int64_t count = arena.one_in(10) ? 0 : arena.size(3000);
     const Output x = aligned(arena, {{count, 1}});
-    const Output y = ops::flat(arena.array(count), count);
+    const Output y = composite::flat(arena.array(count), count);
     const Output c{shared.data, {{count, 0}}};
     model = {function, Type::float32, x, {x, y, c, constant}};
     entries.push_back({{x.data, x.data, y.data, c.data}, count});
@@ -132,15 +132,15 @@ void wide_recurrence(Arena& arena, const Device& device) {
   const std::vector<int64_t> batch_sizes{sequences, sequences, arena.size(sequences)};
   const int64_t rows = 2 * sequences + batch_sizes[2];
   const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor({m, n}, contiguous); };
-  ops::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
+  composite::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
   const int64_t width = layer.gates() * units;
   layer.weight = matrix(width, units);
-  const ops::RecurrentState state{matrix(sequences, units), matrix(sequences, units)};
+  const composite::RecurrentState state{matrix(sequences, units), matrix(sequences, units)};
   const Output gates = matrix(rows, width);
   const Output out = matrix(rows, units);
   const Output saved = matrix(rows, layer.saved_values() * units);
-  ops::recur(device, layer, arena.array(width), gates, state, out, saved);
-  ops::recur_backward(device, layer, saved, out,
+  composite::recur(device, layer, arena.array(width), gates, state, out, saved);
+  composite::recur_backward(device, layer, saved, out,
                       {state, gates, matrix(width, units), arena.array(width)});
 }
 
@@ -162,8 +162,8 @@ void long_norms(Arena& arena, const Device& device) {
   const Norm::Running running{arena.array(statistics), arena.array(statistics), 0.1};
   const float* bias = arena.array(parameters);
   const Output out = arena.tensor(sizes);
-  ops::measure_and_normalize(device, norm, 1e-5, running, bias, out);
-  ops::norm_gradients(device, norm, true, out,
+  composite::measure_and_normalize(device, norm, 1e-5, running, bias, out);
+  composite::norm_gradients(device, norm, true, out,
                       {arena.tensor(sizes), arena.array(parameters), arena.array(parameters)});
 }
 
@@ -171,20 +171,20 @@ void long_norms(Arena& arena, const Device& device) {
 void maxima_gradient(Arena& arena, const Device& device) {
   const std::vector<int64_t> inputs = arena.sizes(5, 20000);
   std::vector<int64_t> outputs = inputs;
-  ops::Windows windows;
+  composite::Windows windows;
   for (int axis = 0; axis < kSpatialRank; ++axis) {
-    windows[axis] = ops::adaptive_taps(inputs[2 + axis], arena.size(2 * inputs[2 + axis]));
+    windows[axis] = composite::adaptive_taps(inputs[2 + axis], arena.size(2 * inputs[2 + axis]));
     outputs[2 + axis] = windows[axis].outputs();
   }
   const Output x = arena.tensor(inputs, contiguous);
   const Output maxima = arena.tensor(outputs, contiguous);
   const View<int64_t> positions = arena.tensor<int64_t>(outputs, contiguous);
-  ops::window_maxima(device, windows, x, maxima, positions.data);
-  if (ops::gather_window_maxima_gradient(device, windows, maxima, positions, x)) return;
+  composite::window_maxima(device, windows, x, maxima, positions.data);
+  if (composite::gather_window_maxima_gradient(device, windows, maxima, positions, x)) return;
   const auto flat = []<class T>(const View<T>& view) {
     return View<T>{view.data, Layout::contiguous({view.size(0), view.size(1), plane_size(view)})};
   };
-  ops::window_maxima_gradient(device, flat(maxima), flat(positions), flat(x));
+  composite::window_maxima_gradient(device, flat(maxima), flat(positions), flat(x));
 }
 
 void distance_loss(Arena& arena, const Device& device) {
@@ -221,7 +221,7 @@ void many_parameters(Arena& arena, const Device& device) {
     gradients.push_back({{norm, g}, count});
     parameters.push_back({{x, g, mean, squares, nullptr, steps}, count});
     if (gpu != nullptr) continue;
-    ops::euclidean_norm<float>(device, ops::flat(g, count), 0b1, norm);
+    composite::euclidean_norm<float>(device, composite::flat(g, count), 0b1, norm);
     const auto factors = spec::step_factors<float>(settings, *steps);
     for (int64_t i = 0; i < count; ++i) {
       float states[kMaxOptimizerStates] = {mean[i], squares[i]};

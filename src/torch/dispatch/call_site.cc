@@ -31,9 +31,9 @@ DispatchKey backend_of(c10::DispatchKeySet keys) {
 
 }  // namespace
 
-Visit::Visit(const c10::OperatorHandle& op, const Treatment& treatment, c10::DispatchKeySet keys,
+CallSite::CallSite(const c10::OperatorHandle& op, const OpPolicy& policy, c10::DispatchKeySet keys,
              torch::jit::Stack& stack)
-    : op_(op), treatment_(treatment), stack_(stack), backend_(backend_of(keys)) {
+    : op_(op), policy_(policy), stack_(stack), backend_(backend_of(keys)) {
   if (backend_ == DispatchKey::Undefined) {
     // A factory has no tensor to tell its device.
     backend_ = DispatchKey::CPU;
@@ -47,21 +47,21 @@ Visit::Visit(const c10::OperatorHandle& op, const Treatment& treatment, c10::Dis
   device_ = found.has_value() ? *found : c10::impl::VirtualGuardImpl(c10::kCUDA).getDevice();
 }
 
-bool Visit::is_dense() const {
+bool CallSite::is_dense() const {
   return is_dense_cpu() || c10::toFunctionalityKey(backend_) == DispatchKey::Dense;
 }
 
-bool Visit::is_sparse() const {
+bool CallSite::is_sparse() const {
   const DispatchKey functionality = c10::toFunctionalityKey(backend_);
   return functionality == DispatchKey::Sparse || functionality == DispatchKey::SparseCsr;
 }
 
-bool Visit::is_served() const {
+bool CallSite::is_served() const {
   if (is_on_gpu_) return open_gpu(device_).backend != nullptr;
   return c10::toBackendComponent(backend_) == c10::BackendComponent::CPUBit;
 }
 
-bool Visit::has_fake_tensors() const {
+bool CallSite::has_fake_tensors() const {
   if (c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE)) return true;
   return std::ranges::any_of(arguments(), [](const c10::IValue& argument) {
     return argument.isTensor() && argument.toTensor().has_storage() &&
@@ -69,60 +69,72 @@ bool Visit::has_fake_tensors() const {
   });
 }
 
-bool Visit::is_exact() const {
+bool CallSite::is_exact() const {
   if (c10::toBackendComponent(backend_) == c10::BackendComponent::MetaBit) return true;
-  const Definition* definition = treatment_.definition;
-  if (definition != nullptr && definition->is_exact != nullptr) {
-    return definition->is_exact(call_on(treatment_, stack_));
+  const Binding* binding = policy_.dense.get();
+  if (binding != nullptr && binding->definition.is_exact) {
+    return !binding->objection(arguments()) && binding->is_exact(policy_.call_on(stack_));
   }
-  switch (treatment_.exact) {
+  switch (policy_.exact) {
     case Exact::always: return true;
     case Exact::on_cpu: return is_dense_cpu();
     case Exact::for_integers:
       return (is_dense_cpu() || (is_on_gpu_ && is_dense())) && has_only_integers();
-    case Exact::if_composed: return definition == nullptr && is_dense_cpu() && is_composed();
+    case Exact::if_composed: return binding == nullptr && is_dense_cpu() && is_composed();
     default: return false;
   }
 }
 
-bool Visit::is_composed() const {
+bool CallSite::is_composed() const {
   return is_dense() && !op_.hasKernelForDispatchKey(DispatchKey::CPU);
 }
 
-Finding Visit::finding() const {
+bool CallSite::has_unknown_form() {
+  if (policy_.dense != nullptr) declined_ = policy_.dense->objection(arguments());
+  return declined_.has_value();
+}
+
+bool CallSite::run_kernel() {
+  const Binding* binding = is_dense() ? policy_.dense.get() : is_sparse() ? policy_.sparse.get() : nullptr;
+  if (binding == nullptr || !binding->definition.kernel) return false;
+  declined_ = run_own_kernel(op_, policy_, *binding, stack_);
+  return !declined_.has_value();
+}
+
+Finding CallSite::finding() const {
   const std::string& name = op_.operator_name().name;
-  if (treatment_.is_collective) {
+  if (policy_.is_collective) {
     return {Level::unverified, name, "is a collective whose order is not fixed"};
   }
-  if (treatment_.is_override) return {Level::machine, name, "is PyTorch's own kernel"};
+  if (policy_.is_override) return {Level::machine, name, "is PyTorch's own kernel"};
   if (name.starts_with("image::")) {
     return {Level::unverified, name, "is not exact for this image format and mode"};
   }
-  if (!treatment_.is_aten) return {Level::unverified, name, "is not one of PyTorch's core ops"};
-  if (is_on_gpu_ && prefers_vendor(op_, treatment_, stack_)) {
+  const std::string no_kernel = "has no samebits kernel";
+  if (declined_.has_value()) {
+    return {policy_.is_aten ? Level::machine : Level::unverified, name,
+            no_kernel + " for " + declined_->reason};
+  }
+  if (!policy_.is_aten) return {Level::unverified, name, "is not one of PyTorch's core ops"};
+  if (is_on_gpu_ && prefers_vendor(op_, policy_, stack_)) {
     return {Level::machine, name, "ran on PyTorch's kernel, for speed"};
   }
-  std::string reason = "has no samebits kernel";
-  if (!is_dense() || !is_served()) {
-    reason += std::string(" for ") + c10::toString(backend_) + " tensors";
-  } else if (treatment_.definition != nullptr) {
-    reason += " for " + unusual_argument();
-  }
-  return {Level::machine, name, reason};
+  if (is_dense() && is_served()) return {Level::machine, name, no_kernel};
+  return {Level::machine, name, c10::str(no_kernel, " for ", backend_, " tensors")};
 }
 
-std::optional<Finding> Visit::obstacle() const {
+std::optional<Finding> CallSite::obstacle() const {
   if (!is_on_gpu_ || is_served()) return {};
   return Finding{Level::machine, device_.str(),
                  "runs PyTorch's kernels, because " + open_gpu(device_).obstacle};
 }
 
-c10::ArrayRef<c10::IValue> Visit::arguments() const {
-  return torch::jit::last(stack_, treatment_.arguments);
+c10::ArrayRef<c10::IValue> CallSite::arguments() const {
+  return policy_.arguments_on(stack_);
 }
 
-bool Visit::has_only_integers() const {
-  std::uint64_t is_dtype = treatment_.dtype_arguments;
+bool CallSite::has_only_integers() const {
+  std::uint64_t is_dtype = policy_.dtype_arguments;
   for (const c10::IValue& argument : arguments()) {
     if (holds_inexact_number(argument)) return false;
     if ((is_dtype & 1) != 0 && argument.isInt() && is_inexact(argument.toScalarType()))
@@ -130,17 +142,6 @@ bool Visit::has_only_integers() const {
     is_dtype >>= 1;
   }
   return true;
-}
-
-std::string Visit::unusual_argument() const {
-  for (const c10::IValue& argument : arguments()) {
-    if (!argument.isTensor() || !holds_inexact_number(argument)) continue;
-    const Tensor& tensor = argument.toTensor();
-    if (tensor.scalar_type() != at::kFloat && !tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
-      return std::string(c10::getDtypeNames(tensor.scalar_type()).first);
-    }
-  }
-  return "these arguments";
 }
 
 }  // namespace samebits::bridge

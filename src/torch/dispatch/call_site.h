@@ -8,9 +8,9 @@
 
 namespace samebits::bridge {
 
-class Visit {
+class CallSite {
  public:
-  Visit(const c10::OperatorHandle& op, const Treatment& treatment, c10::DispatchKeySet keys,
+  CallSite(const c10::OperatorHandle& op, const OpPolicy& policy, c10::DispatchKeySet keys,
         torch::jit::Stack& stack);
 
   c10::Device device() const { return device_; }
@@ -27,6 +27,11 @@ class Visit {
   // Whether the kernel that PyTorch has for the CPU is one that it lists as only calling other ops.
   bool is_composed() const;
 
+  // Whether PyTorch has changed the op from what our definition was written for.
+  bool has_unknown_form();
+  // Runs our kernel, if there is one. After either of these, the finding says what was wrong.
+  bool run_kernel();
+
   // What the verdict is told if PyTorch's kernel computes.
   Finding finding() const;
   // For a GPU that our kernels cannot run on: one finding that stands for all of its ops.
@@ -35,14 +40,14 @@ class Visit {
  private:
   c10::ArrayRef<c10::IValue> arguments() const;
   bool has_only_integers() const;
-  std::string unusual_argument() const;
 
   const c10::OperatorHandle& op_;
-  const Treatment& treatment_;
+  const OpPolicy& policy_;
   torch::jit::Stack& stack_;
   c10::DispatchKey backend_;
   c10::Device device_ = c10::kCPU;
   bool is_on_gpu_ = false;
+  std::optional<Declined> declined_;
 };
 
 inline constexpr c10::DispatchKeySet kBelowGuard{c10::DispatchKeySet::FULL_AFTER,

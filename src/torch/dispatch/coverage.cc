@@ -8,16 +8,16 @@ namespace samebits::bridge {
 namespace {
 
 const char* coverage_of(const c10::OperatorHandle& op) {
-  const Treatment treatment(op);
-  const Definition* definition = treatment.definition;
-  if (treatment.leaves_memory_unwritten || treatment.exact == Exact::always ||
-      treatment.exact == Exact::on_cpu)
+  const OpPolicy policy(op);
+  const Definition* definition = policy.dense ? &policy.dense->definition : nullptr;
+  if (policy.leaves_memory_unwritten || policy.exact == Exact::always ||
+      policy.exact == Exact::on_cpu)
     return "exact";
   if (definition != nullptr && (definition->kernel || definition->on_stack)) return "kernel";
-  if (treatment.exact == Exact::if_composed && !op.hasKernelForDispatchKey(c10::DispatchKey::CPU))
+  if (policy.exact == Exact::if_composed && !op.hasKernelForDispatchKey(c10::DispatchKey::CPU))
     return "composed";
-  if (definition != nullptr && definition->sparse_kernel) return "sparse";
-  return treatment.exact == Exact::for_integers ? "integers" : "reported";
+  if (policy.sparse != nullptr) return "sparse";
+  return policy.exact == Exact::for_integers ? "integers" : "reported";
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ std::vector<std::pair<std::string, std::string>> coverage() {
         !op->schema().is_mutable() && !results.empty() && results[0].alias_info() != nullptr;
     const bool only_calls =
         op->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-        !computes_directly(name.name) && !Treatment(*op).rewrites();
+        !computes_directly(name.name) && !OpPolicy(*op).rewrites();
     if (!only_views && !only_calls) rows.emplace_back(c10::toString(name), coverage_of(*op));
   }
   return rows;

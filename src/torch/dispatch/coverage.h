@@ -1,4 +1,4 @@
-// What the table says about all of PyTorch's ops, for the manual's list.
+// What the registry says about all of PyTorch's ops, for the manual's list.
 #pragma once
 
 #include <string>

@@ -10,7 +10,7 @@
 #include "torch/gpu/generators.h"
 #include "torch/gpu/runtime.h"
 #include "torch/gpu/graphs.h"
-#include "torch/dispatch/own_kernel.h"
+#include "torch/support/named_arguments.h"
 #include "torch/session/random_stream.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
@@ -20,16 +20,16 @@ namespace {
 
 // Integers are drawn on the host, by the CPU's kernel and in its order. From pinned memory, their
 // copy makes the host wait for nothing.
-void draw_on_host(const c10::OperatorHandle& op, const Treatment& treatment,
+void draw_on_host(const c10::OperatorHandle& op, const OpPolicy& policy,
                   torch::jit::Stack& stack) {
-  const std::optional<at::Generator> given =
-      call_on(treatment, stack).generator(treatment.generator_argument);
-  torch::jit::Stack arguments = torch::jit::last(stack, treatment.arguments).vec();
-  torch::jit::drop(stack, treatment.arguments);
-  const int written = treatment.form == Form::out ? treatment.arguments - 1 : 0;
+  const auto given =
+      policy.arguments_on(stack)[policy.generator_argument].toOptional<at::Generator>();
+  torch::jit::Stack arguments = torch::jit::last(stack, policy.arguments).vec();
+  torch::jit::drop(stack, policy.arguments);
+  const int written = policy.form == Form::out ? policy.arguments - 1 : 0;
   const Tensor target = std::move(arguments[written]).toTensor();
   // A graph keeps this, so it holds no tensor.
-  const auto numbers = [op, arguments, written, slot = treatment.generator_argument,
+  const auto numbers = [op, arguments, written, slot = policy.generator_argument,
                         sizes = target.sizes().vec(),
                         type = target.scalar_type()](const at::Generator& generator) {
     torch::jit::Stack call = arguments;
@@ -74,25 +74,24 @@ Tensor with_last_duplicates(const Tensor& index, int dim, std::int64_t destinati
   return source.gather(dim, last.gather(dim, distinct).expand_as(index));
 }
 
-// The arguments are (self, dim, index, source or value).
-bool scatter_in_order(const Treatment& treatment, StockKernel stock, torch::jit::Stack& stack) {
-  const Call call = call_on(treatment, stack);
+bool scatter_in_order(const NamedArguments& arguments, StockKernel stock, torch::jit::Stack& stack) {
   // In its deterministic mode PyTorch would call index_put, which would come back here.
   const Unobserved unobserved;
-  const Tensor& self = call.tensor(0);
-  const Tensor& index = call.tensor(2);
-  if (call.is_tensor(3) && index.numel() > 1) {
-    const Tensor& source = call.tensor(3);
+  const Tensor& self = arguments["self"].toTensor();
+  const Tensor& index = arguments["index"].toTensor();
+  if (arguments.has("src") && index.numel() > 1) {
+    const Tensor& source = arguments["src"].toTensor();
+    const std::int64_t given_dim = arguments["dim"].toInt();
     const std::int64_t rank = index.dim();
-    if (call.integer(1) < -rank || call.integer(1) >= rank) return false;
-    const auto dim = static_cast<int>((call.integer(1) + rank) % rank);
+    if (given_dim < -rank || given_dim >= rank) return false;
+    const auto dim = static_cast<int>((given_dim + rank) % rank);
     const bool is_index = index.scalar_type() == at::kLong || index.scalar_type() == at::kInt;
     if (!is_index || source.dim() != rank || std::max<std::int64_t>(self.dim(), 1) != rank) {
       return false;
     }
     if (index.size(dim) > source.size(dim)) return false;
     if (index.size(dim) > 1) {
-      torch::jit::peek(stack, 3, treatment.arguments) =
+      arguments["src"] =
           with_last_duplicates(index, dim, self.dim() == 0 ? 1 : self.size(dim), source);
     }
   }
@@ -102,24 +101,25 @@ bool scatter_in_order(const Treatment& treatment, StockKernel stock, torch::jit:
 
 }  // namespace
 
-bool run_stand_in(const c10::OperatorHandle& op, const Treatment& treatment, StockKernel stock,
+bool run_with_cpu_parity(const c10::OperatorHandle& op, const OpPolicy& policy, StockKernel stock,
                   torch::jit::Stack& stack) {
-  if (treatment.generator_argument >= 0 && treatment.form != Form::functional) {
-    draw_on_host(op, treatment, stack);
+  if (policy.generator_argument >= 0 && policy.form != Form::functional) {
+    draw_on_host(op, policy, stack);
     return true;
   }
   const std::string& name = op.operator_name().name;
-  const bool assigns = (name == "aten::scatter" || name == "aten::scatter_") &&
-                       treatment.arguments - treatment.outs == 4;
-  return assigns && scatter_in_order(treatment, stock, stack);
+  if (name != "aten::scatter" && name != "aten::scatter_") return false;
+  const NamedArguments arguments(op, stack);
+  return !arguments.has("reduce") && scatter_in_order(arguments, stock, stack);
 }
 
-bool join_after_converting(const c10::OperatorHandle& op, const Treatment& treatment,
+bool join_after_converting(const c10::OperatorHandle& op, const OpPolicy& policy,
                            StockKernel stock, torch::jit::Stack& stack) {
   const std::string& name = op.operator_name().name;
   if (name != "aten::cat" && name != "aten::_chunk_cat") return false;
-  const Call call = call_on(treatment, stack);
-  std::vector<Tensor> parts = call.tensors(0);
+  const Call call = policy.call_on(stack);
+  c10::IValue& tensors = NamedArguments(op, stack)["tensors"];
+  std::vector<Tensor> parts = tensors.toTensorVector();
   if (parts.empty()) return false;
   const at::ScalarType common = at::native::result_type(parts);
   const at::ScalarType type =
@@ -129,32 +129,28 @@ bool join_after_converting(const c10::OperatorHandle& op, const Treatment& treat
     return false;
   }
   for (Tensor& part : parts) part = part.to(type);
-  torch::jit::peek(stack, 0, treatment.arguments) = parts;
+  tensors = parts;
   stock(stack);
   return true;
 }
 
-void bring_indices_over(const c10::OperatorHandle& op, const Treatment& treatment,
+void bring_indices_over(const c10::OperatorHandle& op, const OpPolicy& policy,
                         torch::jit::Stack& stack) {
   const std::string& name = op.operator_name().name;
-  if (treatment.definition == nullptr || name.find("index_put") == std::string::npos) return;
-  const Call call = call_on(treatment, stack);
-  const c10::Device device = call.tensor(0).device();
+  if (policy.dense == nullptr || name.find("index_put") == std::string::npos) return;
+  const NamedArguments arguments(op, stack);
+  const c10::Device device = arguments["self"].toTensor().device();
   const auto brought = [&](const Tensor& tensor) {
     return tensor.is_cpu() ? tensor.to(device) : tensor;
   };
   c10::List<std::optional<Tensor>> indices;
-  for (const Tensor& index : call.tensors(1)) {
-    indices.push_back(index.defined() ? std::optional(brought(index)) : std::nullopt);
+  for (const c10::IValue& index : arguments["indices"].toListRef()) {
+    const bool is_given = index.isTensor() && index.toTensor().defined();
+    indices.push_back(is_given ? std::optional(brought(index.toTensor())) : std::nullopt);
   }
-  torch::jit::peek(stack, 1, treatment.arguments) = indices;
-  if (call.tensor(2).dim() == 0) {
-    torch::jit::peek(stack, 2, treatment.arguments) = brought(call.tensor(2));
-  }
-}
-
-void run_as_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+  arguments["indices"] = indices;
+  c10::IValue& values = arguments["values"];
+  if (values.toTensor().dim() == 0) values = brought(values.toTensor());
 }
 
 }  // namespace samebits::bridge

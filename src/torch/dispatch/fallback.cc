@@ -45,7 +45,7 @@ class Running final : public c10::WarningHandler {
 };
 
 // Writing to an expanded tensor is an error, which a plain copy would hide.
-at::Tensor stand_in(const at::Tensor& tensor) {
+at::Tensor scratch_copy(const at::Tensor& tensor) {
   if (!tensor.defined()) return tensor;
   if (tensor.layout() == at::kStrided && !tensor.is_nested() &&
       at::has_internal_overlap(tensor) == at::MemOverlap::Yes) {
@@ -61,10 +61,10 @@ torch::jit::Stack scratch_arguments(const c10::FunctionSchema& schema,
   for (std::size_t i = 0; i < copy.size(); ++i) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
     if (alias == nullptr || !alias->isWrite()) continue;
-    if (copy[i].isTensor()) copy[i] = stand_in(copy[i].toTensor());
+    if (copy[i].isTensor()) copy[i] = scratch_copy(copy[i].toTensor());
     if (!copy[i].isTensorList()) continue;
     std::vector<at::Tensor> tensors = copy[i].toTensorVector();
-    for (at::Tensor& tensor : tensors) tensor = stand_in(tensor);
+    for (at::Tensor& tensor : tensors) tensor = scratch_copy(tensor);
     copy[i] = tensors;
   }
   return copy;

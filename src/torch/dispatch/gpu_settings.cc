@@ -8,7 +8,8 @@
 #include <mutex>
 #include <set>
 
-#include "torch/dispatch/own_kernel.h"
+#include "torch/support/floating.h"
+#include "torch/support/named_arguments.h"
 #include "torch/session/verdict.h"
 
 namespace samebits::bridge {
@@ -25,7 +26,7 @@ bool is_one_of(const c10::OperatorHandle& op, const std::set<std::string_view>& 
   return names.contains(op.operator_name().name);
 }
 
-bool is_product(const c10::OperatorHandle& op) {
+bool is_gemm(const c10::OperatorHandle& op) {
   static const auto* const names = new std::set<std::string_view>{
       "aten::mm",          "aten::bmm",          "aten::addmm",
       "aten::baddbmm",     "aten::addbmm",       "aten::addmv",
@@ -46,28 +47,25 @@ bool is_row_op(const c10::OperatorHandle& op) {
 }
 
 // cuDNN's dropout has a state that cannot be saved.
-bool is_recurrent_without_dropout(const c10::OperatorHandle& op, const Call& call) {
+bool is_recurrent_without_dropout(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   static const auto* const names =
       new std::set<std::string_view>{"aten::lstm", "aten::gru", "aten::rnn_tanh", "aten::rnn_relu"};
   if (!is_one_of(op, *names)) return false;
-  const int dropout = op.schema().argumentIndexWithName("dropout").value();
-  return call.scalar(dropout).toDouble() == 0 || !call.flag(dropout + 1);
+  const NamedArguments arguments(op, stack);
+  return arguments["dropout"].toDouble() == 0 || !arguments["train"].toBool();
 }
 
-bool is_dilated(const c10::OperatorHandle& op, const Treatment& treatment,
-                torch::jit::Stack& stack) {
+bool is_dilated(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   if (op.operator_name().name.find("convolution") == std::string::npos) return false;
-  const std::optional<int> argument = op.schema().argumentIndexWithName("dilation");
-  if (!argument.has_value()) return false;
-  const Sizes dilation = call_on(treatment, stack).integers(*argument);
-  return std::any_of(dilation.begin(), dilation.end(), [](std::int64_t step) { return step != 1; });
+  const c10::IValue dilation = NamedArguments(op, stack).value_or("dilation", {});
+  return dilation.isList() &&
+         std::ranges::any_of(dilation.toDimVector(), [](std::int64_t step) { return step != 1; });
 }
 
-bool starts_with_16_bits(const Treatment& treatment, torch::jit::Stack& stack) {
-  const Call call = call_on(treatment, stack);
-  return call.size() > 0 && call.is_tensor(0) && !call.is_none(0) &&
-         (call.tensor(0).scalar_type() == at::kHalf ||
-          call.tensor(0).scalar_type() == at::kBFloat16);
+bool starts_with_16_bits(const OpPolicy& policy, torch::jit::Stack& stack) {
+  if (policy.arguments == 0) return false;
+  const c10::IValue& first = policy.arguments_on(stack).front();
+  return first.isTensor() && first.toTensor().defined() && is_16_bit(first.toTensor().scalar_type());
 }
 
 }  // namespace
@@ -99,31 +97,31 @@ void restore_gpu_settings() {
   }
 }
 
-bool prefers_vendor(const c10::OperatorHandle& op, const Treatment& treatment,
+bool prefers_vendor(const c10::OperatorHandle& op, const OpPolicy& policy,
                     torch::jit::Stack& stack) {
   if (verdict().goal() != Level::machine) return false;
   if (op.operator_name().name == "aten::scaled_dot_product_attention") {
-    return starts_with_16_bits(treatment, stack);
+    return starts_with_16_bits(policy, stack);
   }
-  return is_row_op(op) || is_recurrent_without_dropout(op, call_on(treatment, stack)) ||
-         (is_product(op) && !is_dilated(op, treatment, stack));
+  return is_row_op(op) || is_recurrent_without_dropout(op, stack) ||
+         (is_gemm(op) && !is_dilated(op, stack));
 }
 
-void hint_at_tensor_cores(const c10::OperatorHandle& op, const Treatment& treatment,
+void hint_at_tensor_cores(const c10::OperatorHandle& op, const OpPolicy& policy,
                           torch::jit::Stack& stack) {
   static std::atomic<bool> given = false;
-  if (given || verdict().goal() != Level::portable || !starts_with_16_bits(treatment, stack))
+  if (given || verdict().goal() != Level::portable || !starts_with_16_bits(policy, stack))
     return;
-  if (!is_product(op) || given.exchange(true)) return;
+  if (!is_gemm(op) || given.exchange(true)) return;
   std::fputs(
       "samebits: portable bits forgo tensor cores. To repeat runs on this GPU model alone, and "
       "faster, use --level machine\n",
       stderr);
 }
 
-DilationOffCudnn::DilationOffCudnn(const c10::OperatorHandle& op, const Treatment& treatment,
+DilationOffCudnn::DilationOffCudnn(const c10::OperatorHandle& op,
                                    torch::jit::Stack& stack)
-    : active_(is_dilated(op, treatment, stack)) {
+    : active_(is_dilated(op, stack)) {
   if (!active_) return;
   const std::lock_guard lock(dilation_mutex);
   if (dilated_calls++ == 0) cudnn_before_dilation = at::globalContext().userEnabledCuDNN();

@@ -16,17 +16,17 @@ void hold_gpu_settings();
 void restore_gpu_settings();
 
 // Whether the level `machine` leaves this call to PyTorch's kernel, for its speed.
-bool prefers_vendor(const c10::OperatorHandle& op, const Treatment& treatment,
+bool prefers_vendor(const c10::OperatorHandle& op, const OpPolicy& policy,
                     torch::jit::Stack& stack);
 
 // Says once that `machine` is faster, if this call would have used tensor cores there.
-void hint_at_tensor_cores(const c10::OperatorHandle& op, const Treatment& treatment,
+void hint_at_tensor_cores(const c10::OperatorHandle& op, const OpPolicy& policy,
                           torch::jit::Stack& stack);
 
 // While one exists for a dilated convolution, cuDNN is off: its deterministic kernels crawl there.
 class DilationOffCudnn {
  public:
-  DilationOffCudnn(const c10::OperatorHandle& op, const Treatment& treatment,
+  DilationOffCudnn(const c10::OperatorHandle& op,
                    torch::jit::Stack& stack);
   DilationOffCudnn(const DilationOffCudnn&) = delete;
   DilationOffCudnn& operator=(const DilationOffCudnn&) = delete;

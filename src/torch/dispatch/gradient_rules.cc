@@ -7,6 +7,7 @@
 #include <torch/version.h>
 
 #include "torch/dispatch/registration.h"
+#include "torch/support/named_arguments.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
 
@@ -16,13 +17,6 @@ namespace {
 using torch::autograd::variable_list;
 using Stock = c10::function_ref<void()>;
 using Rule = void (*)(const c10::OperatorHandle&, torch::jit::Stack&, Stock);
-
-c10::IValue& argument_named(const c10::OperatorHandle& op, torch::jit::Stack& stack,
-                            std::string_view name) {
-  const c10::FunctionSchema& schema = op.schema();
-  return torch::jit::peek(stack, schema.argumentIndexWithName(name).value(),
-                          schema.arguments().size());
-}
 
 variable_list listed(const c10::IValue& value) {
   return value.isTensor() ? variable_list{value.toTensor()} : value.toTensorVector();
@@ -70,9 +64,10 @@ void accumulate_as_the_cpu_does(const c10::OperatorHandle& op, torch::jit::Stack
                                 Stock stock) {
   const auto node = torch::autograd::get_current_node();
   if (node != nullptr && node->name() == "RenormBackward0") {
-    c10::IValue& type = argument_named(op, stack, "dtype");
+    const NamedArguments arguments(op, stack);
+    c10::IValue& type = arguments["dtype"];
     const bool is_float32 =
-        argument_named(op, stack, "self").toTensor().scalar_type() == at::kFloat;
+        arguments["self"].toTensor().scalar_type() == at::kFloat;
     if (is_float32 && !type.isNone()) type = at::kDouble;
   }
   stock();
@@ -81,12 +76,13 @@ void accumulate_as_the_cpu_does(const c10::OperatorHandle& op, torch::jit::Stack
 // The CPU chooses among equal elements by a selection that no op shows, so only the CPU can say
 // which of them takes the gradient.
 void select_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack& stack, Stock stock) {
-  const Tensor x = argument_named(op, stack, "self").toTensor();
+  const NamedArguments arguments(op, stack);
+  const Tensor x = arguments["self"].toTensor();
   if (!at::GradMode::is_enabled() || !x.requires_grad() || at::isTensorSubclassLike(x)) {
     return stock();
   }
-  argument_named(op, stack, "self") = x.cpu();
-  c10::IValue& ranks = argument_named(op, stack, "q");
+  arguments["self"] = x.cpu();
+  c10::IValue& ranks = arguments["q"];
   if (ranks.isTensor()) ranks = ranks.toTensor().cpu();
   op.callBoxed(stack);
   stack.back() = stack.back().toTensor().to(x.device());

@@ -28,28 +28,27 @@ using c10::DispatchKeySet;
 using c10::OperatorHandle;
 using torch::jit::Stack;
 
-void run_unvouched(const OperatorHandle& op, const Treatment& treatment, const Visit& visit,
-                   StockKernel stock, Stack& stack) {
+void run_unvouched(const OperatorHandle& op, const CallSite& site, StockKernel stock, Stack& stack) {
   if (thread_mode() == ThreadMode::disabled) {
     stock(stack);
-    if (visit.is_on_gpu() && op.hasTag(at::Tag::nondeterministic_seeded))
-      excuse_offset(visit.device());
+    if (site.is_on_gpu() && op.hasTag(at::Tag::nondeterministic_seeded))
+      excuse_offset(site.device());
     return verdict().lower(
         {Level::unverified, "samebits.disabled", "let PyTorch's own kernels compute"});
   }
-  if (!visit.is_on_gpu()) return fall_back(op, visit.finding(), stock, stack);
-  const DilationOffCudnn careful(op, treatment, stack);
+  if (!site.is_on_gpu()) return fall_back(op, site.finding(), stock, stack);
+  const DilationOffCudnn careful(op, stack);
   const auto seeded = [&](Stack& arguments) {
-    run_seeded_from_stream(op, arguments, visit.device(), [&] { stock(arguments); });
+    run_seeded_from_stream(op, arguments, site.device(), [&] { stock(arguments); });
   };
-  fall_back(op, visit.finding(), seeded, stack, visit.obstacle());
+  fall_back(op, site.finding(), seeded, stack, site.obstacle());
 }
 
-void watched(const OperatorHandle& op, const Treatment& treatment, Stack& stack,
+void watched(const OperatorHandle& op, const OpPolicy& policy, Stack& stack,
              c10::function_ref<void()> run) {
   Watcher* watcher = Watcher::current();
   if (watcher == nullptr) return run();
-  watcher->observe(op, treatment, stack, run);
+  watcher->observe(op, policy, stack, run);
 }
 
 class OpScope {
@@ -73,12 +72,12 @@ c10::intrusive_ptr<c10::OperatorKernel> keep_alive(c10::OperatorKernel* kernel) 
 
 class Guard final : public c10::OperatorKernel {
  public:
-  Guard(const OperatorHandle& op, const Treatment& treatment)
-      : treatment_(treatment),
-        shared_writes_(op, treatment),
+  Guard(const OperatorHandle& op, const OpPolicy& policy)
+      : policy_(policy),
+        shared_writes_(op, policy),
         is_convolution_(op.operator_name().name == "aten::convolution"),
-        is_plain_composite_(treatment.exact == Exact::if_composed ||
-                            (treatment.is_aten && !computes_directly(op.operator_name().name) &&
+        is_plain_composite_(policy.exact == Exact::if_composed ||
+                            (policy.is_aten && !computes_directly(op.operator_name().name) &&
                              op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))) {
     if (op.hasKernelForDispatchKey(DispatchKey::BackendSelect)) {
       replaced_.emplace(op.getComputedKernelForDispatchKey(DispatchKey::BackendSelect));
@@ -99,86 +98,85 @@ class Guard final : public c10::OperatorKernel {
       return stock(*stack);
     }
     // A rewrite's own ops are watched, as they are when it runs above autograd.
-    if (treatment_.rewrites() && !guards_are_passive()) return guard(op, keys, stack, stock);
-    watched(op, treatment_, *stack,
+    if (policy_.rewrites() && !guards_are_passive()) return guard(op, keys, stack, stock);
+    watched(op, policy_, *stack,
             [&] { return guards_are_passive() ? stock(*stack) : guard(op, keys, stack, stock); });
   }
 
  private:
   void guard(const OperatorHandle& op, DispatchKeySet keys, Stack* stack, StockKernel stock) const {
     const OpScope op_scope;
-    if (treatment_.leaves_memory_unwritten) {
+    if (policy_.leaves_memory_unwritten) {
       // PyTorch's kernels, and ours, fill what they allocate.
       return op_scope.is_outermost() ? allocate_zeroed(stock, *stack) : stock(*stack);
     }
     // Even an exact op may convert a number that it is given.
     const cpu::IeeeScope scope;
-    const Visit visit(op, treatment_, keys, *stack);
-    const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();
-    if (ours && visit.is_on_gpu()) {
+    CallSite site(op, policy_, keys, *stack);
+    const bool ours = thread_mode() == ThreadMode::normal && site.is_served();
+    if (ours && site.is_on_gpu()) {
       hold_gpu_settings();
-      if (visit.is_dense() && join_after_converting(op, treatment_, stock, *stack)) return;
+      if (site.is_dense() && join_after_converting(op, policy_, stock, *stack)) return;
     }
-    if (treatment_.generator_argument >= 0 && visit.is_dense_cpu()) use_callers_stream(*stack);
-    if (visit.is_exact()) return stock(*stack);
-    if (ours && visit.is_on_gpu()) {
-      if (run_on_gpu(op, visit, stock, *stack)) return;
-    } else if (ours && run_definition(op, visit, stock, *stack)) {
+    if (policy_.generator_argument >= 0 && site.is_dense_cpu()) use_callers_stream(*stack);
+    if (site.is_exact()) return stock(*stack);
+    if (site.has_unknown_form()) return run_unvouched(op, site, stock, *stack);
+    if (ours && site.is_on_gpu()) {
+      if (run_on_gpu(op, site, stock, *stack)) return;
+    } else if (ours && run_definition(op, site, stock, *stack)) {
       return;
     }
-    if (is_plain_composite_ && visit.is_dense_cpu() && visit.is_composed()) return stock(*stack);
-    run_unvouched(op, treatment_, visit, stock, *stack);
+    if (is_plain_composite_ && site.is_dense_cpu() && site.is_composed()) return stock(*stack);
+    run_unvouched(op, site, stock, *stack);
   }
 
-  bool run_definition(const OperatorHandle& op, const Visit& visit, StockKernel stock,
+  bool run_definition(const OperatorHandle& op, CallSite& site, StockKernel stock,
                       Stack& stack) const {
-    const Definition* definition = treatment_.definition;
-    if (definition == nullptr) return false;
-    if (!visit.is_dense() && !(definition->takes_sparse && visit.is_sparse())) return false;
-    const DeviceScope scope(visit.device());
-    return definition->on_stack ? definition->on_stack(op, stack, stock)
-                                : run_own_kernel(op, treatment_, *definition, stack);
+    if (policy_.dense == nullptr && policy_.sparse == nullptr) return false;
+    const DeviceScope scope(site.device());
+    if (policy_.dense == nullptr || !policy_.dense->definition.on_stack) return site.run_kernel();
+    return site.is_dense() && policy_.dense->definition.on_stack(op, stack, stock);
   }
 
   // Whatever route the CPU takes, even where PyTorch has a kernel for the GPU alone.
-  bool run_on_gpu(const OperatorHandle& op, const Visit& visit, StockKernel stock,
+  bool run_on_gpu(const OperatorHandle& op, CallSite& site, StockKernel stock,
                   Stack& stack) const {
-    if (prefers_vendor(op, treatment_, stack)) return false;
-    const DeviceScope scope(visit.device());
-    hint_at_tensor_cores(op, treatment_, stack);
-    bring_indices_over(op, treatment_, stack);
-    if (run_definition(op, visit, stock, stack)) return true;
-    const bool is_exact_on_cpu = treatment_.exact == Exact::on_cpu;
-    if ((is_plain_composite_ || is_exact_on_cpu) && visit.is_composed()) {
+    if (prefers_vendor(op, policy_, stack)) return false;
+    const DeviceScope scope(site.device());
+    hint_at_tensor_cores(op, policy_, stack);
+    bring_indices_over(op, policy_, stack);
+    if (run_definition(op, site, stock, stack)) return true;
+    const bool is_exact_on_cpu = policy_.exact == Exact::on_cpu;
+    if ((is_plain_composite_ || is_exact_on_cpu) && site.is_composed()) {
       // A recording has each tensor's op, as it does on the CPU.
       const bool together =
-          Watcher::current() == nullptr && run_foreach(op, treatment_, stock, stack);
+          Watcher::current() == nullptr && run_foreach(op, policy_, stock, stack);
       if (!together) run_as_on_cpu(op, stack);
       return true;
     }
-    return is_exact_on_cpu && visit.is_dense() && run_stand_in(op, treatment_, stock, stack);
+    return is_exact_on_cpu && site.is_dense() && run_with_cpu_parity(op, policy_, stock, stack);
   }
 
   void use_callers_stream(Stack& stack) const {
     c10::IValue& generator =
-        torch::jit::peek(stack, treatment_.generator_argument, treatment_.arguments);
+        torch::jit::peek(stack, policy_.generator_argument, policy_.arguments);
     generator = generator_or_callers(generator.toOptional<at::Generator>());
   }
 
   void allocate_zeroed(StockKernel stock, Stack& stack) const {
-    const std::size_t written = stored_bytes(call_on(treatment_, stack).destination());
+    const std::size_t written = stored_bytes(policy_.call_on(stack).destination());
     stock(stack);
     zero_storage_from(stack.back().toTensor(), written);
   }
 
-  Treatment treatment_;
+  OpPolicy policy_;
   SharedWrites shared_writes_;
   bool is_convolution_;
   bool is_plain_composite_;
   std::optional<c10::SafeKernelFunction> replaced_;
 };
 
-void guard_composite(const OperatorHandle& op, const Treatment& treatment, DispatchKeySet keys,
+void guard_composite(const OperatorHandle& op, const OpPolicy& policy, DispatchKeySet keys,
                      Stack& stack) {
   const auto stock = [&](Stack& arguments) {
     const bool has_formula = !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd);
@@ -186,48 +184,48 @@ void guard_composite(const OperatorHandle& op, const Treatment& treatment, Dispa
         has_formula ? DispatchKey::Autograd : DispatchKey::CompositeImplicitAutograd, arguments);
   };
   if (thread_mode() == ThreadMode::unobserved || guards_are_passive()) return stock(stack);
-  const Visit visit(op, treatment, keys, stack);
-  if (!treatment.rewrites() && !is_fused_only_on_gpu(op)) {
-    if (visit.has_fake_tensors() || visit.is_exact()) return stock(stack);
-    return run_unvouched(op, treatment, visit, stock, stack);
+  CallSite site(op, policy, keys, stack);
+  if ((!policy.rewrites() && !is_fused_only_on_gpu(op)) || site.has_unknown_form()) {
+    if (site.has_fake_tensors() || site.is_exact()) return stock(stack);
+    return run_unvouched(op, site, stock, stack);
   }
-  const bool ours = thread_mode() == ThreadMode::normal && visit.is_served();
-  if (ours && visit.is_on_gpu() && prefers_vendor(op, treatment, stack)) {
+  const bool ours = thread_mode() == ThreadMode::normal && site.is_served();
+  if (ours && site.is_on_gpu() && prefers_vendor(op, policy, stack)) {
     // PyTorch chooses among its attention kernels here.
     const DeterministicMode mode(op);
     return stock(stack);
   }
-  if (ours && !treatment.rewrites()) {
+  if (ours && !policy.rewrites()) {
     return op.callBoxedForDispatchKey(DispatchKey::CompositeImplicitAutograd, stack);
   }
   const cpu::IeeeScope scope;
   // The ops that PyTorch's version calls have guards of their own.
-  if (!ours || !run_own_kernel(op, treatment, *treatment.definition, stack)) stock(stack);
+  if (!ours || run_own_kernel(op, policy, *policy.dense, stack).has_value()) stock(stack);
 }
 
 class CompositeGuard final : public c10::OperatorKernel {
  public:
-  explicit CompositeGuard(const Treatment& treatment) : treatment_(treatment) {}
+  explicit CompositeGuard(const OpPolicy& policy) : policy_(policy) {}
 
   void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
     const auto alive = keep_alive(this);
-    guard_composite(op, treatment_, keys, *stack);
+    guard_composite(op, policy_, keys, *stack);
   }
 
  private:
-  Treatment treatment_;
+  OpPolicy policy_;
 };
 
 class LateGuard final : public c10::OperatorKernel {
  public:
-  LateGuard(const Treatment& treatment, DispatchKey key) : treatment_(treatment), key_(key) {}
+  LateGuard(const OpPolicy& policy, DispatchKey key) : policy_(policy), key_(key) {}
 
   void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
     const auto alive = keep_alive(this);
     review_new_ops();
     if (key_ != DispatchKey::ADInplaceOrView) {
       // The dispatcher's own order of choice for an autograd key.
-      if (is_composite(op)) return guard_composite(op, treatment_, keys, *stack);
+      if (is_composite(op)) return guard_composite(op, policy_, keys, *stack);
       if (!op.hasKernelForDispatchKey(DispatchKey::Autograd)) {
         // Without a kernel for this key, the call goes to autograd's fallback.
         return op.callBoxedForDispatchKey(DispatchKey::AutogradLazy, *stack);
@@ -240,28 +238,27 @@ class LateGuard final : public c10::OperatorKernel {
   }
 
  private:
-  Treatment treatment_;
+  OpPolicy policy_;
   DispatchKey key_;
 };
 
 class OwnOp final : public c10::OperatorKernel {
  public:
-  OwnOp(const OperatorHandle& op, const Kernel& kernel)
-      : treatment_(op), definition_{kernel, Takes::any} {}
+  explicit OwnOp(const OperatorHandle& op) : policy_(op) {}
 
   void operator()(const OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
-    watched(op, treatment_, *stack, [&] {
+    watched(op, policy_, *stack, [&] {
       const OpScope op_scope;
       const cpu::IeeeScope scope;
-      const DeviceScope device(Visit(op, treatment_, keys, *stack).device());
-      TORCH_CHECK(run_own_kernel(op, treatment_, definition_, *stack), op.operator_name().name,
-                  ": the arguments' sizes, types or devices do not fit together");
+      const DeviceScope device(CallSite(op, policy_, keys, *stack).device());
+      const std::optional<Declined> declined = run_own_kernel(op, policy_, *policy_.dense, *stack);
+      TORCH_CHECK(!declined.has_value(), op.operator_name().name, " has no kernel for ",
+                  declined->reason);
     });
   }
 
  private:
-  Treatment treatment_;
-  Definition definition_;
+  OpPolicy policy_;
 };
 
 }  // namespace
@@ -280,20 +277,20 @@ bool is_fused_only_on_gpu(const OperatorHandle& op) {
          !op.hasKernelForDispatchKey(DispatchKey::CPU);
 }
 
-c10::KernelFunction make_guard(const OperatorHandle& op, const Treatment& treatment) {
-  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<Guard>(op, treatment));
+c10::KernelFunction make_guard(const OperatorHandle& op, const OpPolicy& policy) {
+  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<Guard>(op, policy));
 }
 
-c10::KernelFunction make_composite_guard(const Treatment& treatment) {
-  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<CompositeGuard>(treatment));
+c10::KernelFunction make_composite_guard(const OpPolicy& policy) {
+  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<CompositeGuard>(policy));
 }
 
-c10::KernelFunction make_late_guard(const Treatment& treatment, DispatchKey key) {
-  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<LateGuard>(treatment, key));
+c10::KernelFunction make_late_guard(const OpPolicy& policy, DispatchKey key) {
+  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<LateGuard>(policy, key));
 }
 
-c10::KernelFunction make_own_op(const OperatorHandle& op, const Kernel& kernel) {
-  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<OwnOp>(op, kernel));
+c10::KernelFunction make_own_op(const OperatorHandle& op) {
+  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<OwnOp>(op));
 }
 
 }  // namespace samebits::bridge

@@ -21,27 +21,27 @@ bool would_be_overwritten(const c10::OperatorHandle& op, const Tensor& written,
 }
 
 // Batch norm's schema does not say that it updates its running statistics.
-bool is_updated(const c10::OperatorHandle& op, const Treatment& treatment, int argument) {
+bool is_updated(const c10::OperatorHandle& op, const OpPolicy& policy, int argument) {
   const c10::AliasInfo* alias = op.schema().arguments()[argument].alias_info();
   return (alias != nullptr && alias->isWrite()) ||
-         (treatment.definition != nullptr &&
-          std::ranges::count(treatment.definition->updates, argument) > 0);
+         (policy.dense != nullptr &&
+          std::ranges::count(policy.dense->updates, argument) > 0);
 }
 
 }  // namespace
 
-void copy_overlapping_inputs(const c10::OperatorHandle& op, const Treatment& treatment,
+void copy_overlapping_inputs(const c10::OperatorHandle& op, const OpPolicy& policy,
                              torch::jit::Stack& stack) {
-  if (treatment.form == Form::functional) return;
-  const bool in_place = treatment.form == Form::in_place;
-  const auto arguments = std::span(stack).last(treatment.arguments);
+  if (policy.form == Form::functional) return;
+  const bool in_place = policy.form == Form::in_place;
+  const auto arguments = std::span(stack).last(policy.arguments);
   for (const c10::IValue& written :
-       in_place ? arguments.first(1) : arguments.last(treatment.outs)) {
+       in_place ? arguments.first(1) : arguments.last(policy.outs)) {
     if (!written.isTensor()) continue;
-    for (int i = in_place ? 1 : 0; i < treatment.arguments - treatment.outs; ++i) {
+    for (int i = in_place ? 1 : 0; i < policy.arguments - policy.outs; ++i) {
       const auto needs_copy = [&](const c10::IValue& value) {
         return value.isTensor() && would_be_overwritten(op, written.toTensor(), value.toTensor()) &&
-               !is_updated(op, treatment, i);
+               !is_updated(op, policy, i);
       };
       c10::IValue& input = arguments[i];
       if (needs_copy(input)) input = input.toTensor().clone();

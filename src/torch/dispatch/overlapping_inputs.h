@@ -9,7 +9,7 @@ namespace samebits::bridge {
 
 // Replaces each input that overlaps a destination with a copy. An overlap that PyTorch notices is
 // left for its error.
-void copy_overlapping_inputs(const c10::OperatorHandle& op, const Treatment& treatment,
+void copy_overlapping_inputs(const c10::OperatorHandle& op, const OpPolicy& policy,
                              torch::jit::Stack& stack);
 
 }  // namespace samebits::bridge

@@ -16,17 +16,17 @@ bool is_lazy(const Tensor& tensor) {
   return tensor._is_zerotensor() || tensor.is_neg() || tensor.is_conj();
 }
 
-void prepare_arguments(const Treatment& treatment, const Definition& definition,
+void prepare_arguments(const OpPolicy& policy, const Definition& definition,
                        torch::jit::Stack& stack) {
-  c10::IValue* arguments = &stack.back() + 1 - treatment.arguments;
-  for (int i = 0; i < treatment.arguments; ++i) {
+  c10::IValue* arguments = &stack.back() + 1 - policy.arguments;
+  for (int i = 0; i < policy.arguments; ++i) {
     if (!arguments[i].isTensor() || !arguments[i].toTensor().defined()) continue;
     const Tensor& tensor = arguments[i].toTensor();
-    need(!tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides());
+    decline_unless(!tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides(), "concrete sizes");
     if (definition.rewrites) {
-      need(has_backend(tensor) && tensor.layout() == at::kStrided && !tensor.is_nested());
+      decline_unless(has_backend(tensor) && tensor.layout() == at::kStrided && !tensor.is_nested(), "dense tensors on a device that samebits serves");
     } else if (is_lazy(tensor)) {
-      need(i < treatment.arguments - treatment.outs && (i > 0 || treatment.form != Form::in_place));
+      decline_unless(i < policy.arguments - policy.outs && (i > 0 || policy.form != Form::in_place), "a destination that is not a negated or conjugated view");
       arguments[i] = tensor.clone();
     }
   }
@@ -36,9 +36,11 @@ void prepare_arguments(const Treatment& treatment, const Definition& definition,
 void deliver(const Call& call, Results& results) {
   for (int k = 0; k < std::ssize(results); ++k) {
     const Tensor destination = call.destination(k);
-    need(results[k].defined() && destination.scalar_type() == results[k].scalar_type());
-    need(destination.layout() == results[k].layout());
-    need(call.form() == Form::out || destination.sizes() == results[k].sizes());
+    decline_unless(results[k].defined() && destination.scalar_type() == results[k].scalar_type(),
+                   "a destination of the result's type");
+    decline_unless(destination.layout() == results[k].layout(), "a destination of the result's layout");
+    decline_unless(call.form() == Form::out || destination.sizes() == results[k].sizes(),
+                   "a destination of the result's shape");
   }
   for (int k = 0; k < std::ssize(results); ++k) {
     const Tensor destination = call.destination(k);
@@ -48,57 +50,43 @@ void deliver(const Call& call, Results& results) {
   }
 }
 
-bool has_sparse_argument(c10::ArrayRef<c10::IValue> arguments) {
-  return std::any_of(arguments.begin(), arguments.end(), [](const c10::IValue& argument) {
-    return argument.isTensor() && argument.toTensor().defined() &&
-           argument.toTensor().layout() != at::kStrided;
-  });
-}
-
-bool takes_type(const Definition& definition, const Call& call) {
-  if (!definition.kernel) return false;
-  if (definition.takes == Takes::any) return true;
-  const at::ScalarType type = call.tensor(0).scalar_type();
-  if (definition.takes == Takes::only_16_bit) return is_16_bit(type);
-  return type == at::kFloat ||
-         (definition.takes == Takes::floating && (type == at::kDouble || is_16_bit(type)));
+bool supports(DtypeSupport dtypes, at::ScalarType type) {
+  return is_16_bit(type) ||
+         (dtypes == DtypeSupport::floating && (type == at::kFloat || type == at::kDouble));
 }
 
 }  // namespace
 
-Call call_on(const Treatment& treatment, torch::jit::Stack& stack) {
-  return {stack.data() + stack.size() - treatment.arguments, treatment.arguments, treatment.form,
-          treatment.outs};
-}
-
-bool run_own_kernel(const c10::OperatorHandle& op, const Treatment& treatment,
-                    const Definition& definition, torch::jit::Stack& stack) {
+std::optional<Declined> run_own_kernel(const c10::OperatorHandle& op, const OpPolicy& policy,
+                                       const Binding& binding, torch::jit::Stack& stack) {
   constexpr c10::DispatchKeySet kAbove =
       c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset;
-  const Call call = call_on(treatment, stack);
-  const c10::ArrayRef<c10::IValue> arguments = torch::jit::last(stack, treatment.arguments);
-  const bool sparse = definition.sparse_kernel && has_sparse_argument(arguments);
-  if (!sparse && !takes_type(definition, call)) return false;
+  const Definition& definition = binding.definition;
+  const Call call = policy.call_on(stack);
+  const c10::ArrayRef<c10::IValue> arguments = policy.arguments_on(stack);
+  if (std::optional<Declined> objection = binding.objection(arguments)) return objection;
+  bool widens = false;
+  if (definition.dtypes != DtypeSupport::any && arguments.front().isTensor()) {
+    // Every float32 `linear` ends here, so this must not cost an exception.
+    const at::ScalarType type = arguments.front().toTensor().scalar_type();
+    if (!supports(definition.dtypes, type)) return Declined{type_name(type)};
+    widens = definition.dtypes == DtypeSupport::floating && is_16_bit(type);
+  }
   const std::vector<c10::Argument>& returns = op.schema().returns();
   Results results;
   try {
     const c10::impl::ExcludeDispatchKeyGuard below(definition.rewrites ? c10::DispatchKeySet()
                                                                        : kAbove);
-    prepare_arguments(treatment, definition, stack);
-    if (!definition.rewrites) copy_overlapping_inputs(op, treatment, stack);
-    if (sparse) {
-      results = definition.sparse_kernel(call);
-    } else if (definition.takes == Takes::floating && is_16_bit(call.tensor(0).scalar_type())) {
-      results = run_widened(definition, arguments.slice(0, call.size()));
-    } else {
-      results = definition.kernel(call);
-    }
+    prepare_arguments(policy, definition, stack);
+    if (!definition.rewrites) copy_overlapping_inputs(op, policy, stack);
+    results = widens ? run_widened(binding, arguments.slice(0, policy.arguments - policy.outs))
+                     : binding.run(call);
     TORCH_INTERNAL_ASSERT(results.size() == returns.size(), op.schema());
     if (call.form() != Form::functional) deliver(call, results);
-  } catch (const Declined&) {
-    return false;
+  } catch (Declined& declined) {
+    return std::move(declined);
   }
-  torch::jit::drop(stack, treatment.arguments);
+  torch::jit::drop(stack, policy.arguments);
   for (std::size_t k = 0; k < results.size(); ++k) {
     if (returns[k].type()->kind() == c10::TypeKind::BoolType) {
       stack.emplace_back(results[k].item<bool>());
@@ -106,7 +94,7 @@ bool run_own_kernel(const c10::OperatorHandle& op, const Treatment& treatment,
       stack.emplace_back(std::move(results[k]));
     }
   }
-  return true;
+  return std::nullopt;
 }
 
 }  // namespace samebits::bridge

@@ -7,10 +7,8 @@
 
 namespace samebits::bridge {
 
-Call call_on(const Treatment& treatment, torch::jit::Stack& stack);
-
-// Replaces the arguments with the results. Returns false, leaving them, if the kernel declines.
-bool run_own_kernel(const c10::OperatorHandle& op, const Treatment& treatment,
-                    const Definition& definition, torch::jit::Stack& stack);
+// Replaces the arguments with the results. If the kernel declines, it leaves them and says why.
+std::optional<Declined> run_own_kernel(const c10::OperatorHandle& op, const OpPolicy& policy,
+                                       const Binding& binding, torch::jit::Stack& stack);
 
 }  // namespace samebits::bridge

@@ -26,13 +26,13 @@ c10::Dispatcher& dispatcher() { return c10::Dispatcher::singleton(); }
 // A graph that was built before `disable` may still need these, so they stay for good.
 Registrations* define_own_ops() {
   auto* registrations = new Registrations;
-  for (const auto& [text, kernel] : table().own_ops) {
+  for (const std::string& text : op_registry().own_schemas) {
     const c10::FunctionSchema schema = torch::jit::parseSchema(text);
     registrations->push_back(dispatcher().registerDef(schema, "samebits"));
     const OperatorHandle op = dispatcher().findSchemaOrThrow(schema.name().c_str(), "");
     for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta}) {
       registrations->push_back(dispatcher().registerImpl(
-          op.operator_name(), key, make_own_op(op, kernel), std::nullopt, nullptr, "samebits"));
+          op.operator_name(), key, make_own_op(op), std::nullopt, nullptr, "samebits"));
     }
   }
   return registrations;
@@ -53,13 +53,13 @@ class OpGuards {
  public:
   // An op that is being defined has yet to get its kernels, and nothing announces those.
   OpGuards(const OperatorHandle& op, bool is_being_defined)
-      : op_(op), treatment_(op), awaits_kernels_(is_being_defined) {
+      : op_(op), policy_(op), awaits_kernels_(is_being_defined) {
     if (!is_being_defined) {
       install();
     } else if (!op.operator_name().name.starts_with("samebits::")) {
       install_backend_guard();
       for (const DispatchKey key : late_guard_keys()) {
-        upper_.emplace_back(op, key, make_late_guard(treatment_, key));
+        upper_.emplace_back(op, key, make_late_guard(policy_, key));
       }
     }
   }
@@ -70,7 +70,7 @@ class OpGuards {
                               had_autograd_ == op_.hasKernelForDispatchKey(DispatchKey::Autograd);
     if (is_unchanged) return stay_in_front();
     upper_.clear();
-    if (treatment_.is_aten) backend_.reset();
+    if (policy_.is_aten) backend_.reset();
     awaits_kernels_ = false;
     stay_in_front();
     install();
@@ -83,7 +83,7 @@ class OpGuards {
     install_backend_guard();
   }
 
-  bool is_final() const { return treatment_.is_aten && !awaits_kernels_; }
+  bool is_final() const { return policy_.is_aten && !awaits_kernels_; }
 
  private:
   void install() {
@@ -91,18 +91,18 @@ class OpGuards {
     was_composite_ = is_composite(op_);
     had_autograd_ = op_.hasKernelForDispatchKey(DispatchKey::Autograd);
     const bool guard_composite =
-        treatment_.rewrites() || !treatment_.is_aten || computes_directly(name);
+        policy_.rewrites() || !policy_.is_aten || computes_directly(name);
     // `lift_fresh` is a view too, but tells a recording where data enters.
-    const bool harmless = treatment_.is_aten && is_view(op_.schema()) && name != "aten::lift_fresh";
+    const bool harmless = policy_.is_aten && is_view(op_.schema()) && name != "aten::lift_fresh";
     if (harmless || name.starts_with("samebits::") || (was_composite_ && !guard_composite)) return;
     if (!backend_.has_value()) install_backend_guard();
-    const bool unseen = was_composite_ && treatment_.exact != Exact::always && !had_autograd_;
-    const bool rewritten = treatment_.rewrites() && treatment_.form != Form::out;
+    const bool unseen = was_composite_ && policy_.exact != Exact::always && !had_autograd_;
+    const bool rewritten = policy_.rewrites() && policy_.form != Form::out;
     if (!unseen && !rewritten && !is_fused_only_on_gpu(op_)) return;
     for (const DispatchKey key : {DispatchKey::AutogradCPU, DispatchKey::AutogradCUDA}) {
       if (key == DispatchKey::AutogradCPU && !unseen && !rewritten) continue;
       if (op_.hasKernelForDispatchKey(key)) continue;
-      upper_.emplace_back(op_, key, make_composite_guard(treatment_));
+      upper_.emplace_back(op_, key, make_composite_guard(policy_));
     }
   }
 
@@ -110,20 +110,20 @@ class OpGuards {
     // PyTorch warns when a factory's own kernel is replaced. The guard calls that kernel.
     IgnoreWarnings ignore;
     const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
-    backend_.emplace(op_, DispatchKey::BackendSelect, make_guard(op_, treatment_));
+    backend_.emplace(op_, DispatchKey::BackendSelect, make_guard(op_, policy_));
   }
 
   std::vector<DispatchKey> late_guard_keys() const {
-    if (treatment_.exact == Exact::always || treatment_.is_aten) return {};
+    if (policy_.exact == Exact::always || policy_.is_aten) return {};
     std::vector<DispatchKey> keys = {DispatchKey::AutogradCPU, DispatchKey::AutogradCUDA};
     // Without a tensor there is no autograd key.
-    if (!treatment_.takes_tensors) keys = {DispatchKey::ADInplaceOrView};
+    if (!policy_.takes_tensors) keys = {DispatchKey::ADInplaceOrView};
     std::erase_if(keys, [&](DispatchKey key) { return op_.hasKernelForDispatchKey(key); });
     return keys;
   }
 
   OperatorHandle op_;
-  Treatment treatment_;
+  OpPolicy policy_;
   bool awaits_kernels_;
   bool was_composite_ = false;
   bool had_autograd_ = false;

@@ -70,7 +70,7 @@ void note_write(const at::Tensor& tensor, Write write, Moment now) {
   LastWrites<c10::StorageImpl>::note(storage, tensor.storage_offset(), write, now);
 }
 
-Write write_of_in_place(const c10::OperatorHandle& op, const Treatment& treatment) {
+Write write_of_in_place(const c10::OperatorHandle& op, const OpPolicy& policy) {
   const std::string_view name = op.operator_name().name;
   const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
   if (op.hasTag(at::Tag::inplace_view) || has("resize") || has("::set_")) return Write::none;
@@ -78,7 +78,7 @@ Write write_of_in_place(const c10::OperatorHandle& op, const Treatment& treatmen
     return has("_add") || has("_reduce") ? Write::scattered_sum : Write::none;
   }
   const bool replaces =
-      treatment.generator_argument >= 0 || has("copy_") || has("fill_") || has("zero_");
+      policy.generator_argument >= 0 || has("copy_") || has("fill_") || has("zero_");
   return replaces ? Write::replacement : Write::update;
 }
 
@@ -90,18 +90,18 @@ void watch_shared_writes(trace::MomentSource moments, WriteListener listener) {
   moment_source = moments;
 }
 
-SharedWrites::SharedWrites(const c10::OperatorHandle& op, const Treatment& treatment)
-    : arguments_(treatment.arguments), generator_argument_(treatment.generator_argument) {
-  if (!treatment.is_aten) return;
+SharedWrites::SharedWrites(const c10::OperatorHandle& op, const OpPolicy& policy)
+    : arguments_(policy.arguments), generator_argument_(policy.generator_argument) {
+  if (!policy.is_aten) return;
   const std::optional<int> running_mean = op.schema().argumentIndexWithName("running_mean");
   const std::optional<int> training = op.schema().argumentIndexWithName("training");
   if (running_mean.has_value() && training.has_value()) {
     write_ = Write::update;
     written_argument_ = *running_mean;
     training_argument_ = *training;
-  } else if (treatment.form == Form::in_place && arguments_ > 0) {
-    write_ = write_of_in_place(op, treatment);
-  } else if (treatment.form == Form::out) {
+  } else if (policy.form == Form::in_place && arguments_ > 0) {
+    write_ = write_of_in_place(op, policy);
+  } else if (policy.form == Form::out) {
     write_ = Write::replacement;
     written_argument_ = arguments_ - 1;
   }

@@ -25,7 +25,7 @@ SAMEBITS_API void watch_shared_writes(trace::MomentSource moments, WriteListener
 
 class SharedWrites {
  public:
-  SharedWrites(const c10::OperatorHandle& op, const Treatment& treatment);
+  SharedWrites(const c10::OperatorHandle& op, const OpPolicy& policy);
 
   // Before the op runs.
   void check(const torch::jit::Stack& stack) const {

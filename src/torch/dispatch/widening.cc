@@ -4,16 +4,16 @@
 
 namespace samebits::bridge {
 
-Results run_widened(const Definition& definition, c10::ArrayRef<c10::IValue> arguments) {
+Results run_widened(const Binding& binding, c10::ArrayRef<c10::IValue> arguments) {
   const at::ScalarType narrow = arguments[0].toTensor().scalar_type();
-  const bool mixed = !definition.result_types.empty();
+  const bool mixed = !binding.result_types.empty();
   const auto widen = [&](const Tensor& tensor) {
     if (!tensor.defined() || !tensor.is_floating_point()) return tensor;
-    need(tensor.scalar_type() == narrow || (mixed && tensor.scalar_type() == at::kFloat));
+    decline_unless(tensor.scalar_type() == narrow || (mixed && tensor.scalar_type() == at::kFloat), "tensors of one floating-point type");
     return tensor.to(at::kFloat);
   };
   const auto tensor_at = [&](int i) {
-    return i != kKeepsFloat32 && arguments[i].isTensor() ? arguments[i].toTensor() : Tensor();
+    return i != kAbsent && arguments[i].isTensor() ? arguments[i].toTensor() : Tensor();
   };
 
   std::vector<c10::IValue> wide = arguments.vec();
@@ -25,13 +25,13 @@ Results run_widened(const Definition& definition, c10::ArrayRef<c10::IValue> arg
     argument = tensors;
   }
   Results results =
-      definition.kernel({wide.data(), static_cast<int>(wide.size()), Form::functional, 0});
+      binding.run({wide.data(), static_cast<int>(wide.size()), Form::functional, 0});
 
-  for (const int i : definition.updates) {
+  for (const int i : binding.updates) {
     if (tensor_at(i).defined()) tensor_at(i).copy_(wide[i].toTensor());
   }
   for (std::size_t k = 0; k < results.size(); ++k) {
-    const Tensor like = tensor_at(mixed ? definition.result_types[k] : 0);
+    const Tensor like = tensor_at(mixed ? binding.result_types[k] : 0);
     if (like.defined() && results[k].defined() && results[k].is_floating_point()) {
       results[k] = results[k].to(like.scalar_type());
     }

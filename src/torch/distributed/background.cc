@@ -9,6 +9,8 @@
 #include <set>
 #include <thread>
 
+#include "torch/support/thread_mode.h"
+
 namespace samebits::bridge {
 namespace {
 

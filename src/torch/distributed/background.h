@@ -7,8 +7,6 @@
 
 namespace samebits::bridge {
 
-inline constexpr const char* kBackgroundThreadName = "samebits_reduce";
-
 // Neither function may throw.
 struct BackgroundJob {
   const void* lane;  // the transfers of one lane run one at a time, in order

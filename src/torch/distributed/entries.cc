@@ -1,13 +1,9 @@
-// What the table says about torch.distributed's ops.
+// What the registry says about torch.distributed's ops.
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
-
-void add_rank_reductions(Table& table);
-void add_sync_batch_norm(Table& table);
-
 namespace {
 
 // In place of a fused kernel that converts as it copies.
@@ -17,14 +13,9 @@ bool run_as_other_ops(const c10::OperatorHandle& op, torch::jit::Stack& stack,
   return true;
 }
 
-}  // namespace
-
-void add_collectives(Table& table) {
-  add_rank_reductions(table);
-  add_sync_batch_norm(table);
-
+const OpModule kCollectiveOps([](OpRegistry& registry) {
   // These only move data.
-  table.allow(R"(
+  registry.allow(R"(
     c10d::_allgather_base c10d::allgather c10d::allgather_coalesced
     c10d::allgather_into_tensor_coalesced c10d::alltoall c10d::alltoall_base c10d::broadcast
     c10d::check_for_nan c10d::gather c10d::gather_into_tensor c10d::monitored_barrier c10d::recv
@@ -35,7 +26,7 @@ void add_collectives(Table& table) {
               Exact::always);
 
   // These only call other ops, each of which has its guard.
-  table.allow(R"(
+  registry.allow(R"(
     _c10d_functional::_wrap_tensor_autograd _c10d_functional::all_gather_into_tensor
     _c10d_functional::all_gather_into_tensor_coalesced _c10d_functional::all_gather_into_tensor_out
     _c10d_functional::all_reduce _c10d_functional::all_reduce_coalesced
@@ -53,7 +44,8 @@ void add_collectives(Table& table) {
     fsdp::split_with_sizes_copy
   )",
               Exact::always);
-  table.define("fsdp::chunk_cat_mixed_dtype", {.takes = Takes::any, .on_stack = run_as_other_ops});
-}
+  registry.define("fsdp::chunk_cat_mixed_dtype(; ...)", {.on_stack = run_as_other_ops});
+});
 
+}  // namespace
 }  // namespace samebits::bridge

@@ -8,6 +8,7 @@
 #include "torch/distributed/background.h"
 #include "torch/distributed/group.h"
 #include "torch/distributed/tree.h"
+#include "torch/support/named_arguments.h"
 #include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
@@ -25,29 +26,17 @@ std::vector<Tensor> tensors_in(const c10::IValue& value) {
   return tensors;
 }
 
-// By name, since their positions vary with the op and with PyTorch's version.
-class NamedArguments {
- public:
-  NamedArguments(const c10::OperatorHandle& op, const Stack& stack)
-      : schema_(op.schema()), values_(torch::jit::last(stack, schema_.arguments().size())) {}
+// What a collective writes: "tensors" for a reduction in place, and otherwise its outputs.
+std::vector<Tensor> written_by(const c10::OperatorHandle& op, const Stack& stack) {
+  return tensors_in(torch::jit::last(stack, op.schema().arguments().size()).front());
+}
 
-  const c10::IValue& operator[](int position) const { return values_[position]; }
-
-  c10::IValue get(const char* name, const c10::IValue& absent = {}) const {
-    const std::optional<int> position = schema_.argumentIndexWithName(name);
-    return position.has_value() ? values_[*position] : absent;
-  }
-
-  // Every op's first argument is what it writes.
-  std::shared_ptr<Group> group() const {
-    return Group::of(get("process_group"), {schema_.name(), tensors_in(values_[0]).at(0).device(),
-                                            std::chrono::milliseconds(get("timeout", -1).toInt())});
-  }
-
- private:
-  const c10::FunctionSchema& schema_;
-  c10::ArrayRef<c10::IValue> values_;
-};
+std::shared_ptr<Group> group_of(const c10::OperatorHandle& op, Stack& stack) {
+  const NamedArguments arguments(op, stack);
+  return Group::of(arguments["process_group"],
+                   {op.operator_name().name, written_by(op, stack).at(0).device(),
+                    std::chrono::milliseconds(arguments.value_or("timeout", -1).toInt())});
+}
 
 class Reducer {
  public:
@@ -144,12 +133,12 @@ void check_scatter(const std::string& name, const Group& group, const Tensor& ou
 
 // `coalesced` ops reduce each of their tensors. The others have a list for several devices in one
 // process, which PyTorch has dropped for all backends but Gloo.
-bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, bool coalesced) {
+bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, bool coalesced, const char* input_name) {
   const std::string& name = op.operator_name().name;
   const NamedArguments arguments(op, stack);
   const bool scatters = kind == Kind::scatter_list || kind == Kind::scatter_tensor;
-  const std::vector<Tensor> outputs = tensors_in(arguments[0]);
-  const std::vector<Tensor> inputs = tensors_in(arguments[scatters ? 1 : 0]);
+  const std::vector<Tensor> outputs = written_by(op, stack);
+  const std::vector<Tensor> inputs = tensors_in(arguments[input_name]);
   const auto fits = [&](const Tensor& tensor) {
     return is_usual_float(tensor) && tensor.device() == outputs[0].device();
   };
@@ -159,9 +148,9 @@ bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, boo
       !std::all_of(inputs.begin(), inputs.end(), fits)) {
     return false;
   }
-  const std::shared_ptr<Group> group = arguments.group();
+  const std::shared_ptr<Group> group = group_of(op, stack);
   if (group == nullptr) return false;
-  const std::int64_t root = arguments.get("root_rank", kEveryRank).toInt();
+  const std::int64_t root = arguments.value_or("root_rank", kEveryRank).toInt();
   TORCH_CHECK_VALUE(kind != Kind::reduce || (root >= 0 && root < group->size()), name,
                     ": there is no rank ", root, " among ", group->size());
   const auto inputs_of = [kind](const std::vector<Tensor>& all, std::size_t output) {
@@ -171,14 +160,14 @@ bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, boo
     at::assert_no_internal_overlap(outputs[i]);
     if (scatters) check_scatter(name, *group, outputs[i], inputs_of(inputs, i), kind);
   }
-  const Reducer reducer(group, *arguments.get("reduce_op").toCustomClass<ReduceOp>(), name);
+  const Reducer reducer(group, *arguments["reduce_op"].toCustomClass<ReduceOp>(), name);
   const auto body = [=] {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       scatters ? reducer.reduce_scatter(outputs[i], inputs_of(inputs, i))
                : reducer.reduce(outputs[i], static_cast<int>(root));
     }
   };
-  c10::IValue work = group->start(body, inputs, outputs, arguments.get("async_op", true).toBool());
+  c10::IValue work = group->start(body, inputs, outputs, arguments.value_or("async_op", true).toBool());
   // An op with two results gives its first argument back.
   torch::jit::drop(stack, op.schema().arguments().size() + 1 - op.schema().returns().size());
   stack.push_back(std::move(work));
@@ -186,9 +175,7 @@ bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, boo
 }
 
 // Integers add to the same in any order.
-bool reduces_integers(const Call& call) {
-  const std::vector<Tensor> tensors =
-      call.is_tensor(0) ? std::vector{call.tensor(0)} : call.tensors(0);
+bool reduces_integers(const std::vector<Tensor>& tensors) {
   return std::all_of(tensors.begin(), tensors.end(), [](const Tensor& tensor) {
     return at::isIntegralType(tensor.scalar_type(), true);
   });
@@ -196,30 +183,28 @@ bool reduces_integers(const Call& call) {
 
 // A barrier promises that the collectives before it have ended.
 bool barrier_after_reductions(const c10::OperatorHandle& op, Stack& stack, StockKernel stock) {
-  const std::shared_ptr<Group> group = NamedArguments(op, stack).group();
+  const std::shared_ptr<Group> group = group_of(op, stack);
   stock(stack);
   if (group != nullptr) stack.back() = group->after_pending(stack.back());
   return true;
 }
 
-}  // namespace
-
-void add_rank_reductions(Table& table) {
-  const auto define = [&](std::string_view name, Kind kind, bool coalesced) {
+const OpModule kRankReductionOps([](OpRegistry& registry) {
+  const auto define = [&](std::string_view signature, Kind kind, bool coalesced, const char* input_name) {
     const auto run = [=](const c10::OperatorHandle& op, Stack& stack, StockKernel /*stock*/) {
-      return start_reduction(op, stack, kind, coalesced);
+      return start_reduction(op, stack, kind, coalesced, input_name);
     };
-    table.define(name, {.takes = Takes::any, .is_exact = reduces_integers, .on_stack = run});
+    registry.define(signature, {.is_exact = reduces_integers, .on_stack = run});
   };
-  define("c10d::allreduce_", Kind::all_reduce, false);
-  define("c10d::allreduce_coalesced_", Kind::all_reduce, true);
-  define("c10d::reduce_", Kind::reduce, false);
-  define("c10d::reduce_scatter_", Kind::scatter_list, false);
-  define("c10d::_reduce_scatter_base_", Kind::scatter_tensor, false);
-  define("c10d::reduce_scatter_tensor_coalesced_", Kind::scatter_tensor, true);
-  table.define("c10d::barrier", {.takes = Takes::any,
-                                 .is_exact = [](const Call&) { return !transfers_are_pending(); },
+  define("c10d::allreduce_(tensors; ...)", Kind::all_reduce, false, "tensors");
+  define("c10d::allreduce_coalesced_(tensors; ...)", Kind::all_reduce, true, "tensors");
+  define("c10d::reduce_(tensors; ...)", Kind::reduce, false, "tensors");
+  define("c10d::reduce_scatter_(output_tensors; ...)", Kind::scatter_list, false, "input_tensors");
+  define("c10d::_reduce_scatter_base_(output_tensor; ...)", Kind::scatter_tensor, false, "input_tensor");
+  define("c10d::reduce_scatter_tensor_coalesced_(outputs; ...)", Kind::scatter_tensor, true, "inputs");
+  registry.define("c10d::barrier(; ...)", {.is_exact = [] { return !transfers_are_pending(); },
                                  .on_stack = barrier_after_reductions});
-}
+});
 
+}  // namespace
 }  // namespace samebits::bridge

@@ -2,21 +2,18 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/linalg_vector_norm.h>
-#include <c10/util/ScopeExit.h>
 
 #include <set>
 
 #include "spec/map.h"
 #include "torch/gpu/runtime.h"
-#include "torch/dispatch/cpu_parity.h"
 #include "torch/gpu/tensor_lists.h"
 #include "torch/support/floating.h"
-#include "torch/dispatch/own_kernel.h"
+#include "torch/support/named_arguments.h"
+#include "torch/support/pointwise.h"
 
 namespace samebits::bridge {
 namespace {
-
-thread_local std::vector<MapArgs>* withheld_maps = nullptr;
 
 // Their plain ops compute floats through maps alone.
 bool is_pointwise_foreach(std::string_view name) {
@@ -92,12 +89,7 @@ class Foreach {
 
   // The map that is all of the item's work, and has yet to run. Otherwise the item is done.
   std::optional<MapArgs> map_for(std::size_t item) {
-    std::vector<MapArgs> maps;
-    {
-      withheld_maps = &maps;
-      const auto stop_withholding = c10::make_scope_exit([] { withheld_maps = nullptr; });
-      run_alone(item);
-    }
+    std::vector<MapArgs> maps = withhold_maps([&] { run_alone(item); });
     if (maps.size() == 1 && flatten(maps[0], item)) return maps[0];
     if (!maps.empty()) run_alone(item);
     return {};
@@ -170,14 +162,15 @@ class Foreach {
   std::vector<Tensor> results_;
 };
 
-// The arguments are (tensors, order, dtype). Returns nothing for an order that has no such kernel.
-std::optional<std::vector<Tensor>> norms_of(const Call& call) {
-  if (call.scalar(1).isComplex()) return {};
-  const double order = call.scalar(1).toDouble();
-  const std::vector<Tensor> tensors = call.tensors(0);
+// Returns nothing for an order that has no such kernel.
+std::optional<std::vector<Tensor>> norms_of(const NamedArguments& arguments) {
+  if (arguments["ord"].isComplexDouble()) return {};
+  const double order = arguments["ord"].toScalar().toDouble();
+  const std::vector<Tensor> tensors = arguments["self"].toTensorVector();
+  const auto dtype = arguments["dtype"].toOptional<at::ScalarType>();
   if ((order != 1 && order != 2 && order != HUGE_VAL) || tensors.empty()) return {};
   const at::ScalarType type = tensors[0].scalar_type();
-  const at::ScalarType result_type = call.dtype(2).value_or(type);
+  const at::ScalarType result_type = dtype.value_or(type);
   if (type != at::kFloat && !is_16_bit(type)) return {};
   if (result_type != type && result_type != at::kFloat) return {};
   std::vector<Tensor> norms;
@@ -185,7 +178,7 @@ std::optional<std::vector<Tensor>> norms_of(const Call& call) {
   for (const Tensor& x : tensors) {
     // The terms are in the logical order.
     if (!is_plain_here(x) || !x.is_contiguous() || x.numel() == 0 || x.scalar_type() != type) {
-      norms.push_back(at::linalg_vector_norm(x, order, {}, false, call.dtype(2)));
+      norms.push_back(at::linalg_vector_norm(x, order, {}, false, dtype));
       continue;
     }
     norms.push_back(allocate_as(x, {}, result_type));
@@ -197,42 +190,36 @@ std::optional<std::vector<Tensor>> norms_of(const Call& call) {
   return norms;
 }
 
-// The arguments are (destinations, sources, non_blocking).
-bool only_moves_lists(const Call& call) {
+bool only_moves_lists(const NamedArguments& arguments) {
   TensorLists tensors;
-  tensors.add(call.tensors(0), true);
-  tensors.add(call.tensors(1), false);
+  tensors.add(arguments["self"].toTensorVector(), true);
+  tensors.add(arguments["src"].toTensorVector(), false);
   return tensors.suit_one_kernel() && tensors.have_uniform_types() &&
          tensors.at(0, 0).dtype() == tensors.at(1, 0).dtype();
 }
 
 }  // namespace
 
-void run_map(const MapArgs& args) {
-  if (withheld_maps != nullptr) return withheld_maps->push_back(args);
-  device().run(args);
-}
-
-bool run_foreach(const c10::OperatorHandle& op, const Treatment& treatment, StockKernel stock,
+bool run_foreach(const c10::OperatorHandle& op, const OpPolicy& policy, StockKernel stock,
                  torch::jit::Stack& stack) {
   constexpr std::string_view kPrefix = "aten::_foreach_";
   std::string_view name = op.operator_name().name;
-  if (treatment.form == Form::out || !name.starts_with(kPrefix)) return false;
+  if (policy.form == Form::out || !name.starts_with(kPrefix)) return false;
   name.remove_prefix(kPrefix.size());
-  const bool in_place = treatment.form == Form::in_place;
-  if (name == "zero_" || (name == "copy_" && only_moves_lists(call_on(treatment, stack)))) {
+  const bool in_place = policy.form == Form::in_place;
+  if (name == "zero_" || (name == "copy_" && only_moves_lists({op, stack}))) {
     stock(stack);
     return true;
   }
   std::optional<std::vector<Tensor>> results;
   if (name == "norm") {
-    results = norms_of(call_on(treatment, stack));
+    results = norms_of({op, stack});
   } else if (is_pointwise_foreach(name)) {
-    Foreach call(op, torch::jit::last(stack, treatment.arguments), in_place);
+    Foreach call(op, torch::jit::last(stack, policy.arguments), in_place);
     if (call.is_simple()) results = call.run();
   }
   if (!results.has_value()) return false;
-  torch::jit::drop(stack, treatment.arguments);
+  torch::jit::drop(stack, policy.arguments);
   if (!in_place) stack.emplace_back(std::move(*results));
   return true;
 }

@@ -7,17 +7,10 @@
 
 #include "torch/support/op_policy.h"
 
-namespace samebits {
-struct MapArgs;
-}
-
 namespace samebits::bridge {
 
-// Runs a map on the current device, unless run_foreach is asking for it.
-void run_map(const MapArgs& args);
-
 // Inside a GPU's DeviceScope. Returns false, leaving the stack, unless the call is of that kind.
-bool run_foreach(const c10::OperatorHandle& op, const Treatment& treatment, StockKernel stock,
+bool run_foreach(const c10::OperatorHandle& op, const OpPolicy& policy, StockKernel stock,
                  torch::jit::Stack& stack);
 
 }  // namespace samebits::bridge

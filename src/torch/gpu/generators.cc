@@ -242,4 +242,18 @@ void set_offsets_are_sharded(bool sharded) {
   seeding().offsets_are_sharded = sharded;
 }
 
+std::uint64_t draw_key_for(c10::Device device, const std::optional<at::Generator>& generator) {
+  std::uint64_t key = 0;
+  with_generator_for(device, generator,
+                     [&](const auto& chosen) { key = next_key(generator_or_callers(chosen)); });
+  return key;
+}
+
+RandomKey draw_key(const std::optional<at::Generator>& generator) {
+  GraphDraws* graph = GraphDraws::capturing_on(DeviceScope::device());
+  if (graph == nullptr) return draw_key_for(DeviceScope::device(), generator);
+  const void* word = graph->add_key(generator).const_data_ptr();
+  return RandomKey::stored_at(static_cast<const std::uint64_t*>(word));
+}
+
 }  // namespace samebits::bridge

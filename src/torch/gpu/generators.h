@@ -6,6 +6,7 @@
 #include <c10/util/FunctionRef.h>
 
 #include "samebits/samebits.h"
+#include "spec/random.h"
 
 namespace c10 {
 class OperatorHandle;
@@ -17,6 +18,12 @@ namespace samebits::bridge {
 // for the caller's stream. Not while a CUDA graph is being captured: see graphs.h.
 void with_generator_for(c10::Device device, const std::optional<at::Generator>& given,
                         c10::function_ref<void(const std::optional<at::Generator>&)> draw);
+
+// One draw for an op on that device, from the given generator or from the caller's stream.
+std::uint64_t draw_key_for(c10::Device device, const std::optional<at::Generator>& generator);
+
+// The same for the current op, which a CUDA graph may be capturing.
+RandomKey draw_key(const std::optional<at::Generator>& generator = {});
 
 // Whether a generator argument asks for that GPU's default generator.
 bool is_gpu_default(c10::Device gpu, const std::optional<at::Generator>& given);

@@ -1,23 +1,19 @@
 #include "torch/gpu/runtime.h"
 
 #include <ATen/Context.h>
-#include <ATen/core/ivalue.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
 #include <filesystem>
-#include <mutex>
 
 #include "cuda/self_test.h"
 #include "torch/support/thread_mode.h"
 
 namespace samebits::bridge {
 namespace {
-
-thread_local c10::Device scope_device = c10::kCPU;
-thread_local const cuda::Backend* scope_gpu = nullptr;
 
 // Looking functions up, in PyTorch's CUDA library or its runtime, spares us their headers. Null for
 // a PyTorch without CUDA.
@@ -104,20 +100,9 @@ const Gpu* open_and_test(c10::Device device) {
   return new Gpu{backend.release(), {}};
 }
 
+const GpuLoader kLoader(open_and_test);
+
 }  // namespace
-
-c10::Allocator* gpu_allocator() { return at::detail::getCUDAHooks().getCUDADeviceAllocator(); }
-
-const Gpu& open_gpu(c10::Device device) {
-  static std::array<std::atomic<const Gpu*>, 128> opened;
-  static std::mutex mutex;
-  std::atomic<const Gpu*>& slot = opened.at(device.index());
-  if (slot == nullptr) {
-    const std::lock_guard lock(mutex);
-    if (slot == nullptr) slot = open_and_test(device);
-  }
-  return *slot;
-}
 
 std::optional<c10::Device> gpu_among(c10::ArrayRef<c10::IValue> values) {
   for (const c10::IValue& value : values) {
@@ -145,22 +130,8 @@ bool is_capturing(c10::Device gpu) {
   return stream != nullptr && ask(stream, &status) == 0 && status != 0;
 }
 
-DeviceScope::DeviceScope(c10::Device device) : outer_device_(scope_device), outer_gpu_(scope_gpu) {
-  const bool is_gpu = !device.is_cpu() && !device.is_meta();
-  if (is_gpu) guard_.reset_device(device);
-  const cuda::Backend* backend = is_gpu ? open_gpu(device).backend : nullptr;
-  TORCH_CHECK(!is_gpu || backend != nullptr, "samebits: its kernels cannot run on ", device, ": ",
-              open_gpu(device).obstacle);
-  scope_gpu = backend;
-  scope_device = device;
+void run_as_on_cpu(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack) {
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
-
-DeviceScope::~DeviceScope() {
-  scope_device = outer_device_;
-  scope_gpu = outer_gpu_;
-}
-
-c10::Device DeviceScope::device() { return scope_device; }
-const cuda::Backend* DeviceScope::gpu() { return scope_gpu; }
 
 }  // namespace samebits::bridge

@@ -11,7 +11,7 @@
 #include "torch/ops/fused.h"
 #include "torch/ops/key_mask.h"
 #include "torch/support/op_registry.h"
-#include "torch/support/tensors.h"
+#include "torch/support/floating.h"
 
 namespace samebits::bridge {
 namespace {
@@ -27,21 +27,35 @@ RandomKey key_of(int64_t key, const Tensor& stored_key) {
 }
 
 Tensor with_adjacent_features(const Tensor& tensor) {
-  need(tensor.dim() == 4);
+  decline_unless(tensor.dim() == 4, "tensors of four dimensions");
   return tensor.stride(3) == 1 ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
 }
 
-// The eight arguments that both fused ops start with, and the one that they end with.
+// What both fused ops are given.
+struct AttentionArguments {
+  using Fields = FieldTypes<RealTensor, RealTensor, RealTensor, OptionalRealTensor, bool, double, double, int64_t, OptionalTensor>;
+  Tensor q;
+  Tensor k;
+  Tensor v;
+  Tensor bias;
+  bool causal;
+  double scale;
+  double dropout;
+  int64_t dropout_key;
+  Tensor stored_key;
+};
+
 class Problem {
  public:
-  explicit Problem(const Call& call)
-      : q(with_adjacent_features(call.floats(0))),
-        k(with_adjacent_features(call.floats(1))),
-        v(with_adjacent_features(call.floats(2))),
-        call_(call) {
-    need(k.size(0) == q.size(0) && k.size(1) > 0 && q.size(1) % k.size(1) == 0);
-    need(k.size(3) == q.size(3) && v.sizes().slice(0, 3) == k.sizes().slice(0, 3));
-    need(call.is_none(3) || call.floats(3).sizes() == at::IntArrayRef(per_query(k.size(2))));
+  explicit Problem(const AttentionArguments& given)
+      : q(with_adjacent_features(given.q)),
+        k(with_adjacent_features(given.k)),
+        v(with_adjacent_features(given.v)),
+        given_(given) {
+    decline_unless_type(q, at::kFloat);
+    decline_unless(k.size(0) == q.size(0) && k.size(1) > 0 && q.size(1) % k.size(1) == 0, "key heads that divide the query heads");
+    decline_unless(k.size(3) == q.size(3) && v.sizes().slice(0, 3) == k.sizes().slice(0, 3), "keys and values that fit the queries");
+    decline_unless(!given.bias.defined() || given.bias.sizes() == at::IntArrayRef(per_query(k.size(2))), "a bias for each query and key");
   }
 
   Sizes per_query(int64_t width) const { return {q.size(0), q.size(1), q.size(2), width}; }
@@ -50,17 +64,15 @@ class Problem {
     const auto unwritten = [](const Tensor& tensor) {
       return Output{const_cast<float*>(in(tensor).data), layout_of(tensor)};
     };
-    const double dropout = call_.real(6);
-    const int last = call_.size() - 1;
     return {in(q),
             in(k),
             in(v),
-            in(call_.optional_floats(3)),
-            call_.flag(4),
-            static_cast<float>(call_.real(5)),
-            keep_probability(dropout),
-            keep_scale(dropout),
-            key_of(call_.integer(7), call_.is_none(last) ? Tensor() : call_.tensor(last)),
+            in(given_.bias),
+            given_.causal,
+            static_cast<float>(given_.scale),
+            keep_probability(given_.dropout),
+            keep_scale(given_.dropout),
+            key_of(given_.dropout_key, given_.stored_key),
             unwritten(result),
             unwritten(statistics)};
   }
@@ -70,7 +82,7 @@ class Problem {
   const Tensor v;
 
  private:
-  const Call& call_;
+  const AttentionArguments& given_;
 };
 
 // Lays heads out as `like` does, so that the usual transpose back to [position, head] is a view.
@@ -84,27 +96,27 @@ Tensor allocate_heads(const Tensor& like, int64_t features) {
   return memory;
 }
 
-Results attention(const Call& call) {
-  const Problem problem(call);
+Results attention(const AttentionArguments& given) {
+  const Problem problem(given);
   Results results{allocate_heads(problem.q, problem.v.size(3)),
                   allocate(problem.q, problem.per_query(2))};
   if (!problem.q.is_meta()) device().run(problem.args(results[0], results[1]));
   return results;
 }
 
-Results attention_backward(const Call& call) {
-  const Problem problem(call);
-  const Tensor result = with_adjacent_features(call.floats(8));
-  const Tensor statistics = with_adjacent_features(call.floats(9));
-  const Tensor d_out = with_adjacent_features(call.floats(10));
-  need(result.sizes() == at::IntArrayRef(problem.per_query(problem.v.size(3))));
-  need(d_out.sizes() == result.sizes() &&
-       statistics.sizes() == at::IntArrayRef(problem.per_query(2)));
+Results attention_backward(const AttentionArguments& given, const RealTensor& saved_result, const RealTensor& saved_statistics, const RealTensor& gradient, bool with_bias) {
+  const Problem problem(given);
+  const Tensor result = with_adjacent_features(saved_result);
+  const Tensor statistics = with_adjacent_features(saved_statistics);
+  const Tensor d_out = with_adjacent_features(gradient);
+  decline_unless(result.sizes() == at::IntArrayRef(problem.per_query(problem.v.size(3))), "a result of the forward pass's shape");
+  decline_unless(d_out.sizes() == result.sizes() &&
+       statistics.sizes() == at::IntArrayRef(problem.per_query(2)), "a gradient and statistics that fit the result");
   Results gradients;
   for (const Tensor* x : {&problem.q, &problem.k, &problem.v}) {
     gradients.push_back(allocate_heads(*x, x->size(3)));
   }
-  gradients.push_back(call.flag(11) ? allocate(d_out, problem.per_query(problem.k.size(2)))
+  gradients.push_back(with_bias ? allocate(d_out, problem.per_query(problem.k.size(2)))
                                     : Tensor());
   if (d_out.is_meta()) return gradients;
   device().run(AttentionGradientArgs{problem.args(result, statistics), in(d_out), out(gradients[0]),
@@ -122,7 +134,7 @@ Tensor as_heads(const Tensor& tensor, Sizes leading, int64_t rows, int64_t colum
   const int64_t samples =
       leading.empty() ? 1 : c10::multiply_integers(leading.begin(), leading.end() - 1);
   leading.append({rows, columns});
-  need(is_expandable(tensor, leading));
+  decline_unless(is_expandable(tensor, leading), "tensors that broadcast");
   const Tensor expanded =
       tensor.sizes() == at::IntArrayRef(leading) ? tensor : tensor.expand(leading);
   return expanded.dim() == 4 ? expanded : expanded.reshape({samples, heads, rows, columns});
@@ -143,25 +155,23 @@ int64_t draw_visible_key(at::Device device) {
   return key.item<int64_t>();
 }
 
-Results scaled_dot_product_attention(const Call& call) {
-  const Tensor& q = call.floating(0);
-  Tensor k = call.floating(1);
-  Tensor v = call.floating(2);
-  const double dropout = call.real(4);
-  need(q.dim() >= 2 && k.dim() >= 2 && v.dim() >= 2 && dropout >= 0 && dropout <= 1);
-  need(call.is_none(3) || call.tensor(3).scalar_type() == at::kBool ||
-       call.tensor(3).scalar_type() == at::kFloat || call.floating(3).defined());
+Results scaled_dot_product_attention(const RealTensor& q, const RealTensor& key, const RealTensor& value, const OptionalTensor& mask, double dropout, bool causal, std::optional<double> given_scale, bool grouped) {
+  Tensor k = key;
+  Tensor v = value;
+  decline_unless(q.dim() >= 2 && k.dim() >= 2 && v.dim() >= 2, "positions and features");
+  decline_unless(dropout >= 0 && dropout <= 1, "a probability between 0 and 1");
+  decline_unless(!mask.defined() || mask.scalar_type() == at::kBool ||
+       mask.scalar_type() == at::kFloat || mask.dtype() == q.dtype(), "a mask of bool, float32 or the query's type");
   const int64_t queries = q.size(-2);
   const int64_t keys = k.size(-2);
-  need(k.size(-1) == q.size(-1) && v.size(-2) == keys);
+  decline_unless(k.size(-1) == q.size(-1) && v.size(-2) == keys, "keys and values that fit the queries");
 
   // Grouped heads count as one for broadcasting, and get their own number back afterwards.
-  const bool grouped = call.flag(7);
   Sizes k_leading = leading_sizes(k);
   Sizes v_leading = leading_sizes(v);
   if (grouped) {
-    need(q.dim() > 2 && k.dim() > 2 && v.dim() > 2 && k.size(-3) > 0 && v.size(-3) > 0);
-    need(q.size(-3) % k.size(-3) == 0 && q.size(-3) % v.size(-3) == 0);
+    decline_unless(q.dim() > 2 && k.dim() > 2 && v.dim() > 2 && k.size(-3) > 0 && v.size(-3) > 0, "heads to group");
+    decline_unless(q.size(-3) % k.size(-3) == 0 && q.size(-3) % v.size(-3) == 0, "key and value heads that divide the query heads");
     if (k.size(-3) != v.size(-3)) {
       k = k.repeat_interleave(q.size(-3) / k.size(-3), -3);
       v = v.repeat_interleave(q.size(-3) / v.size(-3), -3);
@@ -170,7 +180,7 @@ Results scaled_dot_product_attention(const Call& call) {
   }
   Sizes leading = at::infer_size_dimvector(leading_sizes(q), k_leading);
   leading = at::infer_size_dimvector(leading, v_leading);
-  need(leading.empty() || leading.back() > 0);
+  decline_unless(leading.empty() || leading.back() > 0, "at least one head");
   k_leading = leading;
   if (grouped) k_leading.back() = k.size(-3);
 
@@ -178,12 +188,10 @@ Results scaled_dot_product_attention(const Call& call) {
   const Tensor k_heads = as_heads(k, k_leading, keys, k.size(-1));
   const Tensor v_heads = as_heads(v, k_leading, keys, v.size(-1));
   const Tensor bias =
-      call.is_none(3) ? Tensor()
-                      : as_heads(as_bias(call.tensor(3), q.scalar_type()), leading, queries, keys);
-  const double scale = call.is_none(6)
-                           ? 1 / std::sqrt(std::max(static_cast<double>(q.size(-1)), 1.0))
-                           : call.real(6);
-  AttentionOptions options{call.flag(5), scale, dropout, 0};
+      !mask.defined() ? Tensor()
+                      : as_heads(as_bias(mask, q.scalar_type()), leading, queries, keys);
+  const double scale = given_scale.value_or(1 / std::sqrt(std::max(static_cast<double>(q.size(-1)), 1.0)));
+  AttentionOptions options{causal, scale, dropout, 0};
   Tensor result;
   if (can_fuse({q, k, v, bias})) {
     if (dropout > 0) {
@@ -200,6 +208,23 @@ Results scaled_dot_product_attention(const Call& call) {
   leading.append({queries, v.size(-1)});
   return {leading.size() == 4 ? result : result.reshape(leading)};
 }
+
+const OpModule kAttentionOps([](OpRegistry& registry) {
+  const std::string problem =
+      "Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale, float dropout, "
+      "int dropout_key";
+  registry.declare("samebits::attention(" + problem + ", Tensor? stored_key=None) -> (Tensor, Tensor)");
+  registry.declare("samebits::attention_backward(" + problem +
+                   ", Tensor result, Tensor statistics, Tensor gradient, bool with_bias, "
+                   "Tensor? stored_key=None) -> (Tensor, Tensor, Tensor, Tensor)");
+  const std::string given = "q, k, v, bias, causal, scale, dropout, dropout_key, stored_key";
+  registry.define("samebits::attention(" + given + ")", attention);
+  registry.define("samebits::attention_backward(" + given + ", result, statistics, gradient, with_bias)", attention_backward);
+  registry.define("scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)", {.kernel = scaled_dot_product_attention,
+                                                .dtypes = DtypeSupport::floating,
+                                                .rewrites = true,
+                                                .result_types = "query"});
+});
 
 }  // namespace
 
@@ -226,22 +251,6 @@ Tensor unfused_attention(const Tensor& q, const Tensor& k, const Tensor& v, cons
   return mask.over_keys(
       factors.defined() ? weights.mul(factors) : at::dropout(weights, options.dropout, true),
       per_head(v));
-}
-
-void add_attention(Table& table) {
-  const std::string problem =
-      "Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale, float dropout, "
-      "int dropout_key";
-  table.add_op("samebits::attention(" + problem + ", Tensor? stored_key=None) -> (Tensor, Tensor)",
-               attention);
-  table.add_op("samebits::attention_backward(" + problem +
-                   ", Tensor result, Tensor statistics, Tensor gradient, bool with_bias, "
-                   "Tensor? stored_key=None) -> (Tensor, Tensor, Tensor, Tensor)",
-               attention_backward);
-  table.define("scaled_dot_product_attention", {.kernel = scaled_dot_product_attention,
-                                                .takes = Takes::floating,
-                                                .rewrites = true,
-                                                .result_types = {0}});
 }
 
 }  // namespace samebits::bridge

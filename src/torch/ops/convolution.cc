@@ -11,32 +11,40 @@ namespace {
 
 using Pass = ConvolutionPass;
 
+struct ConvolutionOptions {
+  using Fields = FieldTypes<Sizes, Sizes, Sizes, bool, Sizes, int64_t>;
+  Sizes stride;
+  Sizes padding;
+  Sizes dilation;
+  bool transposed;
+  Sizes output_padding;
+  int64_t groups;
+};
+
 class Convolution {
  public:
-  // The call's arguments from `first` on are stride, padding, dilation, transposed,
-  // output_padding and groups.
-  Convolution(const Call& call, int first, const Tensor& input, const Tensor& weight)
-      : axes_(static_cast<int>(weight.dim()) - 2), transposed_(call.flag(first + 3)) {
-    need(axes_ >= 1 && axes_ <= kSpatialRank && input.dim() == weight.dim());
-    const Sizes stride = for_each_axis(call.integers(first), axes_);
-    const Sizes padding = for_each_axis(call.integers(first + 1), axes_);
-    const Sizes dilation = for_each_axis(call.integers(first + 2), axes_);
-    const Sizes extra = for_each_axis(call.integers(first + 4), axes_);
-    const int64_t groups = call.integer(first + 5);
-    need(groups > 0 && weight.numel() > 0 && weight.size(0) % groups == 0);
-    need(groups <= weight.size(0));
+  Convolution(const Tensor& input, const Tensor& weight, const ConvolutionOptions& options)
+      : axes_(static_cast<int>(weight.dim()) - 2), transposed_(options.transposed) {
+    decline_unless(axes_ >= 1 && axes_ <= kSpatialRank && input.dim() == weight.dim(), "one to three spatial dimensions");
+    const Sizes stride = for_each_axis(options.stride, axes_);
+    const Sizes padding = for_each_axis(options.padding, axes_);
+    const Sizes dilation = for_each_axis(options.dilation, axes_);
+    const Sizes extra = for_each_axis(options.output_padding, axes_);
+    const int64_t groups = options.groups;
+    decline_unless(weight.numel() > 0, "a weight that is not empty");
+    decline_unless(groups > 0 && weight.size(0) % groups == 0, "groups that divide the channels");
     const int64_t x_channels = weight.size(1) * groups;
-    need(input.size(1) == (transposed_ ? weight.size(0) : x_channels));
+    decline_unless(input.size(1) == (transposed_ ? weight.size(0) : x_channels), "the weight's input channels");
     output_sizes_ = {input.size(0), transposed_ ? x_channels : weight.size(0)};
     shape_ = {groups, {{1, 1, 1}}, {}, {{1, 1, 1}}};
     for (int i = 0; i < axes_; ++i) {
-      need(stride[i] > 0 && dilation[i] > 0 && padding[i] >= 0 && extra[i] >= 0);
+      decline_unless(stride[i] > 0 && dilation[i] > 0 && padding[i] >= 0 && extra[i] >= 0, "positive strides and dilations, and no negative padding");
       const int64_t size = input.size(2 + i);
       const int64_t reach = dilation[i] * (weight.size(2 + i) - 1) + 1 - 2 * padding[i];
-      need(size > 0 && (transposed_ ? extra[i] < std::max(stride[i], dilation[i]) : size >= reach));
+      decline_unless(size > 0 && (transposed_ ? extra[i] < std::max(stride[i], dilation[i]) : size >= reach), "an input that fits the kernel");
       output_sizes_.push_back(transposed_ ? (size - 1) * stride[i] + reach + extra[i]
                                           : (size - reach) / stride[i] + 1);
-      need(output_sizes_.back() > 0);
+      decline_unless(output_sizes_.back() > 0, "an output that is not empty");
       const int axis = kSpatialRank - axes_ + i;
       shape_.stride[axis] = stride[i];
       shape_.padding[axis] = padding[i];
@@ -92,36 +100,33 @@ class Convolution {
   at::MemoryFormat format_;
 };
 
-Results convolve(const Call& call) {
-  const Convolution convolution(call, 3, call.floating(0), call.floating(1));
-  const Tensor bias = contiguous_if_defined(call.optional_floating(2));
-  need(!bias.defined() || (bias.dim() == 1 && bias.size(0) == convolution.output_sizes()[1]));
-  return {convolution.output(call.floating(0), call.floating(1), bias)};
+Tensor convolve(const RealTensor& input, const RealTensor& weight, const OptionalRealTensor& bias, const ConvolutionOptions& options) {
+  const Convolution convolution(input, weight, options);
+  decline_unless(!bias.defined() || (bias.dim() == 1 && bias.size(0) == convolution.output_sizes()[1]), "one bias for each output channel");
+  return convolution.output(input, weight, contiguous_if_defined(bias));
 }
 
-Results convolve_backward(const Call& call) {
-  const Tensor& d_output = call.floating(0);
-  const Tensor& input = call.floating(1);
-  const Tensor& weight = call.floating(2);
-  const Convolution convolution(call, 4, input, weight);
-  need(d_output.sizes() == at::IntArrayRef(convolution.output_sizes()));
+Results convolve_backward(const RealTensor& d_output, const RealTensor& input, const RealTensor& weight, const ConvolutionOptions& options, std::array<bool, 3> output_mask) {
+  const Convolution convolution(input, weight, options);
+  check_gradient_shape(d_output, convolution.output_sizes());
+  const auto [for_input, for_weight, for_bias] = output_mask;
   Results gradients(3);
-  if (call.flag(10, 0)) gradients[0] = convolution.d_input(d_output, input, weight);
-  if (call.flag(10, 1)) gradients[1] = convolution.d_weight(d_output, input, weight);
-  if (call.flag(10, 2)) {
+  if (for_input) gradients[0] = convolution.d_input(d_output, input, weight);
+  if (for_weight) gradients[1] = convolution.d_weight(d_output, input, weight);
+  if (for_bias) {
     gradients[2] = allocate(weight, {d_output.size(1)});
     with_real_type(weight, [&]<class T>(T) {
-      ops::sum(device(), Term::value, in<T>(d_output), ~0b10U, out<T>(gradients[2]).data);
+      composite::sum(device(), Term::value, in<T>(d_output), ~0b10U, out<T>(gradients[2]).data);
     });
   }
   return gradients;
 }
 
+const OpModule kConvolutionOps([](OpRegistry& registry) {
+  const std::string options = "stride, padding, dilation, transposed, output_padding, groups";
+  registry.define_floating("convolution _convolution(input, weight, bias, " + options + "; benchmark, deterministic, cudnn_enabled, allow_tf32)", convolve);
+  registry.define_floating("convolution_backward(grad_output, input, weight, " + options + ", output_mask; bias_sizes)", convolve_backward);
+});
+
 }  // namespace
-
-void add_convolution(Table& table) {
-  table.define_floating("convolution _convolution", convolve);
-  table.define_floating("convolution_backward", convolve_backward);
-}
-
 }  // namespace samebits::bridge

@@ -9,26 +9,30 @@
 namespace samebits::bridge {
 namespace {
 
-// The arguments are (input, state, input weight, state weight, input bias, state bias).
+struct CellWeights {
+  using Fields = FieldTypes<Tensor, Tensor, OptionalTensor, OptionalTensor>;
+  const Tensor& input;
+  const Tensor& state;
+  Tensor input_bias;
+  Tensor state_bias;
+};
+
 struct CellGates {
-  CellGates(const Call& call, const Tensor& h, std::int64_t gates) {
-    const Tensor& input = call.tensor(0);
-    need(input.dim() == 2 && h.dim() == 2 && input.size(0) == h.size(0));
-    need(call.tensor(2).sizes() == at::IntArrayRef{gates * h.size(1), input.size(1)});
-    need(call.tensor(3).sizes() == at::IntArrayRef{gates * h.size(1), h.size(1)});
-    const auto bias = [&](int i) { return call.is_none(i) ? Tensor() : call.tensor(i); };
-    from_input = at::linear(input, call.tensor(2), bias(4));
-    from_state = at::linear(h, call.tensor(3), bias(5));
+  CellGates(const Tensor& input, const Tensor& h, const CellWeights& weights, std::int64_t gates) {
+    decline_unless(input.dim() == 2 && h.dim() == 2 && input.size(0) == h.size(0), "a state for each row of the input");
+    decline_unless(weights.input.sizes() == at::IntArrayRef{gates * h.size(1), input.size(1)} &&
+    weights.state.sizes() == at::IntArrayRef{gates * h.size(1), h.size(1)}, "weights that fit the input and the state");
+    from_input = at::linear(input, weights.input, weights.input_bias);
+    from_state = at::linear(h, weights.state, weights.state_bias);
   }
 
   Tensor from_input;
   Tensor from_state;
 };
 
-Results lstm_cell(const Call& call) {
-  const std::vector<Tensor> state = call.tensors(1);
-  need(state.size() == 2 && state[0].sizes() == state[1].sizes());
-  const CellGates sums(call, state[0], 4);
+Results lstm_cell(const Tensor& input, const std::vector<Tensor>& state, const CellWeights& weights) {
+  decline_unless(state.size() == 2 && state[0].sizes() == state[1].sizes(), "h and c of one shape");
+  const CellGates sums(input, state[0], weights, 4);
   const std::vector<Tensor> gates = sums.from_state.add(sums.from_input).chunk(4, 1);
   const Tensor kept = gates[1].sigmoid().mul(state[1]);
   const Tensor admitted = gates[0].sigmoid();
@@ -37,9 +41,8 @@ Results lstm_cell(const Call& call) {
   return {shown.mul(c.tanh()), c};
 }
 
-Results gru_cell(const Call& call) {
-  const Tensor& h = call.tensor(1);
-  const CellGates sums(call, h, 3);
+Results gru_cell(const Tensor& input, const Tensor& h, const CellWeights& weights) {
+  const CellGates sums(input, h, weights, 3);
   const std::vector<Tensor> x = sums.from_input.chunk(3, 1);
   const std::vector<Tensor> s = sums.from_state.chunk(3, 1);
   const Tensor reset = x[0].add(s[0]).sigmoid();
@@ -49,21 +52,19 @@ Results gru_cell(const Call& call) {
 }
 
 // Where cuDNN is on, PyTorch would take its sampler, whose backward pass races.
-Results sample_grid(const Call& call) {
-  const Tensor& x = call.tensor(0);
-  need(x.dim() == 4 || x.dim() == 5);
+Results sample_grid(const Tensor& x, const Tensor& grid, std::int64_t mode, std::int64_t padding, bool align_corners) {
+  decline_unless(x.dim() == 4 || x.dim() == 5, "two or three spatial dimensions");
   const auto sample = x.dim() == 4 ? at::grid_sampler_2d : at::grid_sampler_3d;
-  return {sample(x, call.tensor(1), call.integer(2), call.integer(3), call.flag(4))};
+  return {sample(x, grid, mode, padding, align_corners)};
 }
+
+const OpModule kCpuRouteOps([](OpRegistry& registry) {
+  registry.rewrite("lstm_cell(input, hx, w_ih, w_hh, b_ih, b_hh)", lstm_cell);
+  registry.rewrite("gru_cell(input, hx, w_ih, w_hh, b_ih, b_hh)", gru_cell);
+  registry.rewrite("grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)", sample_grid);
+  // They only copy weights into one buffer, and ask whether cuDNN is on.
+  registry.allow("_cudnn_rnn_flatten_weight _use_cudnn_ctc_loss _use_miopen_ctc_loss", Exact::always);
+});
 
 }  // namespace
-
-void add_accelerator(Table& table) {
-  table.rewrite("lstm_cell", lstm_cell);
-  table.rewrite("gru_cell", gru_cell);
-  table.rewrite("grid_sampler", sample_grid);
-  // They only copy weights into one buffer, and ask whether cuDNN is on.
-  table.allow("_cudnn_rnn_flatten_weight _use_cudnn_ctc_loss _use_miopen_ctc_loss", Exact::always);
-}
-
 }  // namespace samebits::bridge

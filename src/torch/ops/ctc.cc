@@ -8,38 +8,55 @@
 #include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
-namespace {
 
 // Lengths decide shapes, so PyTorch too reads them on the host.
-Sizes host_lengths(const Call& call, int i) {
-  if (!call.is_tensor(i)) return call.integers(i);
-  need(at::isIntegralType(call.tensor(i).scalar_type(), false));
-  const Tensor lengths = call.tensor(i).to(at::kCPU, at::kLong).contiguous();
-  return Sizes(at::IntArrayRef(lengths.const_data_ptr<int64_t>(), lengths.numel()));
-}
+struct HostLengths : Sizes {};
+
+template <>
+struct Parameter<HostLengths> {
+  static constexpr SchemaTypes kAccepts = schema::kIntList | schema::kTensor;
+  static HostLengths read(const Call&, const c10::IValue& value) {
+    if (!value.isTensor()) return {value.toDimVector()};
+    decline_unless(at::isIntegralType(value.toTensor().scalar_type(), false), "integer lengths");
+    const Tensor lengths = value.toTensor().to(at::kCPU, at::kLong).contiguous();
+    return {Sizes(at::IntArrayRef(lengths.const_data_ptr<int64_t>(), lengths.numel()))};
+  }
+};
+
+namespace {
+
+struct CtcArguments {
+  using Fields = FieldTypes<RealTensor, Tensor, HostLengths, HostLengths, int64_t>;
+  Tensor log_probs;
+  const Tensor& targets;
+  Sizes input_lengths;
+  Sizes target_lengths;
+  int64_t blank;
+};
 
 class Alignments {
  public:
-  // The call's arguments from `first` on are log_probs, targets, input_lengths and target_lengths.
-  Alignments(const Call& call, int first, int64_t blank) : log_probs_(call.floating(first)) {
-    const Tensor& targets = call.tensor(first + 1);
-    const Sizes inputs = host_lengths(call, first + 2);
-    const Sizes labels = host_lengths(call, first + 3);
-    need(log_probs_.dim() == 3 && log_probs_.numel() > 0 && blank >= 0 &&
-         blank < log_probs_.size(2));
+  explicit Alignments(const CtcArguments& given) : log_probs_(given.log_probs) {
+    const Tensor& targets = given.targets;
+    const Sizes& inputs = given.input_lengths;
+    const Sizes& labels = given.target_lengths;
+    const int64_t blank = given.blank;
+    decline_unless(log_probs_.dim() == 3 && log_probs_.numel() > 0, "log probabilities as [time, sample, class]");
+decline_unless(blank >= 0 &&
+         blank < log_probs_.size(2), "a blank among the classes");
     const int64_t samples = log_probs_.size(1);
-    need(std::ssize(inputs) == samples && std::ssize(labels) == samples);
-    need(targets.dim() == 1 || (targets.dim() == 2 && targets.size(0) == samples));
+    decline_unless(std::ssize(inputs) == samples && std::ssize(labels) == samples, "two lengths for each sample");
+    decline_unless(targets.dim() == 1 || (targets.dim() == 2 && targets.size(0) == samples), "targets that are joined, or a row for each sample");
     Sizes starts;
     int64_t end = 0;
     for (int64_t i = 0; i < samples; ++i) {
-      need(inputs[i] >= 0 && inputs[i] <= log_probs_.size(0) && labels[i] >= 0 &&
-           labels[i] <= targets.size(-1));
+      decline_unless(inputs[i] >= 0 && inputs[i] <= log_probs_.size(0) && labels[i] >= 0 &&
+           labels[i] <= targets.size(-1), "lengths within the tensors");
       starts.push_back(targets.dim() == 1 ? end : i * targets.size(1));
       end += labels[i];
     }
-    need(targets.dim() == 2 || end == targets.numel());
-    need(targets.scalar_type() == at::kLong || targets.scalar_type() == at::kInt);
+    decline_unless(targets.dim() == 2 || end == targets.numel(), "as many targets as their lengths add to");
+    check_index_type(targets);
 
     lengths_ = at::stack({upload(log_probs_, inputs), upload(log_probs_, labels)});
     const int64_t longest = *std::max_element(labels.begin(), labels.end());
@@ -50,7 +67,7 @@ class Alignments {
     classes_ = lengths_.new_full({samples, 2 * longest + 1}, blank);
     classes_.slice(1, 1, {}, 2)
         .copy_(targets.to(log_probs_.device()).take(places).masked_fill_(beyond, blank));
-    need_within(classes_, 0, log_probs_.size(2));
+    check_index_range(classes_, 0, log_probs_.size(2));
     emissions_ = log_probs_.transpose(0, 1).gather(2, class_of_state());
   }
 
@@ -96,33 +113,32 @@ class Alignments {
   Tensor emissions_;
 };
 
-Results ctc_losses(const Call& call) {
-  const Alignments alignments(call, 0, call.integer(4));
+Results ctc_losses(const CtcArguments& given) {
+  const Alignments alignments(given);
   const Tensor forward = alignments.paths(false);
   return {alignments.losses(forward), forward};
 }
 
 // As in PyTorch, this is the gradient by the logits behind normalised log probabilities.
-Results ctc_gradient(const Call& call) {
-  const Tensor& log_probs = call.floating(1);
-  const Alignments alignments(call, 1, call.integer(7));
+Results ctc_gradient(const RealTensor& gradient, const CtcArguments& given, const RealTensor& saved_losses, const RealTensor& log_alpha, bool zero_infinity) {
+  const Alignments alignments(given);
   const Tensor visits = alignments.paths(true);
-  need(call.floating(6).sizes() == visits.sizes() && call.floating(5).numel() == visits.size(0));
-  need(call.floating(0).sizes() == call.floating(5).sizes());
-  const Tensor losses = call.floating(5).reshape({-1, 1});
-  visits.add_(call.floating(6)).add_(losses.unsqueeze(2)).exp_();
-  const Tensor result = log_probs.exp().contiguous();
+  decline_unless(log_alpha.sizes() == visits.sizes() && saved_losses.numel() == visits.size(0), "the forward pass's results");
+  check_gradient_shape(gradient, saved_losses.sizes());
+  const Tensor losses = saved_losses.reshape({-1, 1});
+  visits.add_(log_alpha).add_(losses.unsqueeze(2)).exp_();
+  const Tensor result = given.log_probs.exp().contiguous();
   scatter_fold(Fold::sum, result.transpose(0, 1), 2, alignments.class_of_state(), visits, -1);
-  result.mul_(call.floating(0).reshape({-1, 1}))
-      .masked_fill_(losses.eq(HUGE_VAL), call.flag(8) ? 0 : kNan);
+  result.mul_(gradient.reshape({-1, 1}))
+      .masked_fill_(losses.eq(HUGE_VAL), zero_infinity ? 0 : kNan);
   return {result.masked_fill_(alignments.is_padding(), 0)};
 }
 
+const OpModule kCtcOps([](OpRegistry& registry) {
+  const std::string given = "log_probs, targets, input_lengths, target_lengths, blank";
+  registry.define_floating("_ctc_loss _ctc_loss.Tensor(" + given + "; zero_infinity)", ctc_losses);
+  registry.define_floating("_ctc_loss_backward _ctc_loss_backward.Tensor(grad, " + given + ", neg_log_likelihood, log_alpha, zero_infinity)", ctc_gradient);
+});
+
 }  // namespace
-
-void add_ctc(Table& table) {
-  table.define_floating("_ctc_loss _ctc_loss.Tensor", ctc_losses);
-  table.define_floating("_ctc_loss_backward _ctc_loss_backward.Tensor", ctc_gradient);
-}
-
 }  // namespace samebits::bridge

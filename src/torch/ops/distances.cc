@@ -12,7 +12,7 @@ namespace {
 // Joins finish(first row, differences as [..., row of a, row of b, feature]) over a's rows.
 template <class Finish>
 Tensor over_differences(const Tensor& a, const Tensor& b, Finish finish) {
-  need(a.dim() >= 2 && b.dim() >= 2 && a.size(-1) == b.size(-1));
+  decline_unless(a.dim() >= 2 && b.dim() >= 2 && a.size(-1) == b.size(-1), "rows of one length");
   const int64_t batch = c10::multiply_integers(
       at::infer_size_dimvector(a.sizes().slice(0, a.dim() - 2), b.sizes().slice(0, b.dim() - 2)));
   return in_parts(
@@ -22,7 +22,7 @@ Tensor over_differences(const Tensor& a, const Tensor& b, Finish finish) {
 }
 
 Tensor all_distances(const Tensor& a, const Tensor& b, double p) {
-  need(p >= 0);
+  decline_unless(p >= 0, "an order that is not negative");
   return over_differences(a, b, [&](int64_t, const Tensor& differences) {
     return at::linalg_vector_norm(differences, differences.size(-1) == 0 ? 1 : p, -1);
   });
@@ -43,7 +43,7 @@ Tensor distance_slopes(const Tensor& differences, const Tensor& distances, doubl
 
 Tensor distance_gradient(const Tensor& gradient, const Tensor& a, const Tensor& b, double p,
                          const Tensor& distances) {
-  need(gradient.dim() >= 2 && gradient.sizes() == distances.sizes());
+  decline_unless(gradient.dim() >= 2 && gradient.sizes() == distances.sizes(), "a gradient of the distances' shape");
   return over_differences(a, b, [&](int64_t first, const Tensor& differences) {
     const auto part = [&](const Tensor& tensor) {
       return tensor.narrow(-2, first, differences.size(-3)).unsqueeze(-1);
@@ -54,21 +54,20 @@ Tensor distance_gradient(const Tensor& gradient, const Tensor& a, const Tensor& 
 
 // The positions above the diagonal in the flattened square of a matrix's rows.
 Tensor upper_pairs(const Tensor& x) {
-  need(x.dim() == 2);
+  decline_unless(x.dim() == 2, "a matrix");
   const Tensor pairs = at::triu_indices(x.size(0), x.size(0), 1, x.options().dtype(at::kLong));
   return pairs[1].add(pairs[0], x.size(0));
 }
 
-Results pair_gradient(const Call& call) {
-  const Tensor& x = call.floating(1);
+Tensor pair_gradient(const RealTensor& gradient, const RealTensor& x, double p, const RealTensor& distances) {
   const Tensor pairs = upper_pairs(x);
   const auto symmetric = [&](const Tensor& values) {
-    need(values.sizes() == pairs.sizes());
+    decline_unless(values.sizes() == pairs.sizes(), "one value for each pair");
     const Tensor upper = x.new_zeros({x.size(0), x.size(0)}).put_(pairs, values);
     return upper.add(upper.t());
   };
-  return {distance_gradient(symmetric(call.floating(0)), x, x, call.real(2),
-                            symmetric(call.floating(3)))};
+  return distance_gradient(symmetric(gradient), x, x, p,
+                            symmetric(distances));
 }
 
 // Sums over these give one value for each slice along `dim`. The tensor gets a last dimension of
@@ -85,57 +84,47 @@ Tensor slice_norms(const Tensor& x, int dim, double p) {
   return at::linalg_vector_norm(x.unsqueeze(-1), p, other_dims(x, dim), true).squeeze(-1);
 }
 
-Results limit_norms(const Call& call) {
-  const Tensor& x = call.floating(0);
-  const double limit = call.real(3);
-  need(x.dim() > 1 && call.real(1) > 0 && limit >= 0);
-  if (x.numel() == 0) return {x.clone()};
-  const Tensor norms = slice_norms(x, wrap_dim(call.integer(2), x), call.real(1));
-  return {x.mul(x.new_full({}, limit).div(norms.add(1e-7)).where(norms.gt(limit), 1))};
+Tensor limit_norms(const RealTensor& x, double p, int64_t dim, double limit) {
+  decline_unless(x.dim() > 1 && p > 0 && limit >= 0, "two dimensions, a positive order and a limit that is not negative");
+  if (x.numel() == 0) return x.clone();
+  const Tensor norms = slice_norms(x, wrap_dim(dim, x), p);
+  return x.mul(x.new_full({}, limit).div(norms.add(1e-7)).where(norms.gt(limit), 1));
 }
 
-Results weight_from_direction(const Call& call) {
-  const Tensor& direction = call.floating(0);
-  const Tensor norms = slice_norms(direction, wrap_dim(call.integer(2), direction), 2);
-  need(direction.dim() > 0 && call.floating(1).numel() == norms.numel());
-  return {direction.mul(call.floating(1).reshape(norms.sizes()).div(norms)),
-          norms.reshape(call.floating(1).sizes())};
+Results weight_from_direction(const RealTensor& direction, const RealTensor& length, int64_t dim) {
+  const Tensor norms = slice_norms(direction, wrap_dim(dim, direction), 2);
+  decline_unless(direction.dim() > 0 && length.numel() == norms.numel(), "one length for each slice");
+  return {direction.mul(length.reshape(norms.sizes()).div(norms)),
+          norms.reshape(length.sizes())};
 }
 
-Results direction_gradient(const Call& call) {
-  const Tensor& gradient = call.floating(0);
-  const Tensor& direction = call.floating(1);
-  need(gradient.sizes() == direction.sizes());
-  const Sizes dims = other_dims(direction, wrap_dim(call.integer(4), direction));
+Results direction_gradient(const RealTensor& gradient, const RealTensor& direction, const RealTensor& length, const RealTensor& saved_norms, int64_t dim) {
+check_gradient_shape(gradient, direction.sizes());
+  const Sizes dims = other_dims(direction, wrap_dim(dim, direction));
   const Tensor along = gradient.mul(direction).unsqueeze(-1).sum(dims, true).squeeze(-1);
-  const Tensor norms = call.floating(3).reshape(along.sizes());
+  const Tensor norms = saved_norms.reshape(along.sizes());
   const Tensor d_length = along.div(norms);
-  const Tensor scale = call.floating(2).reshape(along.sizes()).div(norms);
+  const Tensor scale = length.reshape(along.sizes()).div(norms);
   return {gradient.addcmul(direction, d_length.div(norms), -1).mul_(scale),
-          d_length.reshape(call.floating(2).sizes())};
+          d_length.reshape(length.sizes())};
 }
+
+const OpModule kDistanceOps([](OpRegistry& registry) {
+  registry.define_floating("_cdist_forward(x1, x2, p; compute_mode)", [](const RealTensor& a, const RealTensor& b, double p) { return all_distances(a, b, p); });
+  registry.define_floating("_cdist_backward(grad_output|grad, x1, x2, p, cdist)", [](const RealTensor& gradient, const RealTensor& a, const RealTensor& b, double p, const RealTensor& distances) {
+    return distance_gradient(gradient, a, b, p, distances);
+  });
+  registry.define_floating("_pdist_forward(self, p)", [](const RealTensor& x, double p) {
+    return all_distances(x, x, p).take(upper_pairs(x));
+  });
+  registry.define_floating("_pdist_backward(grad_output|grad, self, p, pdist)", pair_gradient);
+  registry.define_floating("renorm(self, p, dim, maxnorm)", limit_norms);
+  registry.define("_weight_norm_interface(v, g, dim)", {.kernel = weight_from_direction,
+                                          .dtypes = DtypeSupport::floating,
+                                          .result_types = "v float32"});
+  registry.define("_weight_norm_interface_backward(grad_w, saved_v, saved_g, saved_norms, dim)",
+               {.kernel = direction_gradient, .dtypes = DtypeSupport::floating, .result_types = "saved_v saved_g"});
+});
 
 }  // namespace
-
-void add_distances(Table& table) {
-  table.define_floating("_cdist_forward", [](const Call& call) -> Results {
-    return {all_distances(call.floating(0), call.floating(1), call.real(2))};
-  });
-  table.define_floating("_cdist_backward", [](const Call& call) -> Results {
-    return {distance_gradient(call.floating(0), call.floating(1), call.floating(2), call.real(3),
-                              call.floating(4))};
-  });
-  table.define_floating("_pdist_forward", [](const Call& call) -> Results {
-    const Tensor& x = call.floating(0);
-    return {all_distances(x, x, call.real(1)).take(upper_pairs(x))};
-  });
-  table.define_floating("_pdist_backward", pair_gradient);
-  table.define_floating("renorm", limit_norms);
-  table.define("_weight_norm_interface", {.kernel = weight_from_direction,
-                                          .takes = Takes::floating,
-                                          .result_types = {0, kKeepsFloat32}});
-  table.define("_weight_norm_interface_backward",
-               {.kernel = direction_gradient, .takes = Takes::floating, .result_types = {1, 2}});
-}
-
 }  // namespace samebits::bridge

@@ -31,26 +31,25 @@ Tensor largest_in_bags(const Tensor& rows, const Tensor& kept, int64_t bags) {
 }
 
 // Takes any floating-point type, so that only the chosen rows are widened.
-Results embed_bags(const Call& call) {
-  const Tensor& weight = call.tensor(0);
-  const int64_t mode = call.integer(4);
-  need(weight.dim() == 2 && call.tensor(1).dim() == 1 && call.tensor(2).dim() == 1);
-  const Tensor indices = checked_index(call.tensor(1), 0, weight.size(0));
-  const Tensor offsets = checked_index(call.tensor(2), 0, indices.numel() + 1).contiguous();
-  const int64_t bags = offsets.numel() - (call.flag(7) ? 1 : 0);
-  need(bags >= 0 && mode >= kBagSum && mode <= kBagMax && (bags > 0 || indices.numel() == 0));
-  need_all(offsets.slice(0, 0, 1).eq(0), "embedding_bag expects its first offset to be 0");
-  need_all(offsets.slice(0, 1).ge(offsets.slice(0, 0, -1)),
+Results embed_bags(const Tensor& weight, const Tensor& given_indices, const Tensor& given_offsets, int64_t mode, const OptionalTensor& sample_weights, bool include_last_offset, int64_t padding) {
+  decline_unless(weight.dim() == 2 && given_indices.dim() == 1 && given_offsets.dim() == 1, "a matrix of weights, and flat indices and offsets");
+  const Tensor indices = checked_index(given_indices, 0, weight.size(0));
+  const Tensor offsets = checked_index(given_offsets, 0, indices.numel() + 1).contiguous();
+  const int64_t bags = offsets.numel() - (include_last_offset ? 1 : 0);
+  decline_unless(mode >= kBagSum && mode <= kBagMax, "the mode sum, mean or max");
+ decline_unless(bags > 0 || (bags == 0 && indices.numel() == 0), "at least one bag");
+  check_all(offsets.slice(0, 0, 1).eq(0), "embedding_bag expects its first offset to be 0");
+  check_all(offsets.slice(0, 1).ge(offsets.slice(0, 0, -1)),
            "embedding_bag expects ascending offsets");
   const Tensor rows = widened(weight.index_select(0, indices));
-  if (!call.is_none(6)) {
-    need(mode == kBagSum && call.tensor(6).sizes() == indices.sizes() &&
-         call.tensor(6).dtype() == weight.dtype());
-    rows.mul_(call.tensor(6).unsqueeze(1));
+  if (sample_weights.defined()) {
+    decline_unless(mode == kBagSum && sample_weights.sizes() == indices.sizes() &&
+         sample_weights.dtype() == weight.dtype(), "the mode sum, and a weight of the embedding's type for each index");
+    rows.mul_(sample_weights.unsqueeze(1));
   }
   const Tensor bag_of =
       at::searchsorted(offsets, count_up(rows, indices.numel()), false, true).sub_(1);
-  const Tensor kept = kept_bags(bag_of, indices, call.integer(8), bags);
+  const Tensor kept = kept_bags(bag_of, indices, padding, bags);
   const Tensor sizes = occurrences(kept.add(1), bags + 1).slice(0, 1);
   Tensor result = rows.new_zeros({bags, rows.size(1)});
   Tensor winners = sizes.new_zeros(mode == kBagMax ? result.sizes() : sizes.sizes());
@@ -64,7 +63,7 @@ Results embed_bags(const Call& call) {
     winners = indices.take(positions).masked_fill_(empty, 0);
   }
   const at::ScalarType type =
-      at::promoteTypes(call.tensor(1).scalar_type(), call.tensor(2).scalar_type());
+      at::promoteTypes(given_indices.scalar_type(), given_offsets.scalar_type());
   return {result.to(weight.scalar_type()), bag_of.to(type), sizes.to(type, false, true),
           winners.to(type)};
 }
@@ -72,58 +71,51 @@ Results embed_bags(const Call& call) {
 // The gradient that reaches each index's row.
 Tensor gradient_rows(const Tensor& gradient, const Tensor& bag_of, const Tensor& indices,
                      int64_t padding) {
-  need(gradient.dim() == 2 && indices.dim() == 1 && bag_of.sizes() == indices.sizes());
+  decline_unless(gradient.dim() == 2 && indices.dim() == 1 && bag_of.sizes() == indices.sizes(), "a bag for each index");
   const Tensor kept = kept_bags(bag_of, indices, padding, gradient.size(0));
   return gradient.index_select(0, kept.clamp_min(0)).masked_fill_(kept.lt(0).unsqueeze(1), 0);
 }
 
-Results bag_gradient(const Call& call) {
-  Tensor gradient = call.floating(0);
-  const Tensor& indices = call.tensor(1);
-  const Tensor sizes = call.tensor(4).unsqueeze(1);
-  const int64_t words = call.integer(6);
-  const int64_t mode = call.integer(8);
-  need(gradient.dim() == 2 && words >= 0 && sizes.numel() == gradient.size(0));
+Results bag_gradient(const RealTensor& d_bags, const Tensor& indices, const Tensor& bag_of, const Tensor& bag_sizes, const Tensor& maximum_indices, int64_t words, bool scale_by_frequency, int64_t mode, bool sparse, const OptionalRealTensor& sample_weights, int64_t padding) {
+  Tensor gradient = d_bags;
+  const Tensor sizes = bag_sizes.unsqueeze(1);
+  decline_unless(gradient.dim() == 2 && words >= 0 && sizes.numel() == gradient.size(0), "a row of the gradient for each bag");
   if (mode == kBagMax) {
-    need(!call.flag(9) && call.tensor(5).sizes() == gradient.sizes());
-    const Tensor winners = checked_index(call.tensor(5), 0, words).masked_fill(sizes.eq(0), -1);
+    decline_unless(!sparse && maximum_indices.sizes() == gradient.sizes(), "a dense gradient, and an index for each maximum");
+    const Tensor winners = checked_index(maximum_indices, 0, words).masked_fill(sizes.eq(0), -1);
     const Tensor result = gradient.new_zeros({words, gradient.size(1)});
     scatter_fold(Fold::sum, result, 0, winners, gradient);
     return {result};
   }
   if (mode == kBagMean) gradient = gradient.div(sizes.clamp_min(1));
-  const Tensor rows = gradient_rows(gradient, call.tensor(3), indices, call.integer(11));
-  if (!call.is_none(10)) rows.mul_(call.floating(10).unsqueeze(1));
+  const Tensor rows = gradient_rows(gradient, bag_of, indices, padding);
+  if (sample_weights.defined()) rows.mul_(sample_weights.unsqueeze(1));
   return {
-      at::embedding_backward(rows, indices, words, call.integer(11), call.flag(7), call.flag(9))};
+      at::embedding_backward(rows, indices, words, padding, scale_by_frequency, sparse)};
 }
 
-Results sample_weight_gradient(const Call& call) {
-  need(call.integer(5) == kBagSum && call.tensor(1).dtype() == call.tensor(0).dtype());
-  const Tensor rows =
-      gradient_rows(widened(call.tensor(0)), call.tensor(4), call.tensor(2), call.integer(6));
-  return {rows.mul_(call.tensor(1).index_select(0, call.tensor(2)))
-              .sum(1)
-              .to(call.tensor(0).scalar_type())};
+Tensor sample_weight_gradient(const Tensor& gradient, const Tensor& weight, const Tensor& indices, const Tensor& bag_of, int64_t mode, int64_t padding) {
+  decline_unless(mode == kBagSum && weight.dtype() == gradient.dtype(), "the mode sum, and a gradient of the weight's type");
+  const Tensor rows = gradient_rows(widened(gradient), bag_of, indices, padding);
+  return rows.mul_(weight.index_select(0, indices)).sum(1).to(gradient.scalar_type());
 }
 
 // A repeated index writes the same row again.
-Results limit_embeddings(const Call& call) {
-  const Tensor& weight = call.tensor(0);
-  need(weight.dim() == 2 && weight.is_floating_point() && call.real(3) > 0 && call.real(2) >= 0);
-  const Tensor given = checked_index(call.tensor(1), -weight.size(0), weight.size(0)).flatten();
+Results limit_embeddings(const Call& call, const Tensor& weight, const Tensor& chosen, double max_norm, double p) {
+  decline_unless_floating(weight);
+  decline_unless(weight.dim() == 2 && p > 0 && max_norm >= 0, "a matrix, a positive order and a limit that is not negative");
+  const Tensor given = checked_index(chosen, -weight.size(0), weight.size(0)).flatten();
   const Tensor indices = given.add(given.lt(0), weight.size(0));
-  const Tensor rows = weight.index_select(0, indices).renorm(call.real(3), 0, call.real(2));
+  const Tensor rows = weight.index_select(0, indices).renorm(p, 0, max_norm);
   return {call.updatable_self().index_copy_(0, indices, rows)};
 }
 
+const OpModule kEmbeddingBagOps([](OpRegistry& registry) {
+  registry.define("_embedding_bag _embedding_bag_forward_only(weight, indices, offsets, mode, per_sample_weights, include_last_offset, padding_idx; scale_grad_by_freq, sparse)", embed_bags);
+  registry.define_floating("_embedding_bag_backward(grad, indices, offset2bag, bag_size, maximum_indices, num_weights, scale_grad_by_freq, mode, sparse, per_sample_weights, padding_idx; offsets)", bag_gradient);
+  registry.define("_embedding_bag_per_sample_weights_backward(grad, weight, indices, offset2bag, mode, padding_idx; offsets)", sample_weight_gradient);
+  registry.define("embedding_renorm_(self, indices, max_norm, norm_type)", limit_embeddings);
+});
+
 }  // namespace
-
-void add_embedding_bags(Table& table) {
-  table.define_any("_embedding_bag _embedding_bag_forward_only", embed_bags);
-  table.define_floating("_embedding_bag_backward", bag_gradient);
-  table.define_any("_embedding_bag_per_sample_weights_backward", sample_weight_gradient);
-  table.define_any("embedding_renorm_", limit_embeddings);
-}
-
 }  // namespace samebits::bridge

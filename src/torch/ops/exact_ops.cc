@@ -3,10 +3,11 @@
 #include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
+namespace {
 
-void add_exact_ops(Table& table) {
+const OpModule kExactOps([](OpRegistry& registry) {
   // Views need no entry, since their schemas identify them, and nor do `empty` and its kin.
-  table.allow(R"(
+  registry.allow(R"(
     _assert_async _assert_scalar _assert_tensor_metadata _chunk_cat _efficientzerotensor
     _has_same_storage_numel _lazy_clone _linalg_check_errors _local_scalar_dense
     _new_zeros_with_same_feature_meta _pack_padded_sequence _pin_memory _print _reshape_copy
@@ -37,9 +38,9 @@ void add_exact_ops(Table& table) {
               Exact::always);
 
   // The CPU draws integers from its own portable sequence, and scatters each line in order.
-  table.allow("randint randint_like random randperm scatter.src scatter.value", Exact::on_cpu);
+  registry.allow("randint randint_like random randperm scatter.src scatter.value", Exact::on_cpu);
 
-  table.allow(R"(
+  registry.allow(R"(
     __and__ __iand__ __ilshift__ __ior__ __irshift__ __ixor__ __lshift__ __or__ __rshift__ __xor__
     _unique _unique2 abs add addcmul addmm all amax amin aminmax any arange.out arange.start_out
     argmax argmin bitwise_and bitwise_left_shift bitwise_not bitwise_or
@@ -54,7 +55,7 @@ void add_exact_ops(Table& table) {
   )",
               Exact::for_integers);
 
-  table.allow(R"(
+  registry.allow(R"(
     _euclidean_dist _is_all_true _is_any_true _native_batch_norm_legit_no_training _safe_softmax
     _trilinear _unsafe_masked_index affine_grid_generator allclose arange bartlett_window
     binary_cross_entropy_with_logits blackman_window celu deg2rad dist fft_fftfreq fft_rfftfreq
@@ -77,16 +78,7 @@ void add_exact_ops(Table& table) {
     _foreach_tan _foreach_tanh _foreach_trunc _foreach_zero
   )",
               Exact::if_composed);
-}
+});
 
-bool computes_directly(std::string_view name) {
-  constexpr std::string_view kPrefixes[] = {
-      "aten::_choose_qparams", "aten::_rowwise_prune", "aten::_saturate_weight_to_fp16",
-      "aten::_sobol_engine",   "aten::_wrapped_",      "aten::choose_qparams",
-      "aten::fbgemm_",         "aten::quantized_gru",  "aten::quantized_lstm",
-      "aten::quantized_rnn",   "aten::_thnn_",         "aten::_test_"};
-  return std::any_of(std::begin(kPrefixes), std::end(kPrefixes),
-                     [&](std::string_view prefix) { return name.starts_with(prefix); });
-}
-
+}  // namespace
 }  // namespace samebits::bridge

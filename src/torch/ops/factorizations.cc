@@ -9,10 +9,8 @@
 namespace samebits::bridge {
 namespace {
 
-Results factor_cholesky(const Call& call) {
-  const Tensor& given = square(call.floating(0));
-  const MatrixBatch batch(given);
-  const bool upper = call.flag(1);
+Results factor_cholesky(const RealTensor& given, bool upper, bool check_errors) {
+const MatrixBatch batch(square(given));
   const Tensor a = batch.by_rows(upper ? given.mT() : given);
   const Tensor lower = a.new_zeros(a.sizes());
   const Tensor info = a.new_zeros({batch.count()}, at::kInt);
@@ -20,60 +18,54 @@ Results factor_cholesky(const Call& call) {
     for_each(device(), batch.count() * (a.size(1) - k), 2 * k + 32,
              CholeskyColumn{in<double>(a), out<double>(lower), out<int32_t>(info).data, k});
   }
-  if (call.flag(2))
+  if (check_errors)
     at::_linalg_check_errors(batch.restored(info), "linalg.cholesky_ex", given.dim() == 2);
   return {batch.restored(upper ? lower.mT() : lower), batch.restored(info)};
 }
 
-Results factor_qr(const Call& call) {
-  const MatrixBatch batch(call.floating(0));
-  const std::string_view mode = call.text(1);
-  need(mode == "reduced" || mode == "complete" || mode == "r");
-  const Reflectors reflectors = Reflectors::of(batch.by_columns(call.floating(0)));
+Results factor_qr(const RealTensor& a, std::string_view mode) {
+  const MatrixBatch batch(a);
+  decline_unless(mode == "reduced" || mode == "complete" || mode == "r", "the mode reduced, complete or r");
+  const Reflectors reflectors = Reflectors::of(batch.by_columns(a));
   const int64_t inner = mode == "complete" ? reflectors.vectors.size(1) : reflectors.tau.size(1);
-  return {mode == "r" ? call.floating(0).new_empty({0}) : batch.restored(reflectors.product(inner)),
+  return {mode == "r" ? a.new_empty({0}) : batch.restored(reflectors.product(inner)),
           batch.restored(reflectors.vectors.slice(1, 0, inner).triu())};
 }
 
-// The call starts with reflectors and their factors.
-Reflectors given_reflectors(const Call& call, const MatrixBatch& batch) {
-  const Tensor& vectors = call.floating(0);
-  const Tensor& tau = call.floating(1);
-  need(tau.dim() == vectors.dim() - 1 &&
-       tau.size(-1) <= lesser(vectors.size(-2), vectors.size(-1)));
-  need(tau.sizes().slice(0, tau.dim() - 1) == vectors.sizes().slice(0, tau.dim() - 1));
+Reflectors given_reflectors(const Tensor& vectors, const Tensor& tau, const MatrixBatch& batch) {
+  decline_unless(tau.dim() == vectors.dim() - 1 &&
+       tau.size(-1) <= lesser(vectors.size(-2), vectors.size(-1)), "at most one factor for each column");
+  decline_unless(tau.sizes().slice(0, tau.dim() - 1) == vectors.sizes().slice(0, tau.dim() - 1), "the same batch of factors");
   return {batch.by_columns(vectors), batch.by_rows(tau.unsqueeze(-2)).squeeze(1)};
 }
 
-Results multiply_reflectors(const Call& call) {
-  const MatrixBatch batch(call.floating(0));
-  need(call.floating(0).size(-2) >= call.floating(0).size(-1));
-  return {batch.restored(given_reflectors(call, batch).product(call.floating(0).size(-1)))};
+Results multiply_reflectors(const RealTensor& vectors, const RealTensor& tau) {
+  const MatrixBatch batch(vectors);
+  decline_unless(vectors.size(-2) >= vectors.size(-1), "at least as many rows as columns");
+  return {batch.restored(given_reflectors(vectors, tau, batch).product(vectors.size(-1)))};
 }
 
-Results multiply_by_reflectors(const Call& call) {
-  const MatrixBatch batch(call.floating(0));
-  const Tensor& other = call.floating(2);
-  const bool left = call.flag(3);
-  const Reflectors reflectors = given_reflectors(call, batch);
+Results multiply_by_reflectors(const RealTensor& vectors, const RealTensor& tau, const RealTensor& other, bool left, bool transpose) {
+  const MatrixBatch batch(vectors);
+  const Reflectors reflectors = given_reflectors(vectors, tau, batch);
   const int64_t count = reflectors.tau.size(1);
-  need(other.dim() == call.floating(0).dim() &&
+  decline_unless(other.dim() == vectors.dim() &&
        other.sizes().slice(0, other.dim() - 2) ==
-           call.floating(0).sizes().slice(0, other.dim() - 2));
+           vectors.sizes().slice(0, other.dim() - 2), "the same batch of matrices");
   const Tensor x = batch.by_columns(left ? other : other.mT());
-  need(x.size(1) == reflectors.vectors.size(1) &&
-       count == lesser(x.size(1), reflectors.vectors.size(2)));
-  for (int64_t i = 0; i < count; ++i) reflectors.apply(call.flag(4) == left ? i : count - 1 - i, x);
+  decline_unless(x.size(1) == reflectors.vectors.size(1) &&
+       count == lesser(x.size(1), reflectors.vectors.size(2)), "a matrix that fits the reflectors");
+  for (int64_t i = 0; i < count; ++i) reflectors.apply(transpose == left ? i : count - 1 - i, x);
   return {batch.restored(left ? x : x.mT())};
 }
 
-Results factor_lu(const Call& call) {
-  const MatrixBatch batch(call.floating(0));
-  need(call.flag(1));
-  const PivotedFactors lu = PivotedFactors::of(batch.by_rows(call.floating(0)));
-  if (call.flag(2))
+Results factor_lu(const RealTensor& a, bool pivot, bool check_errors) {
+  const MatrixBatch batch(a);
+  decline_unless(pivot, "pivoting");
+  const PivotedFactors lu = PivotedFactors::of(batch.by_rows(a));
+  if (check_errors)
     at::_linalg_check_errors(batch.restored(lu.info), "torch.linalg.lu_factor_ex",
-                             call.floating(0).dim() == 2);
+                             a.dim() == 2);
   return {batch.restored(lu.factors), batch.restored(lu.pivots), batch.restored(lu.info)};
 }
 
@@ -94,19 +86,18 @@ Results unpacked(const MatrixBatch& batch, const PivotedFactors& lu, bool with_f
   return results;
 }
 
-Results unpack_lu(const Call& call) {
-  const Tensor& factors = call.floating(0);
+Results unpack_lu(const RealTensor& factors, const Tensor& pivots, bool unpack_data, bool unpack_pivots) {
   const MatrixBatch batch(factors);
   const int64_t inner = lesser(factors.size(-2), factors.size(-1));
   PivotedFactors lu{batch.by_rows(factors)};
-  if (call.flag(3)) {
+  if (unpack_pivots) {
     Sizes sizes(factors.sizes().slice(0, factors.dim() - 1));
     sizes.back() = inner;
-    need(call.tensor(1).scalar_type() == at::kInt &&
-         call.tensor(1).sizes() == at::IntArrayRef(sizes));
-    lu.pivots = call.tensor(1).reshape({batch.count(), inner});
+    decline_unless(pivots.scalar_type() == at::kInt &&
+         pivots.sizes() == at::IntArrayRef(sizes), "an int32 pivot for each step");
+    lu.pivots = pivots.reshape({batch.count(), inner});
   }
-  Results results = unpacked(batch, lu, call.flag(2), call.flag(3));
+  Results results = unpacked(batch, lu, unpack_data, unpack_pivots);
   for (Tensor& result : results) {
     if (!result.defined()) result = factors.new_empty({0});
   }
@@ -116,10 +107,9 @@ Results unpack_lu(const Call& call) {
 // PyTorch's gradient formulas expect the factors of the transpose for a contiguous matrix, and
 // otherwise of the matrix. So that layout moves no bit, the rewrites make it contiguous first.
 Kernel determinant(bool logarithm) {
-  return [=](const Call& call) -> Results {
-    const Tensor& a = square(call.floating(0));
-    need(a.is_contiguous());
-    const MatrixBatch batch(a);
+  return [=](const RealTensor& a) -> Results {
+    decline_unless(a.is_contiguous(), "contiguous matrices");
+    const MatrixBatch batch(square(a));
     const PivotedFactors lu = PivotedFactors::of(batch.by_rows(a.mT()));
     const Tensor diagonal = lu.factors.diagonal(0, 1, 2);
     const Tensor signs =
@@ -133,34 +123,31 @@ Kernel determinant(bool logarithm) {
   };
 }
 
-}  // namespace
-
-void add_factorizations(Table& table) {
-  table.define_any("linalg_cholesky_ex", factor_cholesky);
-  table.define_any("linalg_qr", factor_qr);
-  table.define_any("geqrf", [](const Call& call) -> Results {
-    const MatrixBatch batch(call.floating(0));
-    const Reflectors reflectors = Reflectors::of(batch.by_columns(call.floating(0)));
+const OpModule kFactorizationOps([](OpRegistry& registry) {
+  registry.define("linalg_cholesky_ex(self, upper, check_errors)", factor_cholesky);
+  registry.define("linalg_qr(A, mode)", factor_qr);
+  registry.define("geqrf(self)", [](const RealTensor& a) -> Results {
+    const MatrixBatch batch(a);
+    const Reflectors reflectors = Reflectors::of(batch.by_columns(a));
     return {batch.restored(reflectors.vectors), batch.restored(reflectors.tau)};
   });
-  table.define_any("linalg_householder_product", multiply_reflectors);
-  table.define_any("ormqr", multiply_by_reflectors);
-  table.define_any("linalg_lu_factor_ex", factor_lu);
-  table.define_any("linalg_lu", [](const Call& call) {
-    const MatrixBatch batch(call.floating(0));
-    need(call.flag(1));
-    return unpacked(batch, PivotedFactors::of(batch.by_rows(call.floating(0))), true, true);
+  registry.define("linalg_householder_product(input, tau)", multiply_reflectors);
+  registry.define("ormqr(self, input2, input3, left, transpose)", multiply_by_reflectors);
+  registry.define("linalg_lu_factor_ex(A, pivot, check_errors)", factor_lu);
+  registry.define("linalg_lu(A, pivot)", [](const RealTensor& a, bool pivot) {
+    const MatrixBatch batch(a);
+    decline_unless(pivot, "pivoting");
+    return unpacked(batch, PivotedFactors::of(batch.by_rows(a)), true, true);
   });
-  table.define_any("lu_unpack", unpack_lu);
-  table.define_any("_linalg_det", determinant(false));
-  table.define_any("_linalg_slogdet", determinant(true));
-  table.rewrite("linalg_det", [](const Call& call) -> Results {
-    return {std::get<0>(at::_linalg_det(call.tensor(0).contiguous()))};
-  });
-  table.rewrite("linalg_slogdet", [](const Call& call) -> Results {
-    const auto results = at::_linalg_slogdet(call.tensor(0).contiguous());
+  registry.define("lu_unpack(LU_data, LU_pivots, unpack_data, unpack_pivots)", unpack_lu);
+  registry.define("_linalg_det(A)", determinant(false));
+  registry.define("_linalg_slogdet(A)", determinant(true));
+  registry.rewrite("linalg_det(A)", [](const Tensor& a) { return std::get<0>(at::_linalg_det(a.contiguous())); });
+  registry.rewrite("linalg_slogdet(A)", [](const Tensor& a) -> Results {
+    const auto results = at::_linalg_slogdet(a.contiguous());
     return {std::get<0>(results), std::get<1>(results)};
   });
-}
+});
 
+}  // namespace
 }  // namespace samebits::bridge

@@ -9,22 +9,30 @@
 namespace samebits::bridge {
 namespace {
 
+struct GridArguments {
+  using Fields = FieldTypes<RealTensor, RealTensor, int64_t, int64_t, bool>;
+  Tensor input;
+  Tensor grid;
+  int64_t mode;
+  int64_t padding;
+  bool align_corners;
+};
+
 class GridSampler {
  public:
-  // The call's arguments from `first` on are the input, grid, mode, padding and align_corners.
-  GridSampler(const Call& call, int first, int axes)
-      : x_(call.floating(first)),
-        grid_(call.floating(first + 1).contiguous()),
-        mode_(static_cast<GridMode>(call.integer(first + 2))),
-        padding_(static_cast<GridPadding>(call.integer(first + 3))),
-        align_corners_(call.flag(first + 4)),
+  GridSampler(const GridArguments& given, int axes)
+      : x_(given.input),
+        grid_(given.grid.contiguous()),
+        mode_(static_cast<GridMode>(given.mode)),
+        padding_(static_cast<GridPadding>(given.padding)),
+        align_corners_(given.align_corners),
         axes_(axes) {
-    for (const int i : {first + 2, first + 3}) need(call.integer(i) >= 0 && call.integer(i) <= 2);
-    need(x_.dim() == axes + 2 && grid_.dim() == x_.dim() && grid_.size(-1) == axes &&
-         grid_.size(0) == x_.size(0));
+    decline_unless(given.mode >= 0 && given.mode <= 2 && given.padding >= 0 && given.padding <= 2, "a known mode and padding");
+    decline_unless(x_.dim() == axes + 2 && grid_.dim() == x_.dim() && grid_.size(-1) == axes &&
+         grid_.size(0) == x_.size(0), "a grid that fits the input");
     output_sizes_ = {x_.size(0), x_.size(1)};
     for (int axis = 0; axis < axes; ++axis) {
-      need(x_.size(2 + axis) > 0);
+      decline_unless(x_.size(2 + axis) > 0, "an image that is not empty");
       output_sizes_.push_back(grid_.size(1 + axis));
       points_ *= grid_.size(1 + axis);
       taps_ *= taps_per_axis(mode_);
@@ -94,21 +102,19 @@ class GridSampler {
   int64_t taps_ = 1;
 };
 
-}  // namespace
-
-void add_grids(Table& table) {
+const OpModule kGridOps([](OpRegistry& registry) {
+  const std::string names = "input, grid, interpolation_mode, padding_mode, align_corners";
   for (const int axes : {2, 3}) {
-    const std::string name = "grid_sampler_" + std::to_string(axes) + "d";
-    table.define_floating(
-        name, [=](const Call& call) -> Results { return {GridSampler(call, 0, axes).sample()}; });
-    table.define_floating(name + "_backward", [=](const Call& call) -> Results {
-      const GridSampler sampler(call, 1, axes);
-      const Tensor& gradient = call.floating(0);
-      need(gradient.sizes() == at::IntArrayRef(sampler.output_sizes()));
-      return {call.flag(6, 0) ? sampler.input_gradient(gradient) : Tensor(),
+    const std::string op = "grid_sampler_" + std::to_string(axes) + "d";
+    registry.define_floating(c10::str(op, "(", names, ")"), [=](const GridArguments& given) { return GridSampler(given, axes).sample(); });
+    registry.define_floating(c10::str(op, "_backward(grad_output, ", names, ", output_mask)"), [=](const RealTensor& gradient, const GridArguments& given, std::array<bool, 2> output_mask) -> Results {
+      const GridSampler sampler(given, axes);
+      check_gradient_shape(gradient, sampler.output_sizes());
+      return {output_mask[0] ? sampler.input_gradient(gradient) : Tensor(),
               sampler.grid_gradient(gradient)};
     });
   }
-}
+});
 
+}  // namespace
 }  // namespace samebits::bridge

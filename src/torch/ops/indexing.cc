@@ -10,34 +10,30 @@
 namespace samebits::bridge {
 namespace {
 
-Results index_add(const Call& call) {
-  const Slices slices(call, /*sums=*/true);
-  const double alpha = call.real(4);
+Results index_add(const Call& call, const SliceArguments& given, double alpha) {
+  const Slices slices(call, given, /*sums=*/true);
   const Tensor result = call.updatable_self();
   scatter_fold(Fold::sum, at_least_1d(result), slices.dim, slices.spread(), slices.source, alpha,
                slices.kernel_checks_indices);
   return {result};
 }
 
-Results embedding_gradient(const Call& call) {
-  const Tensor& gradient = call.floating(0);
-  const int64_t words = call.integer(2);
-  need(gradient.dim() > 0 && words >= 0);
-  need(gradient.numel() == call.tensor(1).numel() * gradient.size(-1));
-  const Tensor index = checked_index(call.tensor(1), 0, words).flatten();
+Results embedding_gradient(const RealTensor& gradient, const Tensor& indices, int64_t words, int64_t padding, bool scale_by_frequency) {
+  decline_unless(words >= 0, "a number of embeddings that is not negative");
+ decline_unless(gradient.dim() > 0 && gradient.numel() == indices.numel() * gradient.size(-1), "a row of the gradient for each index");
+  const Tensor index = checked_index(indices, 0, words).flatten();
   const Tensor rows = gradient.reshape({index.numel(), gradient.size(-1)}).contiguous();
   const Tensor result = allocate(gradient, {words, rows.size(1)}).zero_();
-  const int64_t padding = call.integer(3);
   const Tensor kept = padding < 0 ? index : index.masked_fill(index.eq(padding), -1);
   scatter_fold(Fold::sum, result, 0, spread_index(kept, 0, rows), rows);
-  if (call.flag(4)) result.div_(occurrences(index, words).clamp_min_(1).unsqueeze(1));
+  if (scale_by_frequency) result.div_(occurrences(index, words).clamp_min_(1).unsqueeze(1));
   return {result};
 }
 
 // PyTorch's scatter assigns each line in order, where its index_copy and index_put race.
-Results index_copy(const Call& call) {
-  need(call.tensor(2).scalar_type() == at::kLong);
-  const Slices slices(call);
+Results index_copy(const Call& call, const SliceArguments& given) {
+  decline_unless(given.index.scalar_type() == at::kLong, "int64 indices");
+  const Slices slices(call, given);
   const Tensor result = call.updatable_self();
   at_least_1d(result).scatter_(slices.dim, slices.spread(), slices.source);
   return {result};
@@ -52,9 +48,9 @@ class FlatIndex {
     for (const Tensor& index : indices) {
       const bool mask =
           index.defined() && (index.scalar_type() == at::kBool || index.scalar_type() == at::kByte);
-      need(dim + (mask ? index.dim() : 1) <= self.dim() && (!mask || index.dim() > 0));
+      decline_unless(dim + (mask ? index.dim() : 1) <= self.dim() && (!mask || index.dim() > 0), "no more indices than dimensions, and no mask without one");
       if (mask) {
-        need(index.sizes() == self.sizes().slice(dim, index.dim()));
+        decline_unless(index.sizes() == self.sizes().slice(dim, index.dim()), "a mask of the tensor's shape");
         for (const Tensor& column : index.nonzero().unbind(1)) append(dim++, column);
       } else if (index.defined()) {
         append(dim++, index);
@@ -62,7 +58,7 @@ class FlatIndex {
         ++dim;
       }
     }
-    need(!indexed_.empty());
+    decline_unless(!indexed_.empty(), "at least one index");
     order_ = indexed_;
     for (int64_t d = 0; d < self.dim(); ++d) {
       if (std::find(indexed_.begin(), indexed_.end(), d) == indexed_.end()) order_.push_back(d);
@@ -81,7 +77,7 @@ class FlatIndex {
     for (auto d = order_.begin() + count; d != order_.end(); ++d) others.push_back(self_sizes_[*d]);
     Sizes sizes = others;
     sizes.insert(sizes.begin() + place, flat_.sizes().begin(), flat_.sizes().end());
-    need(is_expandable(values, sizes));
+    decline_unless(is_expandable(values, sizes), "values that broadcast to the indexed shape");
     others.insert(others.begin() + place, flat_.numel());
     return values.expand(sizes).reshape(others).movedim(place, 0);
   }
@@ -90,7 +86,7 @@ class FlatIndex {
   void append(int64_t dim, const Tensor& given) {
     const int64_t size = self_sizes_[dim];
     const Tensor index = wrapped_index(given.to(device_), size);
-    need(!flat_.defined() || at::are_expandable(flat_.sizes(), index.sizes()));
+    decline_unless(!flat_.defined() || at::are_expandable(flat_.sizes(), index.sizes()), "indices that broadcast together");
     flat_ = flat_.defined() ? index.add(flat_, size) : index;
     indexed_.push_back(dim);
   }
@@ -102,17 +98,15 @@ class FlatIndex {
   Tensor flat_;
 };
 
-Results index_put(const Call& call) {
-  const Tensor& values = call.tensor(2);
-  const bool accumulate = call.flag(3);
-  const std::vector<Tensor> indices = call.tensors(1);
-  need(values.dtype() == call.tensor(0).dtype() && (!accumulate || values.is_floating_point()));
-  need_separate(call, values);
+Results index_put(const Call& call, const Tensor& self, const std::vector<Tensor>& indices, const Tensor& values, bool accumulate) {
+  decline_unless(values.dtype() == self.dtype(), "values of the tensor's type");
+ if (accumulate) decline_unless_floating(values);
+  decline_if_overlapping(call, values);
   for (const Tensor& index : indices) {
-    if (index.defined()) need_separate(call, index);
+    if (index.defined()) decline_if_overlapping(call, index);
   }
-  const FlatIndex flat(call.tensor(0), indices);
-  Tensor rows = flat.rows_of(values.to(call.tensor(0).device()));
+  const FlatIndex flat(self, indices);
+  Tensor rows = flat.rows_of(values.to(self.device()));
   const Tensor result = call.updatable_self();
   if (rows.numel() == 0) return {result};
   // The values may share memory with the target in ways that PyTorch does not refuse.
@@ -134,26 +128,24 @@ Results index_put(const Call& call) {
 }
 
 // PyTorch's kernel races only where duplicate indices carry different values, or add floats.
-bool puts_without_race(const Call& call) {
-  if (call.flag(3)) return at::isIntegralType(call.tensor(0).scalar_type(), true);
-  const std::vector<Tensor> indices = call.tensors(1);
+bool puts_without_race(const Tensor& self, const std::vector<Tensor>& indices, const Tensor& values, bool accumulate) {
+  if (accumulate) return at::isIntegralType(self.scalar_type(), true);
   int defined = 0;
   bool masks = true;
   for (const Tensor& index : indices) {
     defined += index.defined() ? 1 : 0;
     masks = masks && (!index.defined() || index.scalar_type() == at::kBool);
   }
-  return call.tensor(2).numel() == 1 || (defined == 1 && masks);
+  return values.numel() == 1 || (defined == 1 && masks);
 }
+
+const OpModule kIndexingOps([](OpRegistry& registry) {
+  registry.define_floating("index_add(self, dim, index, source, alpha)", index_add);
+  registry.define_floating("embedding_dense_backward(grad_output, indices, num_weights, padding_idx, scale_grad_by_freq)", embedding_gradient);
+  registry.define("index_copy(self, dim, index, source)", index_copy);
+  registry.define("index_put _unsafe_index_put _index_put_impl_(self, indices, values, accumulate; unsafe)",
+               {.kernel = index_put, .is_exact = puts_without_race});
+});
 
 }  // namespace
-
-void add_indexing(Table& table) {
-  table.define_floating("index_add", index_add);
-  table.define_floating("embedding_dense_backward", embedding_gradient);
-  table.define("index_copy", index_copy, Takes::any);
-  table.define("index_put _unsafe_index_put _index_put_impl_",
-               {.kernel = index_put, .takes = Takes::any, .is_exact = puts_without_race});
-}
-
 }  // namespace samebits::bridge

@@ -8,7 +8,7 @@
 
 #include "spec/scalar.h"
 #include "torch/support/call.h"
-#include "torch/record/watcher.h"
+#include "torch/support/thread_mode.h"
 
 namespace samebits::bridge {
 
@@ -66,7 +66,7 @@ class KeyMask {
   static bool is_known_to_hold(const Tensor& conditions) {
     return conditions.is_cpu() && !at::isTensorSubclassLike(conditions) &&
            !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer) &&
-           Watcher::current() == nullptr && conditions.all().item<bool>();
+           !ops_are_watched && conditions.all().item<bool>();
   }
 
   // What b's NaNs and infinities add to a @ b, without a gradient. Only a's signs matter, so

@@ -9,7 +9,7 @@ namespace samebits::bridge {
 // Integers in the order of the tensor's values. See SortKeys.
 inline Tensor sort_keys(const Tensor& tensor) {
   if (tensor.scalar_type() == at::kBool) return tensor.to(at::kByte);
-  type_of(tensor.scalar_type());
+  decline_unknown_type(tensor.scalar_type());
   if (!tensor.is_floating_point()) return tensor;
   const Tensor x = widened(tensor).contiguous();
   Tensor keys = allocate_as(x, x.sizes(), x.scalar_type() == at::kDouble ? at::kLong : at::kInt);

@@ -28,7 +28,7 @@ struct Targets {
     const Tensor column = target.to(at::kLong).reshape(loss_sizes).unsqueeze(dim);
     ignored = column.eq(call.integer(first + 4));
     classes = column.masked_fill(ignored, 0);
-    need_within(classes, 0, x.size(dim));
+    check_index_range(classes, 0, x.size(dim));
     need(!class_weights.defined() || class_weights.sizes() == at::IntArrayRef{x.size(dim)});
     weights = class_weights.defined() ? class_weights.take(classes).masked_fill_(ignored, 0)
                                       : ignored.logical_not().to(x.scalar_type());
@@ -75,7 +75,7 @@ class RowTargets {
       terms[rows + row] = 1;
     });
     float sums[2];
-    ops::sum<float>(device(), Term::value, {terms.data(), Layout::contiguous({2, rows})}, 0b10,
+    composite::sum<float>(device(), Term::value, {terms.data(), Layout::contiguous({2, rows})}, 0b10,
                     sums);
     Results results{allocate(x_, {}), allocate(x_, {})};
     *out(results[0]).data = mean_ ? sums[0] / sums[1] : sums[0];
@@ -88,19 +88,19 @@ class RowTargets {
     const float share = mean_ ? *in(d_loss).data / *in(weight).data : *in(d_loss).data;
     const Tensor result = allocate(x_, x_.sizes());
     const Output d_x = out(result);
-    ops::map(device(), Function::identity, d_x, {0.0});
+    composite::map(device(), Function::identity, d_x, {0.0});
     for_each_counted([&](int64_t row, int64_t target) { d_x(row, target) = -share; });
     return {result};
   }
 
  private:
-  template <class Visit>
-  void for_each_counted(const Visit& visit) const {
+  template <class CallSite>
+  void for_each_counted(const CallSite& site) const {
     for (int64_t row = 0, classes = x_.size(1); row < targets_.size(0); ++row) {
       const int64_t target = targets_(row);
       if (target == ignored_) continue;
       need(target >= 0 && target < classes);
-      visit(row, target);
+      site(row, target);
     }
   }
 
@@ -154,7 +154,7 @@ class ReducedLikelihood {
   std::optional<Likelihood> likelihood_;
 };
 
-void add_likelihood(Table& table, const std::string& name, bool spatial) {
+void add_likelihood(OpRegistry& table, const std::string& name, bool spatial) {
   table.define_floating(name + "_forward", [=](const Call& call) -> Results {
     if (!spatial && RowTargets::suits(call, 0)) return RowTargets(call, 0).loss();
     if (Results usual = ReducedLikelihood(call, 0, spatial).loss(); !usual.empty()) return usual;
@@ -194,7 +194,7 @@ void add_likelihood(Table& table, const std::string& name, bool spatial) {
 
 }  // namespace
 
-void add_likelihoods(Table& table) {
+void add_likelihoods(OpRegistry& table) {
   add_likelihood(table, "nll_loss", false);
   add_likelihood(table, "nll_loss2d", true);
 }

@@ -16,7 +16,7 @@ namespace {
 // and one result.
 class ReducedDistance {
  public:
-  ReducedDistance(Function loss, const Tensor& x, const Tensor& target, int64_t reduction,
+  ReducedDistance(Function loss, const Tensor& x, const Tensor& target, LossReduction reduction,
                   double parameter)
       : x_(x) {
     const auto is_flat = [&](const Tensor& tensor) {
@@ -53,104 +53,88 @@ class ReducedDistance {
   std::optional<Distance> distance_;
 };
 
-// The forward schema is (x, target, reduction, parameter?), and the backward one starts with the
-// gradient.
-void add_distance(Table& table, const std::string& name, Function loss, Function gradient,
-                  bool (*valid)(double parameter) = nullptr) {
-  table.define(
-      name,
-      [=](const Call& call) -> Results {
-        c10::SmallVector<Argument, 3> arguments{call.tensor(0), call.tensor(1)};
-        if (valid != nullptr) {
-          need(valid(call.real(3)));
-          arguments.push_back(call.real(3));
+// A loss without a parameter leaves out the last two.
+void define_distance(OpRegistry& registry, const std::string& name, Function loss, Function slope,
+                     const std::string& parameter_name = "parameter?", bool (*is_valid)(double) = nullptr) {
+  const std::string names = "self, target, reduction, " + parameter_name + ")";
+  registry.define(name + "(" + names,
+      [=](const Tensor& x, const Tensor& target, LossReduction reduction, std::optional<double> parameter) {
+        c10::SmallVector<Argument, 3> arguments{x, target};
+        if (parameter.has_value()) {
+          decline_unless(is_valid(*parameter), "a threshold in range");
+          arguments.push_back(*parameter);
         }
-        const ReducedDistance usual(loss, call.tensor(0), call.tensor(1), reduction_of(call, 2),
-                                    valid != nullptr ? call.real(3) : 0);
-        if (Tensor result = usual.loss(); result.defined()) return {result};
-        return {reduced(compute(loss, arguments), reduction_of(call, 2))};
-      },
-      Takes::any);
-  table.define(
-      name + "_backward",
-      [=](const Call& call) -> Results {
-        const ReducedDistance usual(loss, call.tensor(1), call.tensor(2), reduction_of(call, 3),
-                                    valid != nullptr ? call.real(4) : 0);
-        if (Tensor d_x = usual.gradient(call.tensor(0)); d_x.defined()) return {d_x};
-        c10::SmallVector<Argument, 4> arguments{
-            share(call.tensor(0), call.tensor(1), reduction_of(call, 3)), call.tensor(1),
-            call.tensor(2)};
-        if (valid != nullptr) arguments.push_back(call.real(4));
-        return {compute(gradient, arguments)};
-      },
-      Takes::any);
+        const ReducedDistance usual(loss, x, target, reduction, parameter.value_or(0));
+        if (Tensor result = usual.loss(); result.defined()) return result;
+        return reduced(compute(loss, arguments), reduction);
+      });
+  registry.define(name + "_backward(grad_output, " + names,
+      [=](const Tensor& gradient, const Tensor& x, const Tensor& target, LossReduction reduction, std::optional<double> parameter) {
+        const ReducedDistance usual(loss, x, target, reduction, parameter.value_or(0));
+        if (Tensor d_x = usual.gradient(gradient); d_x.defined()) return d_x;
+        c10::SmallVector<Argument, 4> arguments{share(gradient, x, reduction), x, target};
+        if (parameter.has_value()) arguments.push_back(*parameter);
+        return compute(slope, arguments);
+      });
 }
 
-Argument weight_or_one(const Call& call, int i, const Tensor& x) {
-  if (call.is_none(i)) return 1.0;
-  need(is_expandable(call.floating(i), x.sizes()));
-  return call.floating(i);
+Argument weight_or_one(const Tensor& weight, const Tensor& x) {
+  if (!weight.defined()) return 1.0;
+  decline_unless(is_expandable(weight, x.sizes()), "a weight that broadcasts to the input");
+  return weight;
 }
 
-Results binary_cross_entropy(const Call& call) {
-  const Tensor& x = call.floating(0);
-  const Tensor& target = call.floating(1);
-  need(x.sizes() == target.sizes());
-  if (call.is_none(2)) {
-    const ReducedDistance usual(Function::binary_cross_entropy, x, target, reduction_of(call, 3),
+Results binary_cross_entropy(const RealTensor& x, const RealTensor& target, const OptionalRealTensor& weight, LossReduction reduction) {
+  decline_unless(x.sizes() == target.sizes(), "a target of the input's shape");
+  if (!weight.defined()) {
+    const ReducedDistance usual(Function::binary_cross_entropy, x, target, reduction,
                                 1);
     if (Tensor result = usual.loss(); result.defined()) return {result};
   }
-  need_all(x.clamp(0, 1).eq(x), "all elements of input should be between 0 and 1");
-  need_all(target.clamp(0, 1).eq(target), "all elements of target should be between 0 and 1");
+  check_all(x.clamp(0, 1).eq(x), "all elements of input should be between 0 and 1");
+  check_all(target.clamp(0, 1).eq(target), "all elements of target should be between 0 and 1");
   const Tensor losses =
-      compute(Function::binary_cross_entropy, {x, target, weight_or_one(call, 2, x)});
-  return {reduced(losses, reduction_of(call, 3))};
+      compute(Function::binary_cross_entropy, {x, target, weight_or_one(weight, x)});
+  return {reduced(losses, reduction)};
 }
 
-Results binary_cross_entropy_backward(const Call& call) {
-  const Tensor& x = call.floating(1);
-  need(x.sizes() == call.floating(2).sizes() && is_expandable(call.floating(0), x.sizes()));
-  if (call.is_none(3)) {
-    const ReducedDistance usual(Function::binary_cross_entropy, x, call.floating(2),
-                                reduction_of(call, 4), 1);
-    if (Tensor d_x = usual.gradient(call.floating(0)); d_x.defined()) return {d_x};
+Results binary_cross_entropy_backward(const RealTensor& gradient, const RealTensor& x, const RealTensor& target, const OptionalRealTensor& weight, LossReduction reduction) {
+  decline_unless(x.sizes() == target.sizes() && is_expandable(gradient, x.sizes()), "a target and a gradient that fit the input");
+  if (!weight.defined()) {
+    const ReducedDistance usual(Function::binary_cross_entropy, x, target,
+                                reduction, 1);
+    if (Tensor d_x = usual.gradient(gradient); d_x.defined()) return {d_x};
   }
   return {compute(Function::binary_cross_entropy_gradient,
-                  {share(call.floating(0), x, reduction_of(call, 4)), x, call.floating(2),
-                   weight_or_one(call, 3, x)})};
+                  {share(gradient, x, reduction), x, target,
+                   weight_or_one(weight, x)})};
 }
 
 // PyTorch's own gradient formula for this op changed between its versions.
-Results binary_cross_entropy_with_logits(const Call& call) {
-  const Tensor& x = call.floating(0);
-  const Tensor& target = call.floating(1);
-  const Tensor weight = call.optional_floating(2);
-  const Tensor positive_weight = call.optional_floating(3);
-  need(x.sizes() == target.sizes());
+Results binary_cross_entropy_with_logits(const RealTensor& x, const RealTensor& target, const OptionalRealTensor& weight, const OptionalRealTensor& positive_weight, LossReduction reduction) {
+  decline_unless(x.sizes() == target.sizes(), "a target of the input's shape");
   for (const Tensor& factor : {weight, positive_weight}) {
-    need(!factor.defined() || is_expandable(factor, x.sizes()));
+    decline_unless(!factor.defined() || is_expandable(factor, x.sizes()), "weights that broadcast to the input");
   }
   const Tensor positive = positive_weight.defined() ? target.mul(positive_weight) : target;
   const Tensor losses =
       target.sub(1).mul(at::log_sigmoid(x.neg())).sub(positive.mul(at::log_sigmoid(x)));
-  return {reduced(weight.defined() ? losses.mul(weight) : losses, reduction_of(call, 4))};
+  return {reduced(weight.defined() ? losses.mul(weight) : losses, reduction)};
 }
+
+const OpModule kLossOps([](OpRegistry& registry) {
+  define_distance(registry, "mse_loss", Function::squared_error, Function::squared_error_gradient);
+  define_distance(registry, "smooth_l1_loss", Function::smooth_l1, Function::smooth_l1_gradient, "beta",
+               [](double beta) { return beta >= 0; });
+  define_distance(registry, "huber_loss", Function::huber, Function::huber_gradient, "delta",
+               [](double delta) { return delta > 0; });
+  registry.define_floating("binary_cross_entropy(self, target, weight, reduction)", binary_cross_entropy);
+  registry.define_floating("binary_cross_entropy_backward(grad_output, self, target, weight, reduction)", binary_cross_entropy_backward);
+  registry.define("binary_cross_entropy_with_logits(self, target, weight, pos_weight, reduction)", {.kernel = binary_cross_entropy_with_logits,
+                                                    .dtypes = DtypeSupport::floating,
+                                                    .rewrites = true,
+                                                    .result_types = "target"});
+});
 
 }  // namespace
-
-void add_losses(Table& table) {
-  add_distance(table, "mse_loss", Function::squared_error, Function::squared_error_gradient);
-  add_distance(table, "smooth_l1_loss", Function::smooth_l1, Function::smooth_l1_gradient,
-               [](double beta) { return beta >= 0; });
-  add_distance(table, "huber_loss", Function::huber, Function::huber_gradient,
-               [](double delta) { return delta > 0; });
-  table.define_floating("binary_cross_entropy", binary_cross_entropy);
-  table.define_floating("binary_cross_entropy_backward", binary_cross_entropy_backward);
-  table.define("binary_cross_entropy_with_logits", {.kernel = binary_cross_entropy_with_logits,
-                                                    .takes = Takes::floating,
-                                                    .rewrites = true,
-                                                    .result_types = {1}});
-}
-
 }  // namespace samebits::bridge

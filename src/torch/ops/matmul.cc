@@ -16,7 +16,7 @@ enum Dims : uint32_t { kBatch = 1, kRow = 2, kColumn = 4 };
 // Puts a tensor's dimensions at the set bits of `dims`, with size 1 at the others.
 template <class T>
 View<T> as_matrices(const View<T>& view, uint32_t dims) {
-  need(view.layout.rank == __builtin_popcount(dims));
+  decline_unless(view.layout.rank == __builtin_popcount(dims), "operands of the op's rank");
   View<T> matrices{view.data, {}};
   for (int d = 0, next = 0; d < 3; ++d) {
     matrices.layout.push((dims >> d & 1) != 0 ? view.layout[next++] : Layout::Dim{1, 0});
@@ -35,12 +35,12 @@ Tensor product(uint32_t dims, const Tensor& a, const Tensor& b, const Tensor& ad
   return with_real_type(a, [&]<class T>(T) {
     std::conditional_t<std::is_same_v<T, float>, MatmulArgs, Float64Matmul> args{
         as_matrices(in<T>(a), dims | kColumn), as_matrices(in<T>(b), dims | kRow), {}};
-    need(args.a.size(0) == args.b.size(0) && args.a.size(2) == args.b.size(1));
+    decline_unless(args.a.size(0) == args.b.size(0) && args.a.size(2) == args.b.size(1), "matching batch and inner sizes");
     Sizes sizes;
     if ((dims & kBatch) != 0) sizes.push_back(args.a.size(0));
     if ((dims & kRow) != 0) sizes.push_back(args.a.size(1));
     if ((dims & kColumn) != 0) sizes.push_back(args.b.size(2));
-    need(!addend.defined() || is_expandable(addend, sizes));
+    decline_unless(!addend.defined() || is_expandable(addend, sizes), "an addend that broadcasts to the result");
     Tensor result = allocate(a, sizes);
     const View<T> written = out<T>(result);
     const Tensor bias = beta == 0 ? Tensor() : beta == 1 ? addend : addend.mul(beta);
@@ -56,68 +56,69 @@ Tensor product(uint32_t dims, const Tensor& a, const Tensor& b, const Tensor& ad
 }
 
 Kernel plain(uint32_t dims) {
-  return [dims](const Call& call) -> Results {
-    return {product(dims, call.floating(0), call.floating(1))};
-  };
+  return [dims](const RealTensor& a, const RealTensor& b) { return product(dims, a, b); };
 }
 
+// For alpha * a b + beta * addend.
+struct AddedProduct {
+  using Fields = FieldTypes<RealTensor, RealTensor, RealTensor, double, double>;
+  Tensor addend;
+  Tensor a;
+  Tensor b;
+  double beta;
+  double alpha;
+
+  Tensor of(uint32_t dims) const { return product(dims, a, b, addend, beta, alpha); }
+};
+
 Kernel with_addend(uint32_t dims) {
-  return [dims](const Call& call) -> Results {
-    return {product(dims, call.floating(1), call.floating(2), call.floating(0), call.real(3),
-                    call.real(4))};
-  };
+  return [dims](const AddedProduct& given) { return given.of(dims); };
 }
 
 // One chain over (batch, k).
-Results addbmm(const Call& call) {
-  const Tensor& a = call.floating(1);
-  const Tensor& b = call.floating(2);
-  need(a.dim() == 3 && b.dim() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1));
-  return {product(kRow | kColumn, a.transpose(0, 1).flatten(1), b.flatten(0, 1), call.floating(0),
-                  call.real(3), call.real(4))};
+Tensor addbmm(const AddedProduct& given) {
+  const auto& [addend, a, b, beta, alpha] = given;
+  decline_unless(a.dim() == 3 && b.dim() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1), "batches of matrices whose sizes match");
+  return product(kRow | kColumn, a.transpose(0, 1).flatten(1), b.flatten(0, 1), addend, beta, alpha);
 }
 
-Results outer_product(const Call& call) {
-  need(call.floating(1).dim() == 1 && call.floating(2).dim() == 1);
-  need(!call.scalar(3).isBoolean() && !call.scalar(4).isBoolean());
-  return {product(kRow | kColumn, call.floating(1).unsqueeze(1), call.floating(2).unsqueeze(0),
-                  call.floating(0), call.real(3), call.real(4))};
+Tensor outer_product(const Call& call, const RealTensor& addend, const RealTensor& a, const RealTensor& b, const at::Scalar& beta, const at::Scalar& alpha) {
+  decline_unless(a.dim() == 1 && b.dim() == 1, "two vectors");
+  decline_unless(!beta.isBoolean() && !alpha.isBoolean(), "factors that are not bool");
+  return product(kRow | kColumn, a.unsqueeze(1), b.unsqueeze(0), addend, checked_real(call, beta), checked_real(call, alpha));
 }
 
-Results activated_product(const Call& call) {
-  const Tensor result = with_addend(kRow | kColumn)(call)[0];
-  return {call.flag(5) ? at::gelu(result) : result.relu_()};
+Tensor activated_product(const AddedProduct& given, bool use_gelu) {
+  const Tensor result = given.of(kRow | kColumn);
+  return use_gelu ? at::gelu(result) : result.relu_();
 }
 
-Results cross_product(const Call& call) {
-  const Tensor& a = call.floating(0);
-  const Tensor& b = call.floating(1);
-  const int dim = wrap_dim(call.integer(2), a);
-  need(a.dim() > 0 && a.dim() == b.dim() && a.size(dim) == 3 && b.size(dim) == 3);
-  need_separate(call, a);
-  need_separate(call, b);
-  return {a.roll(-1, dim).mul(b.roll(1, dim)).sub_(a.roll(1, dim).mul(b.roll(-1, dim)))};
+Tensor cross_product(const Call& call, const RealTensor& a, const RealTensor& b, int64_t given_dim) {
+  const int dim = wrap_dim(given_dim, a);
+  decline_unless(a.dim() > 0 && a.dim() == b.dim() && a.size(dim) == 3 && b.size(dim) == 3, "vectors of length 3");
+  decline_if_overlapping(call, a);
+  decline_if_overlapping(call, b);
+  return a.roll(-1, dim).mul(b.roll(1, dim)).sub_(a.roll(1, dim).mul(b.roll(-1, dim)));
 }
 
 // One product for each group. The offsets end the groups along the dimension that a matrix has in
 // place of a batch, and what lies beyond the last is zero.
-Results grouped_product(const Call& call) {
-  const Tensor& a = call.tensor(0);
-  const Tensor& b = call.tensor(1);
+Results grouped_product(const Tensor& a, const Tensor& b, const OptionalTensor& offsets, const OptionalTensor& bias, OptionalDtype out_dtype) {
   const at::ScalarType type = a.scalar_type();
-  need(type == at::kFloat || type == at::kHalf || type == at::kBFloat16);
-  need(b.scalar_type() == type && call.is_none(3) && call.dtype(4).value_or(type) == type);
-  need((a.dim() == 2 || a.dim() == 3) && (b.dim() == 2 || b.dim() == 3));
+  decline_type_unless(type == at::kFloat || is_16_bit(type), type);
+  decline_unless(b.scalar_type() == type && out_dtype.value_or(type) == type, "operands and a result of one type");
+  decline_unless(!bias.defined(), "no bias");
+  decline_unless((a.dim() == 2 || a.dim() == 3) && (b.dim() == 2 || b.dim() == 3), "matrices, or batches of them");
   const bool cuts_a = a.dim() == 2;
   const bool cuts_b = b.dim() == 2;
-  need((cuts_a && cuts_b) || a.size(-1) == b.size(-2));
-  need(call.is_none(2) != (cuts_a || cuts_b));
-  if (call.is_none(2)) return {a.bmm(b)};
+  decline_unless((cuts_a && cuts_b) || a.size(-1) == b.size(-2), "matching inner sizes");
+  decline_unless(offsets.defined() == (cuts_a || cuts_b), "offsets just where an operand has no batch");
+  if (!offsets.defined()) return {a.bmm(b)};
 
-  const Tensor ends = call.tensor(2).cpu().contiguous();
-  need(ends.dim() == 1 && ends.scalar_type() == at::kInt);
+  const Tensor ends = offsets.cpu().contiguous();
+  decline_unless(ends.dim() == 1 && ends.scalar_type() == at::kInt, "a vector of int32 offsets");
   const int64_t groups = ends.size(0);
-  need((cuts_a || a.size(0) == groups) && (cuts_b || b.size(0) == groups));
+  decline_unless((cuts_a || a.size(0) == groups) && (cuts_b || b.size(0) == groups), "one matrix for each group");
   const Tensor result = cuts_a && cuts_b ? a.new_zeros({groups, a.size(0), b.size(1)})
                                          : a.new_zeros({a.size(-2), b.size(-1)});
   for (int64_t group = 0, begin = 0; group < groups; ++group) {
@@ -135,20 +136,19 @@ Results grouped_product(const Call& call) {
   return {result};
 }
 
+const OpModule kMatmulOps([](OpRegistry& registry) {
+  registry.define_floating("dot vdot(self, tensor|other)", plain(0));
+  registry.define_floating("mm(self, mat2)", plain(kRow | kColumn));
+  registry.define_floating("bmm(self, mat2)", plain(kBatch | kRow | kColumn));
+  registry.define_floating("addmv(self, mat, vec, beta, alpha)", with_addend(kRow));
+  registry.define_floating("addmm(self, mat1, mat2, beta, alpha)", with_addend(kRow | kColumn));
+  registry.define_floating("baddbmm(self, batch1, batch2, beta, alpha)", with_addend(kBatch | kRow | kColumn));
+  registry.define_floating("addbmm(self, batch1, batch2, beta, alpha)", addbmm);
+  registry.define("_grouped_mm(self, mat2, offs, bias, out_dtype)", grouped_product);
+  registry.define_floating("addr(self, vec1, vec2, beta, alpha)", outer_product);
+  registry.define_floating("_addmm_activation(self, mat1, mat2, beta, alpha, use_gelu)", activated_product);
+  registry.define_floating("linalg_cross(self, other, dim)", cross_product);
+});
+
 }  // namespace
-
-void add_matmul(Table& table) {
-  table.define_floating("dot vdot", plain(0));
-  table.define_floating("mm", plain(kRow | kColumn));
-  table.define_floating("bmm", plain(kBatch | kRow | kColumn));
-  table.define_floating("addmv", with_addend(kRow));
-  table.define_floating("addmm", with_addend(kRow | kColumn));
-  table.define_floating("baddbmm", with_addend(kBatch | kRow | kColumn));
-  table.define_floating("addbmm", addbmm);
-  table.define_any("_grouped_mm", grouped_product);
-  table.define_floating("addr", outer_product);
-  table.define_floating("_addmm_activation", activated_product);
-  table.define_floating("linalg_cross", cross_product);
-}
-
 }  // namespace samebits::bridge

@@ -6,7 +6,7 @@ namespace samebits::bridge {
 
 MatrixBatch::MatrixBatch(const Tensor& like, const Tensor& other) : type_(like.scalar_type()) {
   const auto leading = [](const Tensor& matrices) {
-    need(matrices.dim() >= 2);
+    decline_unless(matrices.dim() >= 2, "matrices");
     return matrices.sizes().slice(0, matrices.dim() - 2);
   };
   sizes_ = Sizes(leading(like));
@@ -81,7 +81,7 @@ PivotedFactors PivotedFactors::of(const Tensor& a) {
 
 Tensor PivotedFactors::order() const {
   const Tensor wide = pivots.to(at::kLong);
-  need_within(wide, 1, factors.size(1) + 1);
+  check_index_range(wide, 1, factors.size(1) + 1);
   Tensor result = allocate(wide, {factors.size(0), factors.size(1)});
   for_each(device(), result.size(0), result.size(1),
            PivotOrder{in<int64_t>(wide), out<int64_t>(result)});

@@ -27,7 +27,7 @@ class MatrixBatch {
 };
 
 inline const Tensor& square(const Tensor& matrices) {
-  need(matrices.dim() >= 2 && matrices.size(-1) == matrices.size(-2));
+  decline_unless(matrices.dim() >= 2 && matrices.size(-1) == matrices.size(-2), "square matrices");
   return matrices;
 }
 

@@ -10,11 +10,13 @@ namespace samebits::bridge {
 namespace {
 
 // An optional argument with `count` elements, made contiguous.
-Tensor vector_of(const Call& call, int i, int64_t count) {
-  const Tensor values = call.optional_floating(i);
-  need(!values.defined() || values.numel() == count);
+Tensor vector_of(const Tensor& values, int64_t count) {
+  decline_unless(!values.defined() || values.numel() == count, "parameters and statistics that fit the input");
   return contiguous_if_defined(values);
 }
+
+// Whether to compute the gradient of the input, the weight and the bias.
+using OutputMask = std::array<bool, 3>;
 
 struct NormTensors {
   Tensor weight;
@@ -46,7 +48,7 @@ class Grouping {
   Tensor normalized(const NormTensors& tensors, const Tensor& bias) const {
     Tensor result = allocate(input_, input_.sizes(), format_);
     with_real_type(x_, [&]<class T>(T) {
-      ops::normalize(device(), norm<T>(tensors), in<T>(bias).data, out<T>(result.view(sizes_)));
+      composite::normalize(device(), norm<T>(tensors), in<T>(bias).data, out<T>(result.view(sizes_)));
     });
     return result;
   }
@@ -58,7 +60,7 @@ class Grouping {
                                allocate(input_, statistics_sizes)};
     const Tensor result = allocate(input_, input_.sizes(), format_);
     with_real_type(x_, [&]<class T>(T) {
-      ops::measure_and_normalize(
+      composite::measure_and_normalize(
           device(), norm<T>(measured), epsilon,
           {out<T>(running.mean).data, out<T>(running.variance).data, running.momentum},
           in<T>(bias).data, out<T>(result.view(sizes_)));
@@ -66,18 +68,15 @@ class Grouping {
     return {result, measured.mean, measured.rstd};
   }
 
-  // The call's first argument is the output's gradient, and argument `wanted` says which to
-  // compute.
-  Results backward(const Call& call, int wanted, const NormTensors& tensors,
-                   at::IntArrayRef parameter_sizes, bool measured = true) const {
-    need(call.floating(0).sizes() == input_.sizes());
+  Results backward(const Tensor& gradient, OutputMask wanted, const NormTensors& tensors, at::IntArrayRef parameter_sizes, bool measured = true) const {
+    check_gradient_shape(gradient, input_.sizes());
     Results results(3);
-    if (call.flag(wanted, 0)) results[0] = allocate(input_, input_.sizes(), format_);
-    if (call.flag(wanted, 1)) results[1] = allocate(input_, parameter_sizes);
-    if (call.flag(wanted, 2)) results[2] = allocate(input_, parameter_sizes);
+    if (wanted[0]) results[0] = allocate(input_, input_.sizes(), format_);
+    if (wanted[1]) results[1] = allocate(input_, parameter_sizes);
+    if (wanted[2]) results[2] = allocate(input_, parameter_sizes);
     with_real_type(x_, [&]<class T>(T) {
-      ops::norm_gradients(device(), norm<T>(tensors), measured,
-                          in<T>(call.floating(0).reshape(sizes_)),
+      composite::norm_gradients(device(), norm<T>(tensors), measured,
+                          in<T>(gradient.reshape(sizes_)),
                           {out<T>(results[0].defined() ? results[0].view(sizes_) : Tensor()),
                            out<T>(results[1]).data, out<T>(results[2]).data});
     });
@@ -87,7 +86,7 @@ class Grouping {
  private:
   template <class T>
   NormOf<T> norm(const NormTensors& tensors) const {
-    need(tensors.mean.defined() && tensors.rstd.defined());
+    decline_unless(tensors.mean.defined() && tensors.rstd.defined(), "a mean and a deviation");
     return {in<T>(x_),
             statistics_dims_,
             parameter_dims_,
@@ -109,147 +108,136 @@ int64_t size_from(const Tensor& x, int64_t first) {
 }
 
 Grouping by_channel(const Tensor& x) {
-  need(x.dim() >= 2 && x.numel() > 0);
+  decline_unless(x.dim() >= 2 && x.numel() > 0, "samples and channels that are not empty");
   return {x, x.suggest_memory_format(), {x.size(0), x.size(1), size_from(x, 2)}, 0b101, 0b101};
 }
 
 Tensor running_rstd(const Tensor& variance, double epsilon) {
-  need(variance.defined());
+  decline_unless(variance.defined(), "running statistics outside training");
   return compute(Function::inverse_deviation, {variance, 1.0, epsilon});
 }
 
-// The call starts with the input, weight, bias, running mean and running variance.
-Results run_batch_norm(const Call& call, bool training, double momentum, double epsilon) {
-  const Grouping grouping = by_channel(call.floating(0));
+struct BatchNormTensors {
+  using Fields = FieldTypes<RealTensor, OptionalRealTensor, OptionalRealTensor, OptionalRealTensor, OptionalRealTensor>;
+  Tensor input;
+  Tensor weight;
+  Tensor bias;
+  Tensor running_mean;
+  Tensor running_var;
+};
+
+Results batch_norm(const BatchNormTensors& given, bool training, double momentum, double epsilon) {
+  const Grouping grouping = by_channel(given.input);
   const int64_t channels = grouping.parameters();
-  const Tensor weight = vector_of(call, 1, channels);
-  const Tensor bias = vector_of(call, 2, channels);
-  const Tensor mean = vector_of(call, 3, channels);
-  const Tensor variance = vector_of(call, 4, channels);
-  need(mean.defined() == variance.defined());
+  const Tensor weight = vector_of(given.weight, channels);
+  const Tensor bias = vector_of(given.bias, channels);
+  const Tensor mean = vector_of(given.running_mean, channels);
+  const Tensor variance = vector_of(given.running_var, channels);
+  decline_unless(mean.defined() == variance.defined(), "both running statistics or neither");
   if (!training) {
     const Tensor rstd = running_rstd(variance, epsilon);
     return {grouping.normalized({weight, mean, rstd}, bias), allocate(rstd, {0}),
             allocate(rstd, {0})};
   }
   Results results = grouping.forward(weight, bias, {channels}, epsilon, {mean, variance, momentum});
-  if (mean.defined() && !mean.is_same(call.tensor(3))) call.tensor(3).copy_(mean);
-  if (mean.defined() && !variance.is_same(call.tensor(4))) call.tensor(4).copy_(variance);
+  if (mean.defined() && !mean.is_same(given.running_mean)) given.running_mean.copy_(mean);
+  if (mean.defined() && !variance.is_same(given.running_var)) given.running_var.copy_(variance);
   return results;
 }
 
-Results batch_norm(const Call& call) {
-  return run_batch_norm(call, call.flag(5), call.real(6), call.real(7));
-}
-
 Kernel batch_norm_with_reserve(bool training) {
-  return [=](const Call& call) {
-    Results results = run_batch_norm(call, training, call.real(5), call.real(6));
+  return [=](const BatchNormTensors& given, double momentum, double epsilon) {
+    Results results = batch_norm(given, training, momentum, epsilon);
     results.push_back(results[0].new_empty({0}, at::kByte));
     return results;
   };
 }
 
-Results batch_norm_without_running(const Call& call) {
-  need(call.flag(3));
-  const Grouping grouping = by_channel(call.floating(0));
+// Only the statistics that the forward pass used need to be valid.
+Results batch_norm_backward(const Call& call, const RealTensor& gradient, const RealTensor& input, const OptionalRealTensor& given_weight, const OptionalTensor& running_mean, const OptionalTensor& running_var, const OptionalTensor& saved_mean, const OptionalTensor& saved_rstd, bool training, double epsilon, OutputMask wanted) {
+  const Grouping grouping = by_channel(input);
   const int64_t channels = grouping.parameters();
-  return grouping.forward(vector_of(call, 1, channels), vector_of(call, 2, channels), {channels},
-                          call.real(5));
-}
-
-Results batch_norm_backward(const Call& call) {
-  const Grouping grouping = by_channel(call.floating(1));
-  const int64_t channels = grouping.parameters();
-  const bool training = call.flag(7);
-  const Tensor weight = vector_of(call, 2, channels);
-  const Tensor mean = vector_of(call, training ? 5 : 3, channels);
-  const Tensor rstd = training ? vector_of(call, 6, channels)
-                               : running_rstd(vector_of(call, 4, channels), call.real(8));
-  return grouping.backward(call, 9, {weight, mean, rstd}, {channels}, training);
+  const auto statistic = [&](const Tensor& values) { return vector_of(checked_real(call, values), channels); };
+  const Tensor weight = vector_of(given_weight, channels);
+  const Tensor mean = statistic(training ? saved_mean : running_mean);
+  const Tensor rstd = training ? statistic(saved_rstd) : running_rstd(statistic(running_var), epsilon);
+  return grouping.backward(gradient, wanted, {weight, mean, rstd}, {channels}, training);
 }
 
 Grouping by_row(const Tensor& x, at::IntArrayRef row_sizes) {
   const int64_t outer = x.dim() - std::ssize(row_sizes);
-  need(!row_sizes.empty() && outer >= 0 && x.sizes().slice(outer) == row_sizes);
+  decline_unless(!row_sizes.empty() && outer >= 0 && x.sizes().slice(outer) == row_sizes, "a normalized shape that ends the input's");
   const int64_t rows = c10::multiply_integers(x.sizes().slice(0, outer));
   return {x, at::MemoryFormat::Contiguous, {rows, size_from(x, outer)}, 0b10, 0b01};
 }
 
-Tensor row_parameter(const Call& call, int i, at::IntArrayRef row_sizes) {
-  need(call.is_none(i) || call.tensor(i).sizes() == row_sizes);
-  return contiguous_if_defined(call.optional_floating(i));
+Tensor row_parameter(const Tensor& parameter, at::IntArrayRef row_sizes) {
+  decline_unless(!parameter.defined() || parameter.sizes() == row_sizes, "parameters of the normalized shape");
+  return contiguous_if_defined(parameter);
 }
 
-Results layer_norm(const Call& call) {
-  const Tensor& x = call.floating(0);
-  const Sizes row_sizes = call.integers(1);
+Results layer_norm(const RealTensor& x, const Sizes& row_sizes, const OptionalRealTensor& weight, const OptionalRealTensor& bias, double epsilon) {
   const Grouping grouping = by_row(x, row_sizes);
   Sizes statistics_sizes(x.sizes());
   std::fill(statistics_sizes.end() - std::ssize(row_sizes), statistics_sizes.end(), 1);
-  return grouping.forward(row_parameter(call, 2, row_sizes), row_parameter(call, 3, row_sizes),
-                          statistics_sizes, call.real(4));
+  return grouping.forward(row_parameter(weight, row_sizes), row_parameter(bias, row_sizes),
+                          statistics_sizes, epsilon);
 }
 
-Results layer_norm_backward(const Call& call) {
-  const Sizes row_sizes = call.integers(2);
-  const Grouping grouping = by_row(call.floating(1), row_sizes);
-  const Tensor mean = vector_of(call, 3, grouping.statistics());
-  const Tensor rstd = vector_of(call, 4, grouping.statistics());
-  const Tensor weight = row_parameter(call, 5, row_sizes);
-  return grouping.backward(call, 7, {weight, mean, rstd}, row_sizes);
+Results layer_norm_backward(const RealTensor& gradient, const RealTensor& x, const Sizes& row_sizes, const RealTensor& mean, const RealTensor& rstd, const OptionalRealTensor& weight, OutputMask wanted) {
+  const Grouping grouping = by_row(x, row_sizes);
+  const NormTensors tensors{row_parameter(weight, row_sizes), vector_of(mean, grouping.statistics()), vector_of(rstd, grouping.statistics())};
+  return grouping.backward(gradient, wanted, tensors, row_sizes);
 }
 
-// The call's arguments from `first` on are the samples, channels, positions and groups.
-Grouping by_group(const Tensor& x, const Call& call, int first) {
-  const int64_t groups = call.integer(first + 3);
-  need(x.dim() >= 2 && x.size(0) == call.integer(first) && x.size(1) == call.integer(first + 1));
-  need(size_from(x, 2) == call.integer(first + 2) && groups > 0 && x.size(1) % groups == 0);
-  return {x,
-          x.suggest_memory_format(),
-          {x.size(0), groups, x.size(1) / groups, size_from(x, 2)},
-          0b1100,
-          0b1001};
+struct GroupShape {
+  using Fields = FieldTypes<int64_t, int64_t, int64_t, int64_t>;
+  int64_t samples;
+  int64_t channels;
+  int64_t positions;
+  int64_t groups;
+};
+
+Grouping by_group(const Tensor& x, const GroupShape& shape) {
+  const auto [samples, channels, positions, groups] = shape;
+  decline_unless(x.dim() >= 2 && x.size(0) == samples && x.size(1) == channels && size_from(x, 2) == positions, "an input of the stated sizes");
+  decline_unless(groups > 0 && channels % groups == 0, "groups that divide the channels");
+  return {x, x.suggest_memory_format(), {samples, groups, channels / groups, positions}, 0b1100, 0b1001};
 }
 
-Results group_norm(const Call& call) {
-  const Grouping grouping = by_group(call.floating(0), call, 3);
-  const int64_t channels = grouping.parameters();
-  return grouping.forward(row_parameter(call, 1, {channels}), row_parameter(call, 2, {channels}),
-                          {call.integer(3), call.integer(6)}, call.real(7));
+Results group_norm(const RealTensor& x, const OptionalRealTensor& weight, const OptionalRealTensor& bias, const GroupShape& shape, double epsilon) {
+  const Grouping grouping = by_group(x, shape);
+  return grouping.forward(row_parameter(weight, {shape.channels}), row_parameter(bias, {shape.channels}),
+                          {shape.samples, shape.groups}, epsilon);
 }
 
-Results group_norm_backward(const Call& call) {
-  const Grouping grouping = by_group(call.floating(1), call, 5);
-  const Tensor mean = vector_of(call, 2, grouping.statistics());
-  const Tensor rstd = vector_of(call, 3, grouping.statistics());
-  const Tensor weight = vector_of(call, 4, grouping.parameters());
-  return grouping.backward(call, 9, {weight, mean, rstd}, {grouping.parameters()});
+Results group_norm_backward(const RealTensor& gradient, const RealTensor& x, const RealTensor& mean, const RealTensor& rstd, const OptionalRealTensor& weight, const GroupShape& shape, OutputMask wanted) {
+  const Grouping grouping = by_group(x, shape);
+  const NormTensors tensors{vector_of(weight, shape.channels), vector_of(mean, grouping.statistics()), vector_of(rstd, grouping.statistics())};
+  return grouping.backward(gradient, wanted, tensors, {shape.channels});
 }
 
-}  // namespace
-
-void add_normalization(Table& table) {
-  // Statistics stay in float32 for 16-bit inputs, as they do in PyTorch's CUDA kernels.
-  const std::vector<int> output = {0, kKeepsFloat32, kKeepsFloat32};
-  const auto define = [&](std::string_view overloads, Kernel kernel, std::vector<int> types,
-                          std::vector<int> updates = {}) {
-    table.define(overloads, {.kernel = std::move(kernel),
-                             .takes = Takes::floating,
-                             .result_types = std::move(types),
+const OpModule kNormalizationOps([](OpRegistry& registry) {
+  const auto define = [&](const std::string& signature, Kernel kernel, std::string result_types, std::string updates = {}) {
+    registry.define(signature, {.kernel = std::move(kernel),
+                             .dtypes = DtypeSupport::floating,
+                             .result_types = std::move(result_types),
                              .updates = std::move(updates)});
   };
-  define("native_batch_norm _native_batch_norm_legit", batch_norm, output, {3, 4});
-  define("_native_batch_norm_legit.no_stats", batch_norm_without_running, output);
-  define("_batch_norm_with_update", batch_norm_with_reserve(true),
-         {0, kKeepsFloat32, kKeepsFloat32, 0}, {3, 4});
-  define("_batch_norm_no_update", batch_norm_with_reserve(false),
-         {0, kKeepsFloat32, kKeepsFloat32, 0});
-  define("native_batch_norm_backward batch_norm_backward", batch_norm_backward, {1, 2, 2});
-  define("native_layer_norm", layer_norm, output);
-  define("native_layer_norm_backward", layer_norm_backward, {1, 5, 6});
-  define("native_group_norm", group_norm, output);
-  define("native_group_norm_backward", group_norm_backward, {1, 4, 4});
-}
+  // Statistics stay in float32 for 16-bit inputs, as they do in PyTorch's CUDA kernels.
+  const std::string forward = "input float32 float32";
+  const std::string running = "running_mean running_var";
+  const std::string tensors = "(input, weight, bias, running_mean?, running_var?, ";
+  define("native_batch_norm _native_batch_norm_legit" + tensors + "training, momentum, eps)", batch_norm, forward, running);
+  define("_native_batch_norm_legit.no_stats" + tensors + "training, momentum, eps)", batch_norm, forward);
+  define("_batch_norm_with_update" + tensors + "momentum, eps)", batch_norm_with_reserve(true), forward + " input", running);
+  define("_batch_norm_no_update" + tensors + "momentum, eps)", batch_norm_with_reserve(false), forward + " input");
+  define("native_batch_norm_backward batch_norm_backward(grad_out, input, weight, running_mean, running_var, save_mean, save_invstd|save_var, train|update, eps, output_mask; reserve)", batch_norm_backward, "input weight weight");
+  define("native_layer_norm(input, normalized_shape, weight, bias, eps)", layer_norm, forward);
+  define("native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, output_mask; bias)", layer_norm_backward, "input weight bias");
+  define("native_group_norm(input, weight, bias, N, C, HxW, group, eps)", group_norm, forward);
+  define("native_group_norm_backward(grad_out, input, mean, rstd, weight, N, C, HxW, group, output_mask)", group_norm_backward, "input weight weight");
+});
 
+}  // namespace
 }  // namespace samebits::bridge

@@ -276,7 +276,7 @@ Results update_scale(const Call& call) {
 
 }  // namespace
 
-void add_optimizers(Table& table) {
+void add_optimizers(OpRegistry& table) {
   table.define_any("_fused_adam_ _fused_adam_.tensor_lr", fused_adam(false));
   table.define_any("_fused_adamw_ _fused_adamw_.tensor_lr", fused_adam(true));
   table.define_any("_fused_sgd_ _fused_sgd_.tensor_lr", fused_sgd);

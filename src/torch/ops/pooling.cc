@@ -10,141 +10,174 @@
 namespace samebits::bridge {
 namespace {
 
-// The call's arguments from `first` on are kernel, stride, padding, maybe dilation, and ceil_mode.
-ops::PoolAxis pool_axis(const Call& call, int first, bool dilated, const Planes& planes, int axis) {
-  const auto value = [&](int i) { return for_each_axis(call.integers(i), planes.axes())[axis]; };
-  const ops::PoolAxis pool{
-      value(first), value(call.integers(first + 1).empty() ? first : first + 1), value(first + 2),
-      dilated ? value(first + 3) : 1, call.flag(first + (dilated ? 4 : 3))};
-  need(pool.kernel > 0 && pool.stride > 0 && pool.dilation > 0);
-  need(pool.padding >= 0 && pool.padding <= pool.kernel / 2 && pool.outputs(planes.size(axis)) > 0);
+struct PoolOptions {
+  using Fields = FieldTypes<Sizes, Sizes, Sizes, std::optional<Sizes>, bool>;
+  Sizes kernel;
+  Sizes stride;  // empty for the kernel's size
+  Sizes padding;
+  std::optional<Sizes> dilation;
+  bool ceil_mode;
+};
+
+composite::PoolAxis pool_axis(const PoolOptions& options, const WindowShape& shape, int axis) {
+  const auto value = [&](const Sizes& values) { return for_each_axis(values, shape.axes())[axis]; };
+  const composite::PoolAxis pool{
+      value(options.kernel), value(options.stride.empty() ? options.kernel : options.stride), value(options.padding),
+      value(options.dilation.value_or(Sizes{1})), options.ceil_mode};
+  decline_unless(pool.kernel > 0 && pool.stride > 0 && pool.dilation > 0, "a positive kernel size, stride and dilation");
+  decline_unless(pool.padding >= 0 && pool.padding <= pool.kernel / 2, "padding of at most half the kernel");
+  decline_unless(pool.outputs(shape.size(axis)) > 0, "an output that is not empty");
   return pool;
 }
 
-ops::Taps adaptive_axis(const Planes& planes, const Sizes& outputs, int axis) {
-  need(std::ssize(outputs) == planes.axes() && outputs[axis] >= 0 && outputs[axis] <= INT32_MAX);
-  return ops::adaptive_taps(planes.size(axis), outputs[axis]);
+composite::Taps adaptive_axis(const WindowShape& shape, const Sizes& outputs, int axis) {
+  decline_unless(std::ssize(outputs) == shape.axes() && outputs[axis] >= 0 && outputs[axis] <= INT32_MAX, "an output size for each axis");
+  return composite::adaptive_taps(shape.size(axis), outputs[axis]);
 }
 
 Sizes last_sizes(const Tensor& tensor, int axes) {
-  need(tensor.dim() >= axes);
+  decline_unless(tensor.dim() >= axes, "a gradient with every axis");
   return Sizes(tensor.sizes().slice(tensor.dim() - axes));
 }
 
-// Each takes the position of the argument after the input. Adaptive gradients lack the sizes.
-ops::Windows max_windows(const Call& call, int first, const Planes& planes, bool adaptive) {
-  ops::Windows windows;
-  for (int axis = 0; axis < planes.axes(); ++axis) {
-    ops::Taps& taps = windows[planes.slot(axis)];
-    if (adaptive) {
-      taps = adaptive_axis(
-          planes, first == 1 ? call.integers(1) : last_sizes(call.tensor(0), planes.axes()), axis);
+// A pool is given by its options, or by its output's sizes if it is adaptive.
+composite::Windows max_windows(const WindowShape& shape, const auto& pool) {
+  composite::Windows windows;
+  for (int axis = 0; axis < shape.axes(); ++axis) {
+    composite::Taps& taps = windows[shape.slot(axis)];
+    if constexpr (std::is_same_v<decltype(pool), const Sizes&>) {
+      taps = adaptive_axis(shape, pool, axis);
     } else {
-      taps = ops::pool_taps(planes.size(axis), pool_axis(call, first, true, planes, axis));
+      taps = composite::pool_taps(shape.size(axis), pool_axis(pool, shape, axis));
     }
-    need(!taps.has_empty_window());
+    decline_unless(!taps.has_empty_window(), "windows that reach the input");
   }
   return windows;
 }
 
-ops::Averages averages(const Call& call, int first, const Planes& planes, bool adaptive) {
-  ops::Averages result;
-  for (int axis = 0; axis < planes.axes(); ++axis) {
-    if (adaptive) {
-      const Sizes outputs =
-          first == 1 ? call.integers(1) : last_sizes(call.tensor(0), planes.axes());
-      result.set_axis(planes.slot(axis), adaptive_axis(planes, outputs, axis));
-    } else {
-      const ops::PoolAxis pool = pool_axis(call, first, false, planes, axis);
-      need(planes.axes() < 3 || pool.kernel <= planes.size(axis));
-      result.set_axis(planes.slot(axis), planes.size(axis), pool, call.flag(first + 4));
-    }
+struct AverageOptions {
+  using Fields = FieldTypes<PoolOptions, bool, std::optional<int64_t>>;
+  PoolOptions pool;
+  bool counts_padding;
+  std::optional<int64_t> divisor;
+};
+
+composite::Averages averages(const WindowShape& shape, const AverageOptions& options) {
+  composite::Averages result;
+  for (int axis = 0; axis < shape.axes(); ++axis) {
+    const composite::PoolAxis pool = pool_axis(options.pool, shape, axis);
+    decline_unless(shape.axes() < 3 || pool.kernel <= shape.size(axis), "a kernel that fits the input");
+    result.set_axis(shape.slot(axis), shape.size(axis), pool, options.counts_padding);
   }
-  if (!adaptive && !call.is_none(first + 5)) {
-    need(call.integer(first + 5) != 0);
-    result.override_divisor(call.integer(first + 5));
+  if (options.divisor.has_value()) {
+    decline_unless(*options.divisor != 0, "a divisor that is not zero");
+    result.override_divisor(*options.divisor);
   }
   return result;
 }
 
-void add_max_pool(Table& table, const std::string& name, int axes, bool adaptive) {
-  table.define_floating(name, [=](const Call& call) {
-    const Planes planes(call.floating(0).sizes(), axes);
-    return planes.maxima(max_windows(call, 1, planes, adaptive), call.floating(0));
+composite::Averages adaptive_averages(const WindowShape& shape, const Sizes& outputs) {
+  composite::Averages result;
+  for (int axis = 0; axis < shape.axes(); ++axis) {
+    result.set_axis(shape.slot(axis), adaptive_axis(shape, outputs, axis));
+  }
+  return result;
+}
+
+constexpr const char* kPoolNames = "kernel_size, stride, padding, dilation?, ceil_mode";
+
+void define_max_pools(OpRegistry& registry, int axes) {
+  const std::string fixed = c10::str("max_pool", axes, "d_with_indices");
+  registry.define_floating(c10::str(fixed, "(self, ", kPoolNames, ")"), [=](const RealTensor& x, const PoolOptions& options) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.maxima(max_windows(shape, options), x);
   });
-  table.define_floating(name + "_backward", [=](const Call& call) -> Results {
-    const Planes planes(call.floating(1).sizes(), axes);
-    return {planes.maxima_gradient(max_windows(call, 2, planes, adaptive), call.floating(0),
-                                   call.tensor(call.size() - 1), call.floating(1))};
+  registry.define_floating(c10::str(fixed, "_backward(grad_output, self, ", kPoolNames, ", indices)"), [=](const RealTensor& gradient, const RealTensor& x, const PoolOptions& options, const Tensor& indices) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.maxima_gradient(max_windows(shape, options), gradient, indices, x);
+  });
+  const std::string adaptive = c10::str("adaptive_max_pool", axes, "d");
+  registry.define_floating(adaptive + "(self, output_size)", [=](const RealTensor& x, const Sizes& outputs) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.maxima(max_windows(shape, outputs), x);
+  });
+  registry.define_floating(adaptive + "_backward(grad_output, self, indices)", [=](const RealTensor& gradient, const RealTensor& x, const Tensor& indices) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.maxima_gradient(max_windows(shape, last_sizes(gradient, axes)), gradient, indices, x);
   });
 }
 
-void add_average_pool(Table& table, const std::string& name, int axes, bool adaptive) {
-  table.define_floating(name, [=](const Call& call) -> Results {
-    const Planes planes(call.floating(0).sizes(), axes);
-    return {planes.averages(averages(call, 1, planes, adaptive), call.floating(0))};
+void define_average_pools(OpRegistry& registry, int axes) {
+  const std::string fixed = c10::str("avg_pool", axes, "d");
+  const std::string names = c10::str("self, ", kPoolNames, ", count_include_pad, divisor_override)");
+  registry.define_floating(fixed + "(" + names, [=](const RealTensor& x, const AverageOptions& options) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.averages(averages(shape, options), x);
   });
-  table.define_floating(name + "_backward", [=](const Call& call) -> Results {
-    const Planes planes(call.floating(1).sizes(), axes);
-    return {planes.averages_gradient(averages(call, 2, planes, adaptive), call.floating(0),
-                                     call.floating(1))};
+  registry.define_floating(fixed + "_backward(grad_output, " + names, [=](const RealTensor& gradient, const RealTensor& x, const AverageOptions& options) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.averages_gradient(averages(shape, options), gradient, x);
   });
+  const std::string adaptive = "_adaptive_" + fixed;
+  registry.define_floating(adaptive + "(self, output_size)", [=](const RealTensor& x, const Sizes& outputs) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.averages(adaptive_averages(shape, outputs), x);
+  });
+  registry.define_floating(adaptive + "_backward(grad_output, self)", [=](const RealTensor& gradient, const RealTensor& x) {
+    const WindowShape shape(x.sizes(), axes);
+    return shape.averages_gradient(adaptive_averages(shape, last_sizes(gradient, axes)), gradient, x);
+  });
+}
+
+void check_at_least(const Sizes& values, int axes, int64_t least) {
+  decline_unless(std::ssize(values) == axes, "one value for each axis");
+  for (const int64_t value : for_each_axis(values, axes)) decline_unless(value >= least, "positive strides, and no negative size or padding");
 }
 
 // Where positions collide, the last one wins.
-Results unpool(const Call& call, int axes) {
-  const Tensor& x = call.floating(0);
-  const Tensor& positions = call.tensor(1);
-  const Planes planes(x.sizes(), axes);
-  need(positions.scalar_type() == at::kLong && positions.sizes() == x.sizes());
-  for (int i = 2; i < call.size(); ++i) {
-    need(std::ssize(call.integers(i)) == axes);
-    for (const int64_t value : for_each_axis(call.integers(i), axes))
-      need(value >= (i == 3 ? 1 : 0));
-  }
+Tensor unpool(const Tensor& x, const Tensor& positions, const Sizes& outputs, int axes) {
+  const WindowShape shape(x.sizes(), axes);
+  decline_unless(positions.scalar_type() == at::kLong && positions.sizes() == x.sizes(), "an int64 index for each element");
+  check_at_least(outputs, axes, 0);
   Sizes sizes(x.sizes().slice(0, x.dim() - axes));
-  sizes.append(call.integers(2));
+  sizes.append(outputs);
   const Tensor result = x.new_zeros(sizes);
-  need_within(positions, 0, planes.flat(result).size(2));
-  planes.flat(result).scatter_(2, planes.flat(positions), planes.flat(x));
-  return {x.dim() == 4 && axes == 2 ? result.contiguous(x.suggest_memory_format()) : result};
+  check_index_range(positions, 0, shape.flat(result).size(2));
+  shape.flat(result).scatter_(2, shape.flat(positions), shape.flat(x));
+  return x.dim() == 4 && axes == 2 ? result.contiguous(x.suggest_memory_format()) : result;
 }
 
 // Left to the fallback, a wrong call would be refused as racy before PyTorch could name its fault.
 Kernel unpooling(int axes) {
-  return [=](const Call& call) {
+  return [=](const RealTensor& x, const Tensor& positions, const Sizes& outputs, const Sizes& stride, const Sizes& padding) {
     try {
-      return unpool(call, axes);
+      if (axes == 3) {
+        check_at_least(stride, axes, 1);
+        check_at_least(padding, axes, 0);
+      }
+      return unpool(x, positions, outputs, axes);
     } catch (const Declined&) {
       const Unobserved stock;
-      axes == 2 ? at::max_unpool2d(call.tensor(0), call.tensor(1), call.integers(2))
-                : at::max_unpool3d(call.tensor(0), call.tensor(1), call.integers(2),
-                                   call.integers(3), call.integers(4));
+      axes == 2 ? at::max_unpool2d(x, positions, outputs)
+                : at::max_unpool3d(x, positions, outputs, stride, padding);
       throw;
     }
   };
 }
 
 // Without gradients, PyTorch's max_pool1d would compute by itself, out of the hook's sight.
-Results max_pool1d(const Call& call) {
-  return {
-      std::get<0>(at::max_pool1d_with_indices(call.tensor(0), call.integers(1), call.integers(2),
-                                              call.integers(3), call.integers(4), call.flag(5)))};
+Tensor max_pool1d(const Tensor& x, const Sizes& kernel, const Sizes& stride, const Sizes& padding, const Sizes& dilation, bool ceil_mode) {
+  return std::get<0>(at::max_pool1d_with_indices(x, kernel, stride, padding, dilation, ceil_mode));
 }
+
+const OpModule kPoolingOps([](OpRegistry& registry) {
+  for (const int axes : {2, 3}) {
+    define_max_pools(registry, axes);
+    define_average_pools(registry, axes);
+    registry.define_floating(c10::str("max_unpool", axes, "d(self, indices, output_size, stride?, padding?)"), unpooling(axes));
+  }
+  registry.rewrite("max_pool1d(self, kernel_size, stride, padding, dilation, ceil_mode)", max_pool1d);
+});
 
 }  // namespace
-
-void add_pooling(Table& table) {
-  for (const int axes : {2, 3}) {
-    const std::string suffix = std::to_string(axes) + "d";
-    add_max_pool(table, "max_pool" + suffix + "_with_indices", axes, false);
-    add_max_pool(table, "adaptive_max_pool" + suffix, axes, true);
-    add_average_pool(table, "avg_pool" + suffix, axes, false);
-    add_average_pool(table, "_adaptive_avg_pool" + suffix, axes, true);
-  }
-  table.define_floating("max_unpool2d", unpooling(2));
-  table.define_floating("max_unpool3d", unpooling(3));
-  table.rewrite("max_pool1d", max_pool1d);
-}
-
 }  // namespace samebits::bridge

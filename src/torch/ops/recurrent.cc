@@ -10,7 +10,7 @@
 
 #include "torch/ops/fused.h"
 #include "torch/support/op_registry.h"
-#include "torch/support/tensors.h"
+#include "torch/support/floating.h"
 
 namespace samebits::bridge {
 namespace {
@@ -21,24 +21,35 @@ bool has_sizes(const Tensor& tensor, at::IntArrayRef sizes) {
 
 // Declines sizes that rise or exceed the number of sequences. Returns their sum.
 int64_t packed_rows(at::IntArrayRef batch_sizes, int64_t sequences) {
-  need(!batch_sizes.empty() && batch_sizes.front() == sequences && batch_sizes.back() >= 0);
-  need(std::is_sorted(batch_sizes.rbegin(), batch_sizes.rend()));
+  decline_unless(!batch_sizes.empty() && batch_sizes.front() == sequences && batch_sizes.back() >= 0, "batch sizes that start at the number of sequences");
+  decline_unless(std::is_sorted(batch_sizes.rbegin(), batch_sizes.rend()), "batch sizes that do not rise");
   return std::reduce(batch_sizes.begin(), batch_sizes.end());
 }
 
-// The five arguments that both fused ops start with. The state is copied, to be updated.
+// What both fused ops start with.
+struct LayerArguments {
+  using Fields = FieldTypes<RealTensor, Sizes, bool, RealTensor, OptionalRealTensor>;
+  Tensor weight;
+  Sizes batch_sizes;
+  bool reverse;
+  Tensor h;
+  Tensor c;
+};
+
+// The state is copied, to be updated.
 struct Layer {
-  explicit Layer(const Call& call)
-      : weight(call.floats(0).contiguous()),
-        batch_sizes(call.integers(1)),
-        h(call.floats(3).clone(at::MemoryFormat::Contiguous)),
-        c(call.is_none(4) ? Tensor() : call.floats(4).clone(at::MemoryFormat::Contiguous)),
-        layer{c.defined(), call.flag(2), {batch_sizes.data(), batch_sizes.size()}, {}} {
-    need(h.dim() == 2 && (!c.defined() || c.sizes() == h.sizes()));
+  explicit Layer(const LayerArguments& given)
+      : weight(given.weight.contiguous()),
+        batch_sizes(given.batch_sizes),
+        h(given.h.clone(at::MemoryFormat::Contiguous)),
+        c(given.c.defined() ? given.c.clone(at::MemoryFormat::Contiguous) : Tensor()),
+        layer{c.defined(), given.reverse, {batch_sizes.data(), batch_sizes.size()}, {}} {
+    decline_unless_type(weight, at::kFloat);
+    decline_unless(h.dim() == 2 && (!c.defined() || c.sizes() == h.sizes()), "h and c as [sequence, unit]");
     units = h.size(1);
     width = layer.gates() * units;
     rows = packed_rows(batch_sizes, h.size(0));
-    need(has_sizes(weight, {width, units}));
+    decline_unless(has_sizes(weight, {width, units}), "a weight that fits the state");
     if (!h.is_meta()) layer.weight = in(weight);
   }
 
@@ -46,39 +57,39 @@ struct Layer {
   Sizes batch_sizes;
   Tensor h;
   Tensor c;
-  ops::RecurrentLayer layer;
+  composite::RecurrentLayer layer;
   int64_t units;
   int64_t width;
   int64_t rows;
 };
 
-Results recur(const Call& call) {
-  const Layer one(call);
-  const Tensor input_gates = call.floats(5).contiguous();
-  const Tensor bias = contiguous_if_defined(call.optional_floats(6));
-  need(has_sizes(input_gates, {one.rows, one.width}));
-  need(!bias.defined() || has_sizes(bias, {one.width}));
+Results recur(const LayerArguments& given, const RealTensor& given_gates, const OptionalRealTensor& given_bias, bool training) {
+  const Layer one(given);
+  const Tensor input_gates = given_gates.contiguous();
+  const Tensor bias = contiguous_if_defined(given_bias);
+  decline_unless(has_sizes(input_gates, {one.rows, one.width}), "input gates for each row");
+  decline_unless(!bias.defined() || has_sizes(bias, {one.width}), "one bias for each gate");
   const Tensor output = allocate(one.h, {one.rows, one.units});
   const Tensor saved =
-      call.flag(7) ? allocate(one.h, {one.rows, one.layer.saved_values() * one.units}) : Tensor();
+      training ? allocate(one.h, {one.rows, one.layer.saved_values() * one.units}) : Tensor();
   if (!output.is_meta()) {
-    ops::recur(device(), one.layer, in(bias).data, in(input_gates), {out(one.h), out(one.c)},
+    composite::recur(device(), one.layer, in(bias).data, in(input_gates), {out(one.h), out(one.c)},
                out(output), out(saved));
   }
   return {output, one.h, one.c, saved};
 }
 
-Results recur_backward(const Call& call) {
-  const Layer one(call);
-  const Tensor d_output = call.floats(5).contiguous();
-  const Tensor saved = call.floats(6).contiguous();
-  need(has_sizes(d_output, {one.rows, one.units}));
-  need(has_sizes(saved, {one.rows, one.layer.saved_values() * one.units}));
+Results recur_backward(const LayerArguments& given, const RealTensor& gradient, const RealTensor& given_saved) {
+  const Layer one(given);
+  const Tensor d_output = gradient.contiguous();
+  const Tensor saved = given_saved.contiguous();
+  decline_unless(has_sizes(d_output, {one.rows, one.units}), "a gradient for each row");
+  decline_unless(has_sizes(saved, {one.rows, one.layer.saved_values() * one.units}), "the values that the forward pass saved");
   const Tensor d_gates = allocate(one.h, {one.rows, one.width});
   const Tensor d_weight = allocate(one.h, one.weight.sizes());
   const Tensor d_bias = allocate(one.h, {one.width});
   if (!d_gates.is_meta()) {
-    ops::recur_backward(device(), one.layer, in(saved), in(d_output),
+    composite::recur_backward(device(), one.layer, in(saved), in(d_output),
                         {{out(one.h), out(one.c)}, out(d_gates), out(d_weight), out(d_bias).data});
   }
   return {d_gates, one.h, one.c, d_weight, d_bias};
@@ -90,38 +101,49 @@ enum class CellKind : std::uint8_t { lstm, gru, tanh, relu };
 // the CPU and step by step on a GPU, which rounds the weights' gradients differently.
 Results plain_recurrence(const RecurrentInputs& inputs, CellKind kind);
 
+struct StackArguments {
+  using Fields = FieldTypes<RealTensor, std::vector<Tensor>, std::vector<Tensor>, bool, int64_t, double, bool, bool>;
+  Tensor input;
+  std::vector<Tensor> state;  // h, and c for an LSTM
+  std::vector<Tensor> parameters;
+  bool has_biases;
+  int64_t layers;
+  double dropout;
+  bool train;
+  bool bidirectional;
+};
+
 // The stacked layers of one call, over packed rows.
 class Stack {
  public:
-  // The call's arguments from `first` on are the state, parameters, has_biases, num_layers,
-  // dropout, train and bidirectional.
-  Stack(const Call& call, int first, CellKind kind, std::vector<int64_t> batch_sizes)
+  Stack(const StackArguments& given, CellKind kind, std::vector<int64_t> batch_sizes)
       : kind_(kind),
-        parameters_(call.tensors(first + 1)),
+        parameters_(given.parameters),
         batch_sizes_(std::move(batch_sizes)),
-        biased_(call.flag(first + 2)),
-        layers_(call.integer(first + 3)),
-        dropout_(call.flag(first + 5) ? call.real(first + 4) : 0),
-        directions_(call.flag(first + 6) ? 2 : 1) {
+        biased_(given.has_biases),
+        layers_(given.layers),
+        dropout_(given.train ? given.dropout : 0),
+        directions_(given.bidirectional ? 2 : 1) {
     const bool lstm = kind == CellKind::lstm;
-    const std::vector<Tensor> state = lstm ? call.tensors(first) : std::vector{call.tensor(first)};
-    need(state.size() == (lstm ? 2 : 1) && layers_ > 0 && layers_ <= std::ssize(parameters_));
+    const std::vector<Tensor>& state = given.state;
+    decline_unless(state.size() == (lstm ? 2 : 1) && layers_ > 0 && layers_ <= std::ssize(parameters_), "a state and parameters for each layer");
     for (const Tensor& part : state) {
-      need(part.dim() == 3 && part.size(0) == layers_ * directions_ &&
-           part.scalar_type() == call.floating(0).scalar_type());
-      need(part.size(1) == state[0].size(1));
+      decline_unless(part.dim() == 3 && part.size(0) == layers_ * directions_ &&
+           part.scalar_type() == given.input.scalar_type(), "a state of the input's type for each layer and direction");
+      decline_unless(part.size(1) == state[0].size(1), "h and c for the same sequences");
     }
     h_ = state[0];
     if (lstm) c_ = state[1];
     projected_ = lstm && h_.size(2) != c_.size(2);
-    need(std::ssize(parameters_) == layers_ * directions_ * parameters_each());
-    for (const Tensor& parameter : parameters_)
-      need(parameter.scalar_type() == call.floating(0).scalar_type());
+    decline_unless(std::ssize(parameters_) == layers_ * directions_ * parameters_each(), "each layer's parameters");
+    for (const Tensor& parameter : parameters_) {
+      decline_unless(parameter.scalar_type() == given.input.scalar_type(), "parameters of the input's type");
+}
   }
 
   // The output's rows, and the final h and c.
   Results run(Tensor rows) const {
-    need(rows.dim() == 2 && rows.size(0) == packed_rows(batch_sizes_, h_.size(1)));
+    decline_unless(rows.dim() == 2 && rows.size(0) == packed_rows(batch_sizes_, h_.size(1)), "as many rows as the batch sizes add to");
     std::vector<Tensor> final_h;
     std::vector<Tensor> final_c;
     for (int64_t layer = 0; layer < layers_; ++layer) {
@@ -147,8 +169,8 @@ class Stack {
     const Tensor* own = &parameters_[index * parameters_each()];
     const int64_t width =
         c_.defined() ? 4 * c_.size(2) : (kind_ == CellKind::gru ? 3 : 1) * h_.size(2);
-    need(has_sizes(own[0], {width, rows.size(1)}) && has_sizes(own[1], {width, h_.size(2)}));
-    need(!biased_ || (has_sizes(own[2], {width}) && has_sizes(own[3], {width})));
+    decline_unless(has_sizes(own[0], {width, rows.size(1)}) && has_sizes(own[1], {width, h_.size(2)}), "weights that fit the input and the state");
+    decline_unless(!biased_ || (has_sizes(own[2], {width}) && has_sizes(own[3], {width})), "one bias for each gate");
     const RecurrentInputs inputs{at::linear(rows, own[0], biased_ ? own[2] : Tensor()),
                                  h_[index],
                                  c_.defined() ? c_[index] : c_,
@@ -175,25 +197,25 @@ class Stack {
   Tensor c_;
 };
 
-void add_stack(Table& table, const std::string& name, CellKind kind) {
-  const auto padded = [=](const Call& call) {
-    need(call.floating(0).dim() == 3);
-    const bool batch_first = call.flag(8);
-    const Tensor input = batch_first ? call.floating(0).transpose(0, 1) : call.floating(0);
-    const Stack stack(call, 1, kind, std::vector<int64_t>(input.size(0), input.size(1)));
+void define_stack(OpRegistry& registry, const std::string& name, CellKind kind) {
+  const auto padded = [=](const StackArguments& given, bool batch_first) {
+    decline_unless(given.input.dim() == 3, "an input of three dimensions");
+    const Tensor input = batch_first ? given.input.transpose(0, 1) : given.input;
+    const Stack stack(given, kind, std::vector<int64_t>(input.size(0), input.size(1)));
     Results results = stack.run(input.flatten(0, 1));
     results[0] = results[0].view({input.size(0), input.size(1), results[0].size(1)});
     if (batch_first) results[0] = results[0].transpose(0, 1);
     return results;
   };
-  const auto packed = [=](const Call& call) {
-    const Tensor sizes = call.tensor(1).contiguous();
-    need(sizes.dim() == 1 && sizes.scalar_type() == at::kLong);
+  const auto packed = [=](const StackArguments& given, const Tensor& batch_sizes) {
+    const Tensor sizes = batch_sizes.contiguous();
+    decline_unless(sizes.dim() == 1 && sizes.scalar_type() == at::kLong, "a vector of int64 batch sizes");
     const auto* first = sizes.const_data_ptr<int64_t>();
-    return Stack(call, 2, kind, {first, first + sizes.numel()}).run(call.floating(0));
+    return Stack(given, kind, {first, first + sizes.numel()}).run(given.input);
   };
-  table.define(name + ".input", {.kernel = padded, .takes = Takes::floating, .rewrites = true});
-  table.define(name + ".data", {.kernel = packed, .takes = Takes::floating, .rewrites = true});
+  const std::string names = "hx, params, has_biases, num_layers, dropout, train, bidirectional";
+  registry.define(name + ".input(input, " + names + ", batch_first)", {.kernel = padded, .dtypes = DtypeSupport::floating, .rewrites = true});
+  registry.define(name + ".data(data, " + names + ", batch_sizes)", {.kernel = packed, .dtypes = DtypeSupport::floating, .rewrites = true});
 }
 
 // Sequences that have ended, or not yet begun, keep their state.
@@ -213,6 +235,21 @@ Results plain_recurrence(const RecurrentInputs& inputs, CellKind kind) {
   }
   return {at::cat(steps), h, Tensor()};
 }
+
+const OpModule kRecurrentOps([](OpRegistry& registry) {
+  const std::string layer = "Tensor weight, int[] batch_sizes, bool reverse, Tensor h, Tensor? c";
+  registry.declare("samebits::recur(" + layer +
+                   ", Tensor input_gates, Tensor? bias, bool training) -> "
+                   "(Tensor, Tensor, Tensor, Tensor)");
+  registry.declare("samebits::recur_backward(" + layer +
+                   ", Tensor gradient, Tensor saved) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
+  registry.define("samebits::recur(weight, batch_sizes, reverse, h, c, input_gates, bias, training)", recur);
+  registry.define("samebits::recur_backward(weight, batch_sizes, reverse, h, c, gradient, saved)", recur_backward);
+  define_stack(registry, "lstm", CellKind::lstm);
+  define_stack(registry, "gru", CellKind::gru);
+  define_stack(registry, "rnn_tanh", CellKind::tanh);
+  define_stack(registry, "rnn_relu", CellKind::relu);
+});
 
 }  // namespace
 
@@ -240,21 +277,6 @@ Results unfused_recurrence(const RecurrentInputs& inputs, const Tensor& projecti
     h = with_first_rows(h, step);
   }
   return {at::cat(steps), h, c};
-}
-
-void add_recurrent(Table& table) {
-  const std::string layer = "Tensor weight, int[] batch_sizes, bool reverse, Tensor h, Tensor? c";
-  table.add_op("samebits::recur(" + layer +
-                   ", Tensor input_gates, Tensor? bias, bool training) -> "
-                   "(Tensor, Tensor, Tensor, Tensor)",
-               recur);
-  table.add_op("samebits::recur_backward(" + layer +
-                   ", Tensor gradient, Tensor saved) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
-               recur_backward);
-  add_stack(table, "lstm", CellKind::lstm);
-  add_stack(table, "gru", CellKind::gru);
-  add_stack(table, "rnn_tanh", CellKind::tanh);
-  add_stack(table, "rnn_relu", CellKind::relu);
 }
 
 }  // namespace samebits::bridge

@@ -12,7 +12,7 @@ namespace {
 template <class Solve>
 Tensor solve_system(const Tensor& a, const Tensor& b, bool left, Solve solve) {
   const MatrixBatch batch(square(a), b);
-  need(a.size(-1) == b.size(left ? -2 : -1));
+  decline_unless(a.size(-1) == b.size(left ? -2 : -1), "a right-hand side that fits the matrix");
   const Tensor x = solve(batch, batch.by_columns(left ? b : b.mT()));
   return batch.restored(left ? x : x.mT());
 }
@@ -24,12 +24,10 @@ Tensor solve_triangle(const Tensor& a, const Tensor& b, bool upper, bool left, b
   });
 }
 
-Results solve_triangle_with_copy(const Call& call) {
-  const Tensor& a = square(call.floating(1));
-  const MatrixBatch batch(a, call.floating(0));
-  const bool transposed = call.flag(3);
-  return {solve_triangle(transposed ? a.mT() : a, call.floating(0), call.flag(2) != transposed,
-                         true, call.flag(4)),
+Results solve_triangle_with_copy(const RealTensor& b, const RealTensor& a, bool upper, bool transposed, bool unit_diagonal) {
+  const MatrixBatch batch(square(a), b);
+  return {solve_triangle(transposed ? a.mT() : Tensor(a), b, upper != transposed,
+                         true, unit_diagonal),
           batch.restored(batch.by_rows(a))};
 }
 
@@ -42,12 +40,12 @@ Tensor solve_with_cholesky(const Tensor& factor, const Tensor& b, bool upper) {
   });
 }
 
-Results invert_cholesky(const Call& call) {
-  const Tensor& factor = square(call.floating(0));
-  need_all(factor.diagonal(0, -2, -1).ne(0),
+Results invert_cholesky(const RealTensor& given, bool upper) {
+  const Tensor& factor = square(given);
+  check_all(factor.diagonal(0, -2, -1).ne(0),
            "cholesky_inverse expects a factor that is not singular");
   const Tensor identity = factor.new_ones({factor.size(-1)}).diag();
-  const Tensor inverse = solve_with_cholesky(factor, identity, call.flag(1));
+  const Tensor inverse = solve_with_cholesky(factor, identity, upper);
   // Rounding would leave it slightly asymmetric.
   return {inverse.tril().add_(inverse.tril(-1).mT())};
 }
@@ -55,8 +53,8 @@ Results invert_cholesky(const Call& call) {
 // The result has the type of the factors.
 Tensor solve_with_lu(const Tensor& factors, const Tensor& pivots, const Tensor& b, bool left,
                      bool adjoint) {
-  need(pivots.scalar_type() == at::kInt && factors.dim() >= 2 &&
-       pivots.sizes() == factors.sizes().slice(0, factors.dim() - 1));
+  decline_unless(pivots.scalar_type() == at::kInt && factors.dim() >= 2 &&
+       pivots.sizes() == factors.sizes().slice(0, factors.dim() - 1), "int32 pivots that fit the factors");
   return solve_system(factors, b, left, [&](const MatrixBatch& batch, const Tensor& x) {
     const PivotedFactors lu{batch.by_rows(factors),
                             batch.by_rows(pivots.unsqueeze(-2)).squeeze(1).to(at::kLong)};
@@ -64,27 +62,27 @@ Tensor solve_with_lu(const Tensor& factors, const Tensor& pivots, const Tensor& 
   });
 }
 
-Results solve_general(const Call& call) {
-  const Tensor& a = square(call.floating(0));
-  const Tensor& b = call.floating(1);
+Results solve_general(const RealTensor& given_a, const RealTensor& given_b, bool left, bool check_errors) {
+  const Tensor& a = square(given_a);
+  const Tensor& b = given_b;
   const bool vectors = b.dim() == 1 || b.sizes() == a.sizes().slice(0, a.dim() - 1);
-  need(!vectors || call.flag(2));
+  decline_unless(!vectors || left, "left=True for a vector");
   const MatrixBatch batch(a);
   const PivotedFactors lu = PivotedFactors::of(batch.by_rows(a));
   const Tensor pivots = batch.restored(lu.pivots);
   const Tensor x = solve_with_lu(lu.factors.view(a.sizes()), pivots, vectors ? b.unsqueeze(-1) : b,
-                                 call.flag(2), false);
-  if (call.flag(3))
+                                 left, false);
+  if (check_errors)
     at::_linalg_check_errors(batch.restored(lu.info), "torch.linalg.solve_ex", a.dim() == 2);
   return {(vectors ? x.squeeze_(-1) : x).to(a.scalar_type()), batch.restored(lu.factors), pivots,
           batch.restored(lu.info)};
 }
 
-Results invert(const Call& call) {
-  const Tensor& a = square(call.floating(0));
+Results invert(const RealTensor& given, bool check_errors) {
+  const Tensor& a = square(given);
   const MatrixBatch batch(a);
   const PivotedFactors lu = PivotedFactors::of(batch.by_rows(a));
-  if (call.flag(1))
+  if (check_errors)
     at::_linalg_check_errors(batch.restored(lu.info), "linalg.inv_ex", a.dim() == 2);
   return {batch.restored(lu.solve(identities(lu.factors, a.size(-1), a.size(-1)))),
           batch.restored(lu.info)};
@@ -92,9 +90,9 @@ Results invert(const Call& call) {
 
 // Each matrix is halved until its 1-norm is below 1, where 18 terms of the series suffice, and the
 // result squared as often. The host waits for that number, as it does in PyTorch.
-Results exponentiate(const Call& call) {
-  const MatrixBatch batch(square(call.floating(0)));
-  const Tensor a = batch.by_rows(call.floating(0));
+Results exponentiate(const RealTensor& given) {
+  const MatrixBatch batch(square(given));
+  const Tensor a = batch.by_rows(given);
   if (a.numel() == 0) return {batch.restored(a)};
   const Tensor halvings =
       compute(Function::exponent_of, {a.abs().sum(1, true).amax(2, true)}).clamp_min_(0);
@@ -108,25 +106,22 @@ Results exponentiate(const Call& call) {
   return {batch.restored(result).contiguous()};
 }
 
+const OpModule kSolverOps([](OpRegistry& registry) {
+  registry.define("linalg_solve_triangular(self, B, upper, left, unitriangular)", [](const RealTensor& a, const RealTensor& b, bool upper, bool left, bool unit_diagonal) {
+    return solve_triangle(a, b, upper, left, unit_diagonal);
+  });
+  registry.define("triangular_solve(self, A, upper, transpose, unitriangular)", solve_triangle_with_copy);
+  registry.define("_cholesky_solve_helper(self, A, upper)", [](const RealTensor& b, const RealTensor& factor, bool upper) {
+    return solve_with_cholesky(factor, b, upper);
+  });
+  registry.define("cholesky_inverse(self, upper)", invert_cholesky);
+  registry.define("linalg_lu_solve(LU, pivots, B, left, adjoint)", [](const RealTensor& factors, const Tensor& pivots, const RealTensor& b, bool left, bool adjoint) {
+    return solve_with_lu(factors, pivots, b, left, adjoint);
+  });
+  registry.define("_linalg_solve_ex(A, B, left, check_errors)", solve_general);
+  registry.define("linalg_inv_ex(A, check_errors)", invert);
+  registry.define_floating("linalg_matrix_exp(self)", exponentiate);
+});
+
 }  // namespace
-
-void add_solvers(Table& table) {
-  table.define_any("linalg_solve_triangular", [](const Call& call) -> Results {
-    return {solve_triangle(call.floating(0), call.floating(1), call.flag(2), call.flag(3),
-                           call.flag(4))};
-  });
-  table.define_any("triangular_solve", solve_triangle_with_copy);
-  table.define_any("_cholesky_solve_helper", [](const Call& call) -> Results {
-    return {solve_with_cholesky(call.floating(1), call.floating(0), call.flag(2))};
-  });
-  table.define_any("cholesky_inverse", invert_cholesky);
-  table.define_any("linalg_lu_solve", [](const Call& call) -> Results {
-    return {solve_with_lu(call.floating(0), call.tensor(1), call.floating(2), call.flag(3),
-                          call.flag(4))};
-  });
-  table.define_any("_linalg_solve_ex", solve_general);
-  table.define_any("linalg_inv_ex", invert);
-  table.define_floating("linalg_matrix_exp", exponentiate);
-}
-
 }  // namespace samebits::bridge

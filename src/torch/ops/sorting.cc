@@ -9,29 +9,28 @@
 namespace samebits::bridge {
 namespace {
 
+void decline_bool(const Tensor& x) { decline_type_unless(x.scalar_type() != at::kBool, at::kBool); }
+
 Tensor stable_order(const Tensor& keys, int dim, bool descending = false) {
   return std::get<1>(keys.sort(true, dim, descending));
 }
 
 // PyTorch's own choice between equal keys varies with the instruction set.
-Results sort_values(const Call& call) {
-  const Tensor& x = call.tensor(0);
-  const int dim = wrap_dim(call.integer(call.size() - 2), x);
-  const Tensor positions = stable_order(sort_keys(x), dim, call.flag(call.size() - 1));
+Results sort_values(const Tensor& x, bool /*stable*/, int64_t given_dim, bool descending) {
+  const int dim = wrap_dim(given_dim, x);
+  const Tensor positions = stable_order(sort_keys(x), dim, descending);
   return {x.gather(dim, positions), positions};
 }
 
-bool sorts_integers_stably(const Call& call) {
-  return at::isIntegralType(call.tensor(0).scalar_type(), true) && !call.is_none(1) && call.flag(1);
+bool sorts_integers_stably(const Tensor& x, bool stable) {
+  return at::isIntegralType(x.scalar_type(), true) && stable;
 }
 
-Results top_values(const Call& call) {
-  const Tensor& x = call.tensor(0);
-  const int dim = wrap_dim(call.integer(2), x);
-  const int64_t k = call.integer(1);
-  const bool largest = call.flag(3);
+Results top_values(const Tensor& x, int64_t k, int64_t given_dim, bool largest) {
+  const int dim = wrap_dim(given_dim, x);
   const int64_t length = at_least_1d(x).size(dim);
-  need(x.scalar_type() != at::kBool && k >= 0 && k <= length);
+  decline_bool(x);
+  decline_unless(k >= 0 && k <= length, "k between 0 and the length");
   const Tensor keys = sort_keys(x);
   Tensor positions;
   if (x.dim() == 0) {
@@ -57,7 +56,7 @@ class OrderStatistic {
       : dim_(wrap_dim(dim, x)),
         is_scalar_(x.dim() == 0),
         lines_(at_least_1d(x).transpose(dim_, -1)) {
-    need(length() > 0);
+    decline_unless(length() > 0, "a dimension that is not empty");
     std::tie(sorted_, order_) = sort_keys(lines_).contiguous().sort(true, -1, false);
   }
 
@@ -84,18 +83,18 @@ class OrderStatistic {
   Tensor order_;
 };
 
-Results kth_value(const Call& call) {
-  const OrderStatistic lines(call.tensor(0), call.integer(2));
-  const int64_t k = call.integer(1);
-  need(call.tensor(0).scalar_type() != at::kBool && k >= 1 && k <= lines.length());
-  need_separate(call, call.tensor(0));
+Results kth_value(const Call& call, const Tensor& x, int64_t k, int64_t dim, bool keepdim) {
+  const OrderStatistic lines(x, dim);
+  decline_bool(x);
+  decline_unless(k >= 1 && k <= lines.length(), "k between 1 and the length");
+  decline_if_overlapping(call, x);
   const Tensor one_each = lines.sorted().narrow(-1, 0, 1);
-  return lines.at_rank(one_each.new_full(one_each.sizes(), k - 1, at::kLong), call.flag(3));
+  return lines.at_rank(one_each.new_full(one_each.sizes(), k - 1, at::kLong), keepdim);
 }
 
 // The lower of the two middle values. Unless NaNs are skipped, the first of them is the median.
 Results median_along(const Tensor& x, int64_t dim, bool keepdim, bool skips_nan) {
-  need(x.scalar_type() != at::kBool);
+  decline_bool(x);
   const OrderStatistic lines(x, dim);
   const Tensor nans = lines.nans();
   const Tensor middle = nans.neg().add_(lines.length() - 1).clamp_min_(0).floor_divide_(2);
@@ -103,30 +102,28 @@ Results median_along(const Tensor& x, int64_t dim, bool keepdim, bool skips_nan)
                        keepdim);
 }
 
-void add_median(Table& table, const std::string& name, bool skips_nan) {
-  table.define_any(name, [=](const Call& call) -> Results {
-    const Tensor& x = call.tensor(0);
-    if (x.numel() == 0 && x.is_floating_point()) return {x.new_full({}, kNan)};
-    return {median_along(x.flatten(), 0, false, skips_nan)[0]};
+void define_median(OpRegistry& registry, const std::string& name, bool skips_nan) {
+  registry.define(name + "(self)", [=](const Tensor& x) {
+    if (x.numel() == 0 && x.is_floating_point()) return x.new_full({}, kNan);
+    return median_along(x.flatten(), 0, false, skips_nan)[0];
   });
-  table.define_any(name + ".dim", [=](const Call& call) {
-    return median_along(call.tensor(0), call.integer(1), call.flag(2), skips_nan);
+  registry.define(name + ".dim(self, dim, keepdim)", [=](const Tensor& x, int64_t dim, bool keepdim) {
+    return median_along(x, dim, keepdim, skips_nan);
   });
 }
 
 // The smallest of the most frequent values.
-Results most_frequent(const Call& call) {
-  const OrderStatistic lines(call.tensor(0), call.integer(1));
+Results most_frequent(const Tensor& x, int64_t dim, bool keepdim) {
+  const OrderStatistic lines(x, dim);
   const Tensor& keys = lines.sorted();
   const Tensor counts =
       at::searchsorted(keys, keys, false, true).sub_(at::searchsorted(keys, keys));
-  return lines.at_rank(counts.argmax(-1, true), call.flag(2));
+  return lines.at_rank(counts.argmax(-1, true), keepdim);
 }
 
 Kernel running_extreme(bool largest) {
-  return [=](const Call& call) -> Results {
-    const Tensor& x = call.tensor(0);
-    const int dim = wrap_dim(call.integer(1), x);
+  return [=](const Tensor& x, int64_t given_dim) -> Results {
+    const int dim = wrap_dim(given_dim, x);
     // Integers are exact in float64 once they are replaced by their ranks.
     Tensor rows = at_least_1d(x).transpose(dim, -1).contiguous();
     if (!x.is_floating_point()) {
@@ -145,9 +142,8 @@ Kernel running_extreme(bool largest) {
   };
 }
 
-Results running_log_sum(const Call& call) {
-  const Tensor& x = call.floating(0);
-  const int dim = wrap_dim(call.integer(1), x);
+Results running_log_sum(const RealTensor& x, int64_t given_dim) {
+  const int dim = wrap_dim(given_dim, x);
   const Tensor lines = at_least_1d(x).transpose(dim, -1);
   const Tensor rows = allocate_as(x, lines.sizes(), at::kDouble).copy_(lines);
   const int64_t length = std::max<int64_t>(rows.size(-1), 1);
@@ -156,20 +152,18 @@ Results running_log_sum(const Call& call) {
   return {allocate(x, x.sizes()).copy_(rows.transpose(dim, -1).reshape(x.sizes()))};
 }
 
+const OpModule kSortingOps([](OpRegistry& registry) {
+  registry.define("sort(self, stable?, dim, descending)", sort_values);
+  registry.define("sort.stable(self, stable, dim, descending)", {.kernel = sort_values, .is_exact = sorts_integers_stably});
+  registry.define("topk(self, k, dim, largest; sorted)", top_values);
+  registry.define("kthvalue(self, k, dim, keepdim)", kth_value);
+  registry.define("mode(self, dim, keepdim)", most_frequent);
+  define_median(registry, "median", false);
+  define_median(registry, "nanmedian", true);
+  registry.define("cummax(self, dim)", running_extreme(true));
+  registry.define("cummin(self, dim)", running_extreme(false));
+  registry.define_floating("logcumsumexp _logcumsumexp(self, dim)", running_log_sum);
+});
+
 }  // namespace
-
-void add_sorting(Table& table) {
-  table.define_any("sort", sort_values);
-  table.define("sort.stable",
-               {.kernel = sort_values, .takes = Takes::any, .is_exact = sorts_integers_stably});
-  table.define_any("topk", top_values);
-  table.define_any("kthvalue", kth_value);
-  table.define_any("mode", most_frequent);
-  add_median(table, "median", false);
-  add_median(table, "nanmedian", true);
-  table.define_any("cummax", running_extreme(true));
-  table.define_any("cummin", running_extreme(false));
-  table.define_floating("logcumsumexp _logcumsumexp", running_log_sum);
-}
-
 }  // namespace samebits::bridge

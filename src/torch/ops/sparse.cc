@@ -6,6 +6,7 @@
 #include <ATen/ops/unique_consecutive.h>
 
 #include "torch/support/floating.h"
+#include "torch/support/pointwise.h"
 #include "torch/support/scatter.h"
 #include "torch/support/op_registry.h"
 
@@ -22,7 +23,7 @@ struct Entries {
       return;
     }
     const bool by_rows = tensor.layout() == at::kSparseCsr;
-    need((by_rows || tensor.layout() == at::kSparseCsc) && tensor.dim() == 2);
+    decline_unless((by_rows || tensor.layout() == at::kSparseCsc) && tensor.dim() == 2, "the COO layout, or a matrix in CSR or CSC");
     indices =
         by_rows ? at::_convert_indices_from_csr_to_coo(tensor.crow_indices(), tensor.col_indices())
                 : at::_convert_indices_from_csr_to_coo(tensor.ccol_indices(), tensor.row_indices(),
@@ -43,7 +44,7 @@ struct Entries {
 
   // A dense tensor of these sizes, with its sparse dimensions merged.
   Tensor as_rows(const Tensor& dense) const {
-    need(dense.sizes() == at::IntArrayRef(sizes));
+    decline_unless(dense.sizes() == at::IntArrayRef(sizes), "tensors of one shape");
     Sizes merged(values.sizes());
     merged[0] = c10::multiply_integers(sizes.begin(), sizes.begin() + sparse_dims());
     return dense.reshape(merged);
@@ -75,7 +76,7 @@ struct Entries {
 };
 
 Entries coo_entries(const Tensor& tensor) {
-  need(tensor.is_sparse());
+  decline_unless(tensor.is_sparse(), "the COO layout");
   return Entries(tensor);
 }
 
@@ -83,13 +84,12 @@ bool is_dense(const Tensor& tensor) { return tensor.layout() == at::kStrided; }
 
 // self + sign * alpha * other
 Kernel sparse_sum(int sign) {
-  return [=](const Call& call) -> Results {
-    const Tensor& self = call.tensor(0);
-    Entries other(call.tensor(1));
-    need(self.sizes() == call.tensor(1).sizes() &&
-         at::canCast(other.values.scalar_type(), self.scalar_type()));
-    need(call.form() == Form::in_place || self.dtype() == other.values.dtype());
-    const at::Scalar alpha = sign > 0 ? call.scalar(2) : -call.scalar(2);
+  return [=](const Call& call, const Tensor& self, const Tensor& given, const at::Scalar& scale) -> Results {
+    Entries other(given);
+    decline_unless(self.sizes() == given.sizes() &&
+         at::canCast(other.values.scalar_type(), self.scalar_type()), "tensors of one shape, and a type that can hold the result");
+    decline_unless(call.form() == Form::in_place || self.dtype() == other.values.dtype(), "tensors of one type");
+    const at::Scalar alpha = sign > 0 ? scale : -scale;
     other.values = other.values.to(self.scalar_type());
     if (is_dense(self)) {
       const Tensor result = call.updatable_self();
@@ -98,7 +98,7 @@ Kernel sparse_sum(int sign) {
       return {rows.is_alias_of(result) ? result : result.copy_(rows.view(result.sizes()))};
     }
     Entries both = coo_entries(self);
-    need(call.tensor(1).is_sparse() && both.sparse_dims() == other.sparse_dims());
+    decline_unless(given.is_sparse() && both.sparse_dims() == other.sparse_dims(), "two COO tensors with as many sparse dimensions");
     both.indices = at::cat({both.indices, other.indices}, 1);
     both.values = at::cat({both.values, other.values.mul(alpha)});
     both.is_coalesced = false;
@@ -109,39 +109,47 @@ Kernel sparse_sum(int sign) {
 
 // For a function that keeps zero. One that is not linear needs each position's total.
 template <class Function>
-Kernel on_values(bool linear, Function function) {
-  return [=](const Call& call) -> Results {
-    const Entries given = coo_entries(call.tensor(0));
-    const Entries entries = linear ? given : given.coalesced();
-    return {entries.with_values(function(call, entries.values))};
-  };
+Tensor on_values(const Tensor& x, bool linear, Function function) {
+  const Entries given = coo_entries(x);
+  const Entries entries = linear ? given : given.coalesced();
+  return entries.with_values(function(entries.values));
+}
+
+Kernel unary_on_values(bool linear, Tensor (Tensor::*function)() const) {
+  return [=](const Tensor& x) { return on_values(x, linear, std::mem_fn(function)); };
 }
 
 // The dense tensor's values at the entries' positions.
 Tensor values_at(const Entries& entries, const Tensor& dense) {
-  need(is_dense(dense) && is_expandable(dense, entries.sizes));
+  decline_unless(is_dense(dense) && is_expandable(dense, entries.sizes), "a dense tensor that broadcasts to the sparse one");
   return entries.as_rows(dense.expand(entries.sizes)).index_select(0, entries.positions());
 }
 
-Results sparse_product(const Call& call) {
-  const int sparse = is_dense(call.tensor(0)) ? 1 : 0;
-  const Entries entries = coo_entries(call.tensor(sparse));
-  if (!call.is_tensor(1)) return {entries.with_values(entries.values.mul(call.scalar(1)))};
-  const Tensor& factor = call.tensor(1 - sparse);
-  need(is_dense(factor));
-  return {entries.with_values(
-      entries.values.mul(factor.dim() == 0 ? factor : values_at(entries, factor)))};
+Tensor multiply_sparse(const Tensor& self, const Argument& other) {
+  const bool swapped = is_dense(self) && other.tensor.defined();
+  const Entries entries = coo_entries(swapped ? other.tensor : self);
+  if (!other.tensor.defined()) return entries.with_values(entries.values.mul(other.number));
+  const Tensor& factor = swapped ? self : other.tensor;
+  decline_unless(is_dense(factor), "one dense factor");
+  return entries.with_values(entries.values.mul(factor.dim() == 0 ? factor : values_at(entries, factor)));
 }
 
-Tensor divided_values(const Call& call, const Tensor& values) {
-  if (!call.is_tensor(1)) return values.div(call.scalar(1));
-  need(is_dense(call.tensor(1)) && call.tensor(1).dim() == 0);
-  return values.div(call.tensor(1));
+Tensor divide_sparse(const Tensor& self, const Argument& divisor) {
+  return on_values(self, /*linear=*/true, [&](const Tensor& values) {
+    if (!divisor.tensor.defined()) return values.div(divisor.number);
+    decline_unless(is_dense(divisor.tensor) && divisor.tensor.dim() == 0, "one number to divide by");
+    return values.div(divisor.tensor);
+  });
+}
+
+Tensor raise_sparse(const Call& call, const Tensor& self, const at::Scalar& exponent) {
+  decline_unless(checked_real(call, exponent) > 0, "a positive exponent");
+  return on_values(self, /*linear=*/false, [&](const Tensor& values) { return values.pow(exponent); });
 }
 
 // Each output chain-sums its row's rounded products, in the entries' order.
 Tensor times_dense(const Entries& a, const Tensor& dense) {
-  need(a.sparse_dims() == 2 && a.values.dim() == 1 && dense.size(0) == a.sizes[1]);
+  decline_unless(a.sparse_dims() == 2 && a.values.dim() == 1 && dense.size(0) == a.sizes[1], "matrices that fit each other");
   const Tensor rows = checked_index(a.indices[0], 0, a.sizes[0]);
   const Tensor columns = checked_index(a.indices[1], 0, a.sizes[1]);
   const Tensor values = widened(a.values).unsqueeze(1);
@@ -154,7 +162,7 @@ Tensor times_dense(const Entries& a, const Tensor& dense) {
 
 // One factor is sparse, and the other dense. The result is widened.
 Tensor mixed_product(const Tensor& a, const Tensor& b) {
-  need(a.dim() == 2 && b.dim() == 2 && a.dtype() == b.dtype() && is_dense(a) != is_dense(b));
+  decline_unless(a.dim() == 2 && b.dim() == 2 && a.dtype() == b.dtype() && is_dense(a) != is_dense(b), "one sparse and one dense matrix of one type");
   if (is_dense(b)) return times_dense(Entries(a), b);
   Entries transposed(b);
   transposed.indices = transposed.indices.flip(0);
@@ -162,64 +170,48 @@ Tensor mixed_product(const Tensor& a, const Tensor& b) {
   return times_dense(transposed, a.t()).t().contiguous();
 }
 
-Kernel added_product(bool vector) {
-  return [=](const Call& call) -> Results {
-    const Tensor& addend = call.tensor(0);
-    need(!vector || (is_dense(call.tensor(2)) && call.tensor(2).dim() == 1));
-    Tensor result =
-        mixed_product(call.tensor(1), vector ? call.tensor(2).unsqueeze(1) : call.tensor(2));
-    if (vector) result = result.squeeze(1);
-    need(is_dense(addend) && addend.dtype() == call.tensor(1).dtype() &&
-         is_expandable(addend, result.sizes()));
-    result.mul_(call.real(4));
-    if (call.real(3) != 0) result.add_(widened(addend).mul(call.real(3)));
-    return {result.to(addend.scalar_type())};
+Tensor times_vector(const Tensor& matrix, const Tensor& vector) {
+  decline_unless(is_dense(vector) && vector.dim() == 1, "a dense vector");
+  return mixed_product(matrix, vector.unsqueeze(1)).squeeze(1);
+}
+
+// beta * addend + alpha * multiply(a, b)
+Kernel added_product(Tensor (*multiply)(const Tensor&, const Tensor&)) {
+  return [=](const Tensor& addend, const Tensor& a, const Tensor& b, double beta, double alpha) {
+    const Tensor result = multiply(a, b);
+    decline_unless(is_dense(addend) && addend.dtype() == a.dtype() && is_expandable(addend, result.sizes()), "a dense addend that fits the result");
+    result.mul_(alpha);
+    if (beta != 0) result.add_(widened(addend).mul(beta));
+    return result.to(addend.scalar_type());
   };
 }
 
-void add_sparse_pointwise(Table& table) {
-  table.define_sparse("add.Tensor", sparse_sum(1));
-  table.define_sparse("sub.Tensor", sparse_sum(-1));
-  table.define_sparse("mul.Tensor mul.Scalar", sparse_product);
-  table.define_sparse("div.Tensor div.Scalar", on_values(true, divided_values));
-  table.define_sparse("neg", on_values(true, [](const Call&, const Tensor& x) { return x.neg(); }));
-  table.define_sparse("abs",
-                      on_values(false, [](const Call&, const Tensor& x) { return x.abs(); }));
-  table.define_sparse("sqrt",
-                      on_values(false, [](const Call&, const Tensor& x) { return x.sqrt(); }));
-  table.define_sparse("pow.Tensor_Scalar", on_values(false, [](const Call& call, const Tensor& x) {
-                        need(call.real(1) > 0);
-                        return x.pow(call.scalar(1));
-                      }));
-}
+const OpModule kSparseOps([](OpRegistry& registry) {
+  registry.define_sparse("add.Tensor(self, other, alpha)", sparse_sum(1));
+  registry.define_sparse("sub.Tensor(self, other, alpha)", sparse_sum(-1));
+  registry.define_sparse("mul.Tensor mul.Scalar(self, other)", multiply_sparse);
+  registry.define_sparse("div.Tensor div.Scalar(self, other)", divide_sparse);
+  registry.define_sparse("neg(self)", unary_on_values(/*linear=*/true, &Tensor::neg));
+  registry.define_sparse("abs(self)", unary_on_values(/*linear=*/false, &Tensor::abs));
+  registry.define_sparse("sqrt(self)", unary_on_values(/*linear=*/false, &Tensor::sqrt));
+  registry.define_sparse("pow.Tensor_Scalar(self, exponent)", raise_sparse);
+  registry.define_sparse("_coalesce(self)", [](const Tensor& x) {
+    const Entries entries = coo_entries(x).coalesced();
+    return entries.with_values(entries.values.clone());
+  });
+  registry.define_sparse("sparse_mask(self, mask)", [](const Tensor& x, const Tensor& mask) {
+    const Entries entries = coo_entries(mask);
+    decline_unless(x.sizes() == mask.sizes(), "a mask of the tensor's shape");
+    return entries.with_values(values_at(entries, x.to_dense()));
+  });
+  registry.define_sparse("sum(self, dtype)", [](const Tensor& x, OptionalDtype dtype) {
+    return Entries(x).coalesced().values.sum(dtype);
+  });
+  registry.define_sparse("mm(self, mat2)", [](const Tensor& a, const Tensor& b) { return mixed_product(a, b).to(a.scalar_type()); });
+  registry.define_sparse("mv(self, vec)", [](const Tensor& a, const Tensor& b) { return times_vector(a, b).to(a.scalar_type()); });
+  registry.define_sparse("addmm(self, mat1, mat2, beta, alpha)", added_product(mixed_product));
+  registry.define_sparse("addmv(self, mat, vec, beta, alpha)", added_product(times_vector));
+});
 
 }  // namespace
-
-void add_sparse(Table& table) {
-  add_sparse_pointwise(table);
-  table.define_sparse("_coalesce", [](const Call& call) -> Results {
-    const Entries entries = coo_entries(call.tensor(0)).coalesced();
-    return {entries.with_values(entries.values.clone())};
-  });
-  table.define_sparse("sparse_mask", [](const Call& call) -> Results {
-    const Entries mask = coo_entries(call.tensor(1));
-    need(call.tensor(0).sizes() == call.tensor(1).sizes());
-    return {mask.with_values(values_at(mask, call.tensor(0).to_dense()))};
-  });
-  table.define_sparse("sum", [](const Call& call) -> Results {
-    return {Entries(call.tensor(0)).coalesced().values.sum(call.dtype(1))};
-  });
-  table.define_sparse("mm", [](const Call& call) -> Results {
-    return {mixed_product(call.tensor(0), call.tensor(1)).to(call.tensor(0).scalar_type())};
-  });
-  table.define_sparse("mv", [](const Call& call) -> Results {
-    need(is_dense(call.tensor(1)) && call.tensor(1).dim() == 1);
-    return {mixed_product(call.tensor(0), call.tensor(1).unsqueeze(1))
-                .squeeze(1)
-                .to(call.tensor(0).scalar_type())};
-  });
-  table.define_sparse("addmm", added_product(false));
-  table.define_sparse("addmv", added_product(true));
-}
-
 }  // namespace samebits::bridge

@@ -11,7 +11,7 @@ namespace {
 Tensor scale_down(const Tensor& a) {
   if (a.numel() == 0) return a.new_zeros({a.size(0), 1, 1});
   const Tensor largest = a.abs().amax({1, 2}, true);
-  need(largest.lt(HUGE_VAL).all().item<bool>());
+  decline_unless(largest.lt(HUGE_VAL).all().item<bool>(), "finite matrices");
   Tensor exponents = compute(Function::exponent_of, {largest});
   compute(Function::ldexp, {a, exponents.neg()}, a);
   return exponents;
@@ -33,7 +33,7 @@ Tensor sweep_until_still(const Tensor& a, c10::function_ref<void(const Tournamen
     }
     if (!turned.any().item<bool>()) return rotations;
   }
-  throw Declined{};
+  decline("a matrix on which Jacobi's method converges");
 }
 
 Tensor orthogonalize_columns(const Tensor& a) {
@@ -85,10 +85,10 @@ Tensor column_lengths(const Tensor& a, bool may_be_lifted) {
   return compute(Function::ldexp, {lengths, shifts.squeeze(1)});
 }
 
-Results singular_values(const Call& call) {
-  const Tensor& given = call.floating(0);
+Results singular_values(const RealTensor& input, bool full_matrices, bool compute_uv, std::optional<std::string_view> driver) {
+  const Tensor& given = input;
   const MatrixBatch batch(given);
-  need(call.is_none(3) || !given.is_cpu());
+  decline_unless(!driver.has_value() || !given.is_cpu(), "no driver on the CPU");
   const bool wide = given.size(-2) < given.size(-1);
   const Tensor a = batch.by_columns(wide ? given.mT() : given);
   const Tensor exponents = scale_down(a);
@@ -96,10 +96,10 @@ Results singular_values(const Call& call) {
   const Tensor rotations = orthogonalize_columns(a);
   const auto [lengths, order] = column_lengths(a, may_be_lifted).sort(true, 1, true);
   const Tensor values = batch.restored(compute(Function::ldexp, {lengths, exponents.squeeze(2)}));
-  if (!call.flag(2)) return {given.new_empty({0}), values, given.new_empty({0})};
+  if (!compute_uv) return {given.new_empty({0}), values, given.new_empty({0})};
   // A QR factorisation normalises the columns, and completes them where the rank falls short.
   const Reflectors reflectors = Reflectors::of(columns_in_order(a, order));
-  const Tensor left = reflectors.product(a.size(call.flag(1) ? 1 : 2));
+  const Tensor left = reflectors.product(a.size(full_matrices ? 1 : 2));
   left.slice(2, 0, a.size(2))
       .mul_(compute(Function::with_sign, {1.0, reflectors.vectors.diagonal(0, 1, 2).unsqueeze(1)}));
   const Tensor right = columns_in_order(rotations, order);
@@ -133,11 +133,11 @@ void resolve_graded_matrices(const Tensor& a, const Tensor& values, const Tensor
   values.index_copy_(0, spoilt, diagonalized.diagonal(0, 1, 2));
 }
 
-Results symmetric_eigenvalues(const Call& call) {
-  const Tensor& given = square(call.floating(0));
+Results symmetric_eigenvalues(const RealTensor& input, std::string_view triangle, bool with_vectors) {
+  const Tensor& given = square(input);
   const MatrixBatch batch(given);
-  const bool upper = call.text(1) == "U" || call.text(1) == "u";
-  need(upper || call.text(1) == "L" || call.text(1) == "l");
+  const bool upper = triangle == "U" || triangle == "u";
+  decline_unless(upper || triangle == "L" || triangle == "l", "UPLO of L or U");
   const Tensor lower = batch.by_rows(upper ? given.mT() : given).tril_();
   const Tensor a = lower.add(lower.tril(-1).mT());
   const Tensor exponents = scale_down(a);
@@ -150,14 +150,13 @@ Results symmetric_eigenvalues(const Call& call) {
                           given.scalar_type() == at::kFloat ? 0x1p-20 : 0x1p-33);
   const auto [values, order] = unsorted.sort(true, 1, false);
   return {batch.restored(compute(Function::ldexp, {values, exponents.squeeze(2)})),
-          call.flag(2) ? batch.restored(columns_in_order(vectors, order)) : given.new_empty({0})};
+          with_vectors ? batch.restored(columns_in_order(vectors, order)) : given.new_empty({0})};
 }
+
+const OpModule kSpectralOps([](OpRegistry& registry) {
+  registry.define("_linalg_svd(A, full_matrices, compute_uv, driver)", singular_values);
+  registry.define("_linalg_eigh(A, UPLO, compute_v)", symmetric_eigenvalues);
+});
 
 }  // namespace
-
-void add_spectra(Table& table) {
-  table.define_any("_linalg_svd", singular_values);
-  table.define_any("_linalg_eigh", symmetric_eigenvalues);
-}
-
 }  // namespace samebits::bridge

@@ -64,19 +64,17 @@ bool is_lossless_webp(std::string_view file) {
   return false;
 }
 
-// Each decoder takes the bytes, and then the mode.
-bool decodes_exactly(const Call& call) {
-  const std::string_view file = encoded_bytes(call.tensor(0));
+bool decodes_exactly(const Tensor& data, int64_t mode) {
+  const std::string_view file = encoded_bytes(data);
   return file.starts_with("GIF8") || is_lossless_webp(file) ||
-         is_exact_png(file, static_cast<ReadMode>(call.integer(1)));
+         is_exact_png(file, static_cast<ReadMode>(mode));
 }
+
+const OpModule kCodecOps([](OpRegistry& registry) {
+  registry.allow("image::read_file image::write_file image::decode_gif", Exact::always);
+  // Older versions of torchvision leave these arguments unnamed.
+  registry.define("image::decode_image image::decode_png image::decode_webp(data|encoded_data|_0, mode|_1; ...)", {.is_exact = decodes_exactly});
+});
 
 }  // namespace
-
-void add_vision_codecs(Table& table) {
-  table.allow("image::read_file image::write_file image::decode_gif", Exact::always);
-  table.define("image::decode_image image::decode_png image::decode_webp",
-               {.is_exact = decodes_exactly});
-}
-
 }  // namespace samebits::bridge

@@ -11,18 +11,18 @@ namespace samebits::bridge {
 namespace {
 
 // Whether an in-place op ignores what its first argument held.
-bool overwrites(const c10::OperatorHandle& op, const Treatment& treatment) {
+bool overwrites(const c10::OperatorHandle& op, const OpPolicy& policy) {
   const std::string& name = op.operator_name().name;
-  return treatment.generator_argument >= 0 || name == "aten::copy_" || name == "aten::fill_" ||
+  return policy.generator_argument >= 0 || name == "aten::copy_" || name == "aten::fill_" ||
          name == "aten::zero_" || name == "aten::set_";
 }
 
 std::optional<at::Generator> generator_for(const c10::OperatorHandle& op,
-                                           const Treatment& treatment,
+                                           const OpPolicy& policy,
                                            c10::ArrayRef<c10::IValue> arguments) {
-  if (treatment.generator_argument < 0 && !op.hasTag(at::Tag::nondeterministic_seeded)) return {};
-  if (treatment.generator_argument >= 0 && !arguments[treatment.generator_argument].isNone()) {
-    const at::Generator given = arguments[treatment.generator_argument].toGenerator();
+  if (policy.generator_argument < 0 && !op.hasTag(at::Tag::nondeterministic_seeded)) return {};
+  if (policy.generator_argument >= 0 && !arguments[policy.generator_argument].isNone()) {
+    const at::Generator given = arguments[policy.generator_argument].toGenerator();
     if (!is_default(given)) return given.device().is_cpu() ? std::optional(given) : std::nullopt;
   }
   return callers_generator().value_or(at::detail::getDefaultCPUGenerator());
@@ -30,17 +30,17 @@ std::optional<at::Generator> generator_for(const c10::OperatorHandle& op,
 
 }  // namespace
 
-CallDraft::CallDraft(const c10::OperatorHandle& handle, const Treatment& treatment,
+CallDraft::CallDraft(const c10::OperatorHandle& handle, const OpPolicy& policy,
                      const torch::jit::Stack& stack, Provenance& provenance)
     : schema_(handle.schema()) {
-  const auto arguments = torch::jit::last(stack, treatment.arguments);
+  const auto arguments = torch::jit::last(stack, policy.arguments);
   op.name = intern(schema_.name());
   gpu_ = gpu_among(arguments);
   if (schema_.name() == "aten::lift_fresh") op.flags |= trace::Op::kEnters;
-  for (int i = 0; i < treatment.arguments && !op.has(trace::Op::kEnters); ++i) {
+  for (int i = 0; i < policy.arguments && !op.has(trace::Op::kEnters); ++i) {
     const c10::Argument& formal = schema_.arguments()[i];
     const bool written = formal.alias_info() != nullptr && formal.alias_info()->isWrite();
-    const bool read = !written || !(formal.is_out() || overwrites(handle, treatment));
+    const bool read = !written || !(formal.is_out() || overwrites(handle, policy));
     // These only lend a tensor's shape.
     const bool lends =
         i == 0 && (schema_.name().ends_with("_like") || schema_.name().starts_with("aten::new_"));
@@ -51,14 +51,14 @@ CallDraft::CallDraft(const c10::OperatorHandle& handle, const Treatment& treatme
       if (!read || lends || is_scratch(tensor)) return;
       const Provenance::Origin origin = provenance.of(tensor);
       fills_in_a_part_ |=
-          written && origin.allocated_at != &trace::kNoName && treatment.exact == Exact::always;
+          written && origin.allocated_at != &trace::kNoName && policy.exact == Exact::always;
       add_input(tensor, origin);
     });
   }
-  generator_ = generator_for(handle, treatment, arguments);
+  generator_ = generator_for(handle, policy, arguments);
   if (!generator_.has_value()) return;
   op.generator = generator_digest(*generator_);
-  if (treatment.generator_argument >= 0 && !arguments[treatment.generator_argument].isNone() &&
+  if (policy.generator_argument >= 0 && !arguments[policy.generator_argument].isNone() &&
       !is_default(generator_)) {
     op.flags |= trace::Op::kOwnGenerator;
   }

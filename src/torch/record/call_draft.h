@@ -9,19 +9,19 @@
 namespace samebits::bridge {
 
 // Leaves out undefined tensors.
-template <class Visit>
-void for_each_leaf(const c10::IValue& value, const Visit& visit) {
+template <class CallSite>
+void for_each_leaf(const c10::IValue& value, const CallSite& site) {
   if (value.isList()) {
-    for (const c10::IValue& element : value.toListRef()) for_each_leaf(element, visit);
+    for (const c10::IValue& element : value.toListRef()) for_each_leaf(element, site);
   } else if (!value.isTensor() || value.toTensor().defined()) {
-    visit(value);
+    site(value);
   }
 }
 
 class CallDraft : public Draft {
  public:
   // Before the op runs.
-  CallDraft(const c10::OperatorHandle& handle, const Treatment& treatment,
+  CallDraft(const c10::OperatorHandle& handle, const OpPolicy& policy,
             const torch::jit::Stack& stack, Provenance& provenance);
 
   // After it has. Returns false for an op whose results would not repeat for a harmless reason.

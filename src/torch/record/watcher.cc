@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "torch/gpu/runtime.h"
-#include "torch/distributed/background.h"
+#include "torch/support/thread_mode.h"
 #include "torch/session/verdict.h"
 #include "torch/record/call_draft.h"
 #include "torch/record/timer.h"
@@ -27,11 +27,11 @@ void say(const std::string& text) {
 
 // A foreach op on the CPU is its single-tensor ops, which line up with those of any other route.
 // A functional collective is the c10d op that it calls.
-bool is_left_out(const c10::OperatorHandle& op, const Treatment& treatment) {
+bool is_left_out(const c10::OperatorHandle& op, const OpPolicy& policy) {
   const std::string_view name = op.operator_name().name;
   if (name.starts_with("aten::_foreach_"))
     return !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
-  return name.starts_with("profiler::") || (treatment.is_collective && !name.starts_with("c10d::"));
+  return name.starts_with("profiler::") || (policy.is_collective && !name.starts_with("c10d::"));
 }
 
 // Its ops, and those of the callbacks that it runs, are the end of a collective.
@@ -67,10 +67,10 @@ class RunWatcher final : public Watcher {
     return records_ops_ || timed_ || (expectation_.has_value() && expectation_->has_ops());
   }
 
-  void observe(const c10::OperatorHandle& op, const Treatment& treatment, torch::jit::Stack& stack,
+  void observe(const c10::OperatorHandle& op, const OpPolicy& policy, torch::jit::Stack& stack,
                c10::function_ref<void()> run) override {
-    if (!timed_ && is_left_out(op, treatment)) return run();
-    const std::optional<c10::Device> gpu = gpu_among(torch::jit::last(stack, treatment.arguments));
+    if (!timed_ && is_left_out(op, policy)) return run();
+    const std::optional<c10::Device> gpu = gpu_among(torch::jit::last(stack, policy.arguments));
     hide(true);
     const auto show = c10::make_scope_exit([] { hide(false); });
     // A graph's ops do not run while it is captured, and are not seen when it is replayed.
@@ -81,18 +81,18 @@ class RunWatcher final : public Watcher {
     }
     const Place place = places_.here();
     if (timed_) return timer_.time({place.module, intern(op.operator_name().name)}, gpu, run);
-    if (treatment.is_collective) {
+    if (policy.is_collective) {
       data_arrives(op.operator_name().name,
-                   written_by_collective(op, torch::jit::peek(stack, 0, treatment.arguments)));
+                   written_by_collective(op, torch::jit::peek(stack, 0, policy.arguments)));
       return run();
     }
-    if (treatment.leaves_memory_unwritten) {
+    if (policy.leaves_memory_unwritten) {
       run();
-      if (treatment.form == Form::functional)
+      if (policy.form == Form::functional)
         provenance_.set(stack.back().toTensor(), {0, place.line});
       return;
     }
-    CallDraft draft(op, treatment, stack, provenance_);
+    CallDraft draft(op, policy, stack, provenance_);
     run();
     if (draft.complete(stack)) return commit(draft, place);
     for (const Tensor& tensor : draft.written()) provenance_.set(tensor, {});
@@ -233,9 +233,16 @@ std::atomic<RunWatcher*> active = nullptr;
 
 }  // namespace
 
-Watcher& Watcher::start(const WatchOptions& options) { return *(active = new RunWatcher(options)); }
+Watcher& Watcher::start(const WatchOptions& options) {
+  auto* watcher = new RunWatcher(options);
+  ops_are_watched = watcher->wants_ops();
+  return *(active = watcher);
+}
 
-void Watcher::abandon() { active = nullptr; }
+void Watcher::abandon() {
+ active = nullptr;
+ ops_are_watched = false;
+}
 
 Watcher* Watcher::current() {
   RunWatcher* watcher = active.load(std::memory_order_acquire);

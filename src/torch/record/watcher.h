@@ -34,7 +34,7 @@ class SAMEBITS_API Watcher {
   static void in_callback(bool inside);
 
   // These three throw c10::Error at the first difference from what is expected.
-  virtual void observe(const c10::OperatorHandle& op, const Treatment& treatment,
+  virtual void observe(const c10::OperatorHandle& op, const OpPolicy& policy,
                        torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
   virtual void data_enters(std::string_view source, const std::vector<Tensor>& tensors) = 0;
   virtual void step(const std::vector<std::string>& names, const std::vector<Tensor>& tensors) = 0;

@@ -27,9 +27,9 @@ void set_slack([[maybe_unused]] int bytes) {
 
 }  // namespace
 
-void keep_freed_memory() { set_slack(1024 * kMebibyte); }
+void tune_malloc() { set_slack(1024 * kMebibyte); }
 
 // The most that glibc would allow by itself.
-void release_freed_memory() { set_slack(64 * kMebibyte); }
+void restore_malloc() { set_slack(64 * kMebibyte); }
 
 }  // namespace samebits::bridge

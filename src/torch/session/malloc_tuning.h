@@ -5,7 +5,7 @@
 namespace samebits::bridge {
 
 // Does nothing where the user has tuned malloc.
-void keep_freed_memory();
-void release_freed_memory();
+void tune_malloc();
+void restore_malloc();
 
 }  // namespace samebits::bridge

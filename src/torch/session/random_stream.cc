@@ -2,10 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 
-#include "torch/gpu/generators.h"
 #include "torch/session/gpu_draws.h"
-#include "torch/gpu/runtime.h"
-#include "torch/gpu/graphs.h"
 #include "trace/twister.h"
 
 namespace samebits::bridge {
@@ -110,20 +107,6 @@ std::uint64_t next_key(const at::Generator& generator) {
   auto* twister = at::check_generator<at::CPUGeneratorImpl>(generator);
   const std::lock_guard lock(twister->mutex_);
   return twister->random64();
-}
-
-std::uint64_t draw_key_for(c10::Device device, const std::optional<at::Generator>& generator) {
-  std::uint64_t key = 0;
-  with_generator_for(device, generator,
-                     [&](const auto& chosen) { key = next_key(generator_or_callers(chosen)); });
-  return key;
-}
-
-RandomKey draw_key(const std::optional<at::Generator>& generator) {
-  GraphDraws* graph = GraphDraws::capturing_on(DeviceScope::device());
-  if (graph == nullptr) return draw_key_for(DeviceScope::device(), generator);
-  const void* word = graph->add_key(generator).const_data_ptr();
-  return RandomKey::stored_at(static_cast<const std::uint64_t*>(word));
 }
 
 }  // namespace samebits::bridge

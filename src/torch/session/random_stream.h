@@ -76,10 +76,4 @@ std::uint64_t engine_digest(at::mt19937 engine);
 // From this very CPU generator.
 std::uint64_t next_key(const at::Generator& generator);
 
-// One draw for an op on that device, from the given generator or from the caller's stream.
-std::uint64_t draw_key_for(c10::Device device, const std::optional<at::Generator>& generator);
-
-// The same for the current op, which a CUDA graph may be capturing.
-RandomKey draw_key(const std::optional<at::Generator>& generator = {});
-
 }  // namespace samebits::bridge

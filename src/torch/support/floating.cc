@@ -3,8 +3,6 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 
-#include "torch/gpu/runtime.h"
-
 namespace samebits::bridge {
 namespace {
 

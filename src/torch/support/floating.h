@@ -8,10 +8,18 @@ namespace samebits::bridge {
 
 inline bool is_16_bit(at::ScalarType type) { return type == at::kHalf || type == at::kBFloat16; }
 
+inline void decline_unless_floating(const Tensor& tensor) {
+  decline_type_unless(tensor.is_floating_point(), tensor.scalar_type());
+}
+
+inline void decline_unless_type(const Tensor& tensor, at::ScalarType type) {
+  decline_type_unless(tensor.scalar_type() == type, tensor.scalar_type());
+}
+
 // The tensor in the type that it is computed in. Declines all but the four floating-point types.
 inline Tensor widened(const Tensor& tensor) {
   const at::ScalarType type = tensor.scalar_type();
-  need(type == at::kFloat || type == at::kDouble || is_16_bit(type));
+  decline_type_unless(type == at::kFloat || type == at::kDouble || is_16_bit(type), type);
   return is_16_bit(type) ? tensor.to(at::kFloat) : tensor;
 }
 
@@ -36,8 +44,8 @@ inline Tensor at_least_1d(const Tensor& tensor) {
 }
 
 // Declines a call whose destination overlaps `other`.
-inline void need_separate(const Call& call, const Tensor& other) {
-  need(!call.destination().defined() || !overlaps(call.destination(), other));
+inline void decline_if_overlapping(const Call& call, const Tensor& other) {
+  decline_unless(!call.destination().defined() || !overlaps(call.destination(), other), "a destination apart from its inputs");
 }
 
 // Joins part(first, count) over runs of `rows` along `dim`, to bound the memory of a part that

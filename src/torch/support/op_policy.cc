@@ -52,26 +52,65 @@ bool has_no_numeric_data(const c10::FunctionSchema& schema) {
          std::ranges::none_of(schema.returns(), is_inexact);
 }
 
-// Leaves out overloads that this version of PyTorch lacks.
-template <class Entry>
-auto by_signature(const std::unordered_map<std::string, Entry>& entries,
-                  bool named_overloads_only) {
-  auto* index = new std::unordered_map<std::string, const Entry*>;
-  for (const auto& [name, entry] : entries) {
-    const std::size_t dot = name.find('.');
-    if (dot == std::string::npos && named_overloads_only) continue;
-    const auto op = c10::Dispatcher::singleton().findSchema(
-        {name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1)});
-    if (op.has_value()) index->emplace(signature(op->schema()), &entry);
+// Empty for an overload that this version of PyTorch lacks.
+std::optional<c10::OperatorHandle> find_overload(const std::string& name) {
+  const std::size_t dot = name.find('.');
+  return c10::Dispatcher::singleton().findSchema(
+      {name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1)});
+}
+
+std::shared_ptr<const Binding> bind(const Definition& definition,
+                                    const c10::FunctionSchema& schema) {
+  auto binding = std::make_shared<const Binding>(definition, schema);
+  if (!binding->mismatch().empty()) {
+    std::fprintf(stderr,
+                 "samebits: this PyTorch has changed %s: %s. Calls to it will lower the verdict\n",
+                 c10::toString(schema.operator_name()).c_str(), binding->mismatch().c_str());
+  }
+  return binding;
+}
+
+class BindingIndex {
+ public:
+  explicit BindingIndex(const OpRegistry::Definitions& definitions) : definitions_(definitions) {
+    for (const auto& [name, definition] : definitions) {
+      if (const auto op = find_overload(name)) {
+        by_signature_.emplace(signature(op->schema()), bind(definition, op->schema()));
+      }
+    }
+  }
+
+  std::shared_ptr<const Binding> find(const c10::FunctionSchema& schema,
+                                      const std::string& key) const {
+    if (const auto found = by_signature_.find(key); found != by_signature_.end()) {
+      return found->second;
+    }
+    // Another library's op may be registered after the index was built.
+    if (schema.name().starts_with("aten::") || !schema.overload_name().empty()) return nullptr;
+    const auto named = definitions_.find(schema.name());
+    return named == definitions_.end() ? nullptr : bind(named->second, schema);
+  }
+
+ private:
+  const OpRegistry::Definitions& definitions_;
+  std::unordered_map<std::string, std::shared_ptr<const Binding>> by_signature_;
+};
+
+auto* index_exact_overloads() {
+  auto* index = new std::unordered_map<std::string, Exact>;
+  for (const auto& [name, exact] : op_registry().exact) {
+    if (name.find('.') == std::string::npos) continue;
+    if (const auto op = find_overload(name)) index->emplace(signature(op->schema()), exact);
   }
   return index;
 }
 
 }  // namespace
 
-Treatment::Treatment(const c10::OperatorHandle& op) {
-  static const auto* const definitions = by_signature(table().definitions, false);
-  static const auto* const exact_overloads = by_signature(table().exact, true);
+OpPolicy::OpPolicy(const c10::OperatorHandle& op) {
+  static const auto* const dense_index = new BindingIndex(op_registry().dense);
+  static const auto* const sparse_index = new BindingIndex(op_registry().sparse);
+  static const auto* const exact_overloads = index_exact_overloads();
   const c10::FunctionSchema& schema = op.schema();
   is_aten = schema.name().starts_with("aten::");
   is_override =
@@ -96,18 +135,14 @@ Treatment::Treatment(const c10::OperatorHandle& op) {
   if (outs > 0) form = Form::out;
 
   const std::string key = signature(schema);
-  if (const auto found = definitions->find(key); found != definitions->end()) {
-    definition = found->second;
-  } else if (!is_aten && schema.overload_name().empty()) {
-    // Another library's op may be registered after the index was built.
-    const auto named = table().definitions.find(schema.name());
-    if (named != table().definitions.end()) definition = &named->second;
-  }
-  if (const auto found = table().exact.find(base_name(schema)); found != table().exact.end()) {
+  dense = dense_index->find(schema, key);
+  sparse = sparse_index->find(schema, key);
+  const auto& exact_ops = op_registry().exact;
+  if (const auto found = exact_ops.find(base_name(schema)); found != exact_ops.end()) {
     exact = found->second;
   }
   if (const auto found = exact_overloads->find(key); found != exact_overloads->end()) {
-    exact = *found->second;
+    exact = found->second;
   }
 }
 

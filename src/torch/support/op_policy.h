@@ -1,25 +1,30 @@
-// What the table says about one overload of one op.
+// What the registry says about one overload of one op.
 #pragma once
 
-#include "torch/support/op_registry.h"
-
-namespace c10 {
-class OperatorHandle;
-}
+#include "torch/support/binding.h"
 
 namespace samebits::bridge {
 
-struct Treatment {
-  explicit Treatment(const c10::OperatorHandle& op);
+struct OpPolicy {
+  explicit OpPolicy(const c10::OperatorHandle& op);
 
-  bool rewrites() const { return definition != nullptr && definition->rewrites; }
+  bool rewrites() const { return dense != nullptr && dense->definition.rewrites; }
+
+  c10::ArrayRef<c10::IValue> arguments_on(const std::vector<c10::IValue>& stack) const {
+    return {stack.data() + stack.size() - arguments, static_cast<std::size_t>(arguments)};
+  }
+  Call call_on(const std::vector<c10::IValue>& stack) const {
+    return {arguments_on(stack).data(), arguments, form, outs};
+  }
 
   Form form = Form::functional;
   int arguments = 0;
   int outs = 0;
   std::uint64_t dtype_arguments = 0;  // one bit for each, since a stack holds them as integers
   int generator_argument = -1;
-  const Definition* definition = nullptr;
+  // Our definitions, each null if there is none.
+  std::shared_ptr<const Binding> dense;
+  std::shared_ptr<const Binding> sparse;
   Exact exact = Exact::never;
   bool takes_tensors = false;
   bool is_aten = false;

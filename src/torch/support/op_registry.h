@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "torch/support/call.h"
+#include "torch/support/op_function.h"
 
 namespace c10 {
 class OperatorHandle;
@@ -26,73 +26,70 @@ enum class Exact : std::uint8_t {
   always,  // it only moves data
 };
 
-// The first argument's types that a kernel takes. It saves the cost of a Declined, and lets the
-// verdict name the type.
-enum class Takes : std::uint8_t {
-  float32,
+// The types that a kernel takes for the op's first argument.
+enum class DtypeSupport : std::uint8_t {
+  any,
   // float32 and float64. A call in a 16-bit type is widened to float32, and its results rounded.
   floating,
   only_16_bit,
-  any,
 };
-
-inline constexpr int kKeepsFloat32 = -1;
 
 struct Definition {
   Kernel kernel;
-  Takes takes = Takes::float32;
+  DtypeSupport dtypes = DtypeSupport::any;
   // The kernel replaces a composite op above autograd, and only calls other ops.
   bool rewrites = false;
   // For calls that PyTorch's kernel gets exactly right, and so keeps.
-  bool (*is_exact)(const Call&) = nullptr;
-  // The kernel is also given calls with sparse tensors.
-  bool takes_sparse = false;
+  Predicate is_exact;
   // Instead of `kernel`, for an op whose results are not tensors. It replaces the arguments on the
   // dispatcher's stack with the results, or returns false and leaves them.
   std::function<bool(const c10::OperatorHandle&, std::vector<c10::IValue>&, StockKernel)> on_stack;
-  // Instead of `kernel`, for calls with sparse tensors.
-  Kernel sparse_kernel;
   // For an op whose 16-bit calls may have float32 arguments too: the argument whose type each
-  // result takes, or kKeepsFloat32. Otherwise all results take the first argument's.
-  std::vector<int> result_types;
+  // result takes, or "float32". Otherwise all results take the first argument's.
+  std::string result_types;
   // Arguments that a widened kernel changes, besides its destinations.
-  std::vector<int> updates;
+  std::string updates;
+  // The part of the signature in brackets, which `define` fills in.
+  std::string arguments;
 };
 
-// Lists of names are separated by spaces, and the namespace defaults to aten.
-class Table {
+// A signature names one or more overloads, and then the schema's argument for each parameter:
+//
+//   "mm bmm dot(self, mat2|tensor)"     `|` joins the names that one argument goes by
+//   "sum sum.dim_IntList(self, dim?)"   `?` marks one that an overload may lack
+//   "topk(self, k, dim; sorted)"        those after `;` do not matter to the result
+//   "c10d::barrier(; ...)"              nor do any others, here
+//
+// Names are separated by spaces, and the namespace defaults to aten. A definition also serves the
+// in-place and out= forms of its overloads.
+class OpRegistry {
  public:
-  // Each name is one overload. The definition also serves its in-place and out= forms.
-  void define(std::string_view overloads, const Definition& definition);
-  void define(std::string_view overloads, Kernel kernel, Takes takes = Takes::float32) {
-    define(overloads, {std::move(kernel), takes});
-  }
-  void define_floating(std::string_view overloads, Kernel kernel) {
-    define(overloads, std::move(kernel), Takes::floating);
-  }
-  void define_any(std::string_view overloads, Kernel kernel) {
-    define(overloads, std::move(kernel), Takes::any);
-  }
-  // Follows the overloads' dense definitions, if they have any.
-  void define_sparse(std::string_view overloads, const Kernel& kernel);
-  void rewrite(std::string_view overloads, Kernel kernel) {
-    define(overloads, {std::move(kernel), Takes::any, true});
-  }
+  using Definitions = std::unordered_map<std::string, Definition>;
+
+  void define(std::string_view signature, Definition definition);
+  void define(std::string_view signature, Kernel kernel);
+  void define_floating(std::string_view signature, Kernel kernel);
+  void define_sparse(std::string_view signature, Kernel kernel);
+  void rewrite(std::string_view signature, Kernel kernel);
 
   // A name without an overload covers them all, in every form.
   void allow(std::string_view names, Exact when);
 
-  // An op of our own, whose kernel serves both CPU and meta tensors.
-  void add_op(std::string schema, Kernel kernel) {
-    own_ops.emplace_back(std::move(schema), std::move(kernel));
-  }
+  // Declares an op of our own. Its definition must serve meta tensors too.
+  void declare(std::string schema) { own_schemas.push_back(std::move(schema)); }
 
-  std::unordered_map<std::string, Definition> definitions;
+  Definitions dense;
+  Definitions sparse;  // for calls with a sparse tensor
   std::unordered_map<std::string, Exact> exact;
-  std::vector<std::pair<std::string, Kernel>> own_ops;
+  std::vector<std::string> own_schemas;
 };
 
-const Table& table();
+// A file adds its ops by holding a constant of this type.
+struct OpModule {
+  explicit OpModule(void (*add_ops)(OpRegistry& registry));
+};
+
+const OpRegistry& op_registry();
 
 // Composite ops that compute without the dispatcher, and so need a guard of their own.
 bool computes_directly(std::string_view name);

@@ -2,20 +2,26 @@
 
 #include <ATen/TensorIterator.h>
 #include <ATen/native/TypeProperties.h>
+#include <c10/util/ScopeExit.h>
 
-#include "torch/gpu/foreach.h"
-#include "torch/gpu/runtime.h"
 #include "torch/support/overlap.h"
 #include "torch/support/tensors.h"
 
 namespace samebits::bridge {
 namespace {
 
+thread_local std::vector<MapArgs>* withheld_maps = nullptr;
+
+void run_map(const MapArgs& args) {
+  if (withheld_maps != nullptr) return withheld_maps->push_back(args);
+  device().run(args);
+}
+
 at::ScalarType common_type(c10::ArrayRef<Argument> arguments, Promotion promotion) {
   at::native::ResultTypeState state;
   for (const Argument& argument : arguments) {
     if (argument.tensor.defined()) {
-      type_of(argument.tensor.scalar_type());  // declines before promotion could raise
+      decline_unknown_type(argument.tensor.scalar_type());  // before promotion could raise
       state = at::native::update_result_type_state(argument.tensor, state);
     } else if (argument.promotes) {
       state = at::native::update_result_type_state(argument.number, state);
@@ -25,7 +31,7 @@ at::ScalarType common_type(c10::ArrayRef<Argument> arguments, Promotion promotio
   if (promotion == Promotion::floating && at::isIntegralType(common, true)) {
     return c10::get_default_dtype_as_scalartype();
   }
-  need(at::isFloatingType(common));
+  decline_type_unless(at::isFloatingType(common), common);
   return common;
 }
 
@@ -115,7 +121,7 @@ Tensor run(Function function, at::ScalarType compute, at::ScalarType result,
   }
   const at::TensorIterator iterator = config.build();
   if (iterator.numel() == 0) return iterator.output();
-  need(iterator.ndim() <= kMaxRank);
+  decline_unless(iterator.ndim() <= kMaxRank, kRankRequirement);
   if (destination.defined() && may_overlap_itself(destination)) {
     const Tensor apart = allocate(destination, destination.sizes());
     assign_in_order(destination, run(function, compute, result, arguments, apart, false));
@@ -181,9 +187,17 @@ Argument compared_with(const Argument& x, const Argument& other, at::ScalarType 
 
 }  // namespace
 
-Argument operand(const Call& call, int i) {
-  if (call.is_tensor(i)) return call.tensor(i);
-  return call.scalar(i);
+Argument Parameter<Argument>::read(const Call&, const c10::IValue& value) {
+  if (value.isTensor()) return value.toTensor();
+  return value.toScalar();
+}
+
+std::vector<MapArgs> withhold_maps(c10::function_ref<void()> body) {
+  std::vector<MapArgs> maps;
+  withheld_maps = &maps;
+  const auto stop_withholding = c10::make_scope_exit([] { withheld_maps = nullptr; });
+  body();
+  return maps;
 }
 
 Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument> arguments,
@@ -192,13 +206,13 @@ Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument>
   const at::ScalarType common = common_type(arguments, promotion);
   const at::ScalarType result = promotion == Promotion::predicate ? at::kBool : common;
   if (destination.defined()) {
-    type_of(destination.scalar_type());
-    need(promotion == Promotion::none ? destination.scalar_type() == result
-                                      : at::canCast(result, destination.scalar_type()));
+    decline_unknown_type(destination.scalar_type());
+    decline_unless(promotion == Promotion::none ? destination.scalar_type() == result
+                                      : at::canCast(result, destination.scalar_type()), "a destination that can hold the result");
   }
   for (const Argument& argument : arguments) {
-    need(promotion != Promotion::none || !argument.tensor.defined() ||
-         argument.tensor.scalar_type() == common);
+    decline_unless(promotion != Promotion::none || !argument.tensor.defined() ||
+         argument.tensor.scalar_type() == common, "tensors of one type");
   }
   if (promotion == Promotion::predicate && at::isReducedFloatingType(common)) {
     c10::SmallVector<Argument, 2> rounded;
@@ -212,8 +226,8 @@ Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument>
 
 void convert(const Tensor& to, const Tensor& from, bool non_blocking) {
   const bool wide = to.scalar_type() == at::kDouble || from.scalar_type() == at::kDouble;
-  type_of(to.scalar_type());
-  type_of(from.scalar_type());
+  decline_unknown_type(to.scalar_type());
+  decline_unknown_type(from.scalar_type());
   if (to.is_cpu() && from.is_cuda()) {
     // The host could not convert what has yet to arrive.
     to.copy_(from.to(to.scalar_type()), non_blocking);

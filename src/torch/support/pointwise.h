@@ -1,8 +1,10 @@
 // Runs a pointwise function with PyTorch's broadcasting, type promotion and output strides.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include "spec/map.h"
-#include "torch/support/call.h"
+#include "torch/support/parameters.h"
 
 namespace samebits::bridge {
 
@@ -26,8 +28,11 @@ struct Argument {
   bool promotes = false;
 };
 
-// Argument `i` of the call, whether it is a tensor or a number.
-Argument operand(const Call& call, int i);
+template <>
+struct Parameter<Argument> {
+  static constexpr SchemaTypes kAccepts = schema::kTensor | schema::kNumber;
+  static Argument read(const Call& call, const c10::IValue& value);
+};
 
 Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument> arguments,
                  const Tensor& destination = {});
@@ -37,6 +42,9 @@ inline Tensor compute(Function function, c10::ArrayRef<Argument> arguments,
                       const Tensor& destination = {}) {
   return pointwise(function, Promotion::common, arguments, destination);
 }
+
+// Returns the maps that pointwise ops would have run during `body`, and runs none of them.
+std::vector<MapArgs> withhold_maps(c10::function_ref<void()> body);
 
 // to = from, converted and broadcast.
 void convert(const Tensor& to, const Tensor& from, bool non_blocking = false);

@@ -1,9 +1,13 @@
 #include "torch/support/scatter.h"
 
-#include "torch/gpu/runtime.h"
 #include "torch/support/floating.h"
 
 namespace samebits::bridge {
+
+void check_index_type(const Tensor& index) {
+  decline_unless(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt,
+                 "int32 or int64 indices");
+}
 
 void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
                   const Tensor& source, double scale, bool checks_indices) {
@@ -41,9 +45,9 @@ void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
 }
 
 Tensor checked_index(const Tensor& index, int64_t low, int64_t end) {
-  need(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt);
+  check_index_type(index);
   Tensor wide = index.to(at::kLong);
-  need_within(wide, low, end);
+  check_index_range(wide, low, end);
   return wide;
 }
 
@@ -52,7 +56,7 @@ Tensor wrapped_index(const Tensor& index, int64_t size) {
     const Tensor wide = checked_index(index, -size, size);
     return wide.numel() > 0 ? wide.add(wide.lt(0), size) : wide;
   }
-  need(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt);
+  check_index_type(index);
   Tensor wrapped = allocate_as(index, index.sizes(), at::kLong);
   DeviceScope::gpu()->assert_within(in<int64_t>(index.to(at::kLong)), -size, size,
                                     out<int64_t>(wrapped).data);
@@ -69,18 +73,21 @@ Tensor occurrences(const Tensor& index, int64_t count) {
   return index.new_zeros({count}).scatter_add_(0, index, index.new_ones({}).expand(index.sizes()));
 }
 
-Slices::Slices(const Call& call, bool sums)
-    : dim(wrap_dim(call.integer(1), call.tensor(0))), source(at_least_1d(call.tensor(3))) {
-  const Tensor self = at_least_1d(call.tensor(0));
-  need(call.tensor(2).dim() <= 1 && source.dim() == self.dim() && source.dtype() == self.dtype());
+Slices::Slices(const Call& call, const SliceArguments& given, bool sums)
+    : dim(wrap_dim(given.dim, given.self)), source(at_least_1d(given.source)) {
+  const Tensor self = at_least_1d(given.self);
+  decline_unless(given.index.dim() <= 1, "an index with one dimension");
+  decline_unless(source.dim() == self.dim() && source.dtype() == self.dtype(),
+                 "a source of the target's rank and type");
   for (int d = 0; d < self.dim(); ++d) {
-    need(source.size(d) == (d == dim ? call.tensor(2).numel() : self.size(d)));
+    decline_unless(source.size(d) == (d == dim ? given.index.numel() : self.size(d)),
+                   "one slice of the target's shape for each index");
   }
-  need_separate(call, source);
-  need_separate(call, call.tensor(2));
+  decline_if_overlapping(call, source);
+  decline_if_overlapping(call, given.index);
   kernel_checks_indices = sums && self.is_cuda() && self.scalar_type() == at::kFloat &&
-                          self.numel() > 0 && call.tensor(2).scalar_type() == at::kLong;
-  index = kernel_checks_indices ? call.tensor(2) : checked_index(call.tensor(2), 0, self.size(dim));
+                          self.numel() > 0 && given.index.scalar_type() == at::kLong;
+  index = kernel_checks_indices ? given.index : checked_index(given.index, 0, self.size(dim));
 }
 
 }  // namespace samebits::bridge

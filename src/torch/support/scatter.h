@@ -2,7 +2,7 @@
 #pragma once
 
 #include "spec/scatter.h"
-#include "torch/support/call.h"
+#include "torch/support/parameters.h"
 
 namespace samebits::bridge {
 
@@ -11,6 +11,8 @@ namespace samebits::bridge {
 // check the indices, which `Slices` says.
 void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
                   const Tensor& source, double scale = 1, bool checks_indices = false);
+
+void check_index_type(const Tensor& index);
 
 // Declines anything but int32 and int64 values in [low, end), and returns them as int64.
 Tensor checked_index(const Tensor& index, int64_t low, int64_t end);
@@ -25,10 +27,19 @@ Tensor spread_index(const Tensor& index, int dim, const Tensor& source);
 // not wait for the device.
 Tensor occurrences(const Tensor& index, int64_t count);
 
-// The arguments (self, dim, index, source) of index_add and its kin.
+// What index_add and its kin start with.
+struct SliceArguments {
+  using Fields = FieldTypes<Tensor, int64_t, Tensor, Tensor>;
+  const Tensor& self;
+  int64_t dim;
+  const Tensor& index;
+  const Tensor& source;
+};
+
+// Those arguments, once checked.
 struct Slices {
   // A GPU checks the indices of a float32 sum as it sorts them.
-  explicit Slices(const Call& call, bool sums = false);
+  Slices(const Call& call, const SliceArguments& given, bool sums = false);
 
   Tensor spread() const { return spread_index(index, dim, source); }
 

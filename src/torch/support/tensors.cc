@@ -2,59 +2,12 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
-#include <ATen/Parallel.h>
 #include <ATen/ops/_assert_async.h>
 
-#include <cstdlib>
-
-#include "cpu/device.h"
-#include "torch/gpu/runtime.h"
-
-#if AT_PARALLEL_OPENMP && !defined(_OPENMP)
-#error "at::parallel_for would run serially: compile with OpenMP"
-#endif
-
 namespace samebits::bridge {
-namespace {
-
-class TorchPool final : public cpu::ThreadPool {
- public:
-  int threads() const override { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
-
-  void run(int count, const std::function<void(int)>& task) const override {
-    at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) task(static_cast<int>(i));
-    });
-  }
-};
-
-// Devices are never destroyed: an op may still be running on the last one.
-std::atomic<const Device*> current_device = nullptr;
-
-}  // namespace
-
-const Device& device() {
-  const Device* gpu = DeviceScope::gpu();
-  return gpu != nullptr ? *gpu : *current_device.load(std::memory_order_acquire);
-}
 
 bool has_backend(const Tensor& tensor) {
   return tensor.is_cpu() || (tensor.is_cuda() && open_gpu(tensor.device()).backend != nullptr);
-}
-
-std::string_view select_isa() {
-  static const auto* const pool = new TorchPool;
-  static std::string_view selected;
-  const char* wanted = std::getenv("SAMEBITS_ISA");
-  const cpu::Isa isa = cpu::find_isa(wanted == nullptr ? "" : wanted);
-  if (isa.name != selected) current_device = cpu::make_device(isa, *pool).release();
-  return selected = isa.name;
-}
-
-std::vector<std::string_view> isa_names() {
-  std::vector<std::string_view> names;
-  for (const cpu::Isa& isa : cpu::available_isas()) names.push_back(isa.name);
-  return names;
 }
 
 Type type_of(at::ScalarType type) {
@@ -69,9 +22,11 @@ Type type_of(at::ScalarType type) {
     case at::kBFloat16: return Type::bfloat16;
     case at::kFloat: return Type::float32;
     case at::kDouble: return Type::float64;
-    default: throw Declined{};
+    default: decline_type(type);
   }
 }
+
+void decline_unknown_type(at::ScalarType type) { type_of(type); }
 
 uint64_t infinity_bits(at::ScalarType type) {
   return at::isFloatingType(type) && at::elementSize(type) > 1
@@ -80,8 +35,8 @@ uint64_t infinity_bits(at::ScalarType type) {
 }
 
 Layout layout_of(const Tensor& tensor) {
-  need(tensor.dim() <= kMaxRank);
-  need(tensor.is_meta() || tensor.device() == DeviceScope::device());
+  decline_unless(tensor.dim() <= kMaxRank, kRankRequirement);
+  decline_unless(tensor.is_meta() || tensor.device() == DeviceScope::device(), "tensors on one device");
   const at::IntArrayRef sizes = tensor.sizes();
   const at::IntArrayRef strides = tensor.strides();
   Layout layout;
@@ -102,14 +57,17 @@ Tensor allocate(const Tensor& like, at::IntArrayRef sizes, at::MemoryFormat form
 
 int wrap_dim(std::int64_t dim, const Tensor& tensor) {
   const std::int64_t rank = std::max<std::int64_t>(tensor.dim(), 1);
-  need(dim >= -rank && dim < rank && rank <= kMaxRank);
+  decline_unless(dim >= -rank && dim < rank, "a dimension that the tensor has");
+  decline_unless(rank <= kMaxRank, kRankRequirement);
   return static_cast<int>(dim < 0 ? dim + rank : dim);
 }
 
 Sizes for_each_axis(const Sizes& values, int axes) {
-  need(values.size() == 1 || std::ssize(values) == axes);
+  decline_unless(values.size() == 1 || std::ssize(values) == axes, "one value for each axis");
   // Beyond this PyTorch refuses them too, and products of two could overflow.
-  for (const std::int64_t value : values) need(value >= -INT32_MAX && value <= INT32_MAX);
+  for (const std::int64_t value : values) {
+decline_unless(value >= -INT32_MAX && value <= INT32_MAX, "sizes below 2^31");
+}
   return values.size() == 1 ? Sizes(axes, values[0]) : values;
 }
 
@@ -127,7 +85,12 @@ bool overlaps(const Tensor& a, const Tensor& b) {
   return status == at::MemOverlapStatus::Full || status == at::MemOverlapStatus::Partial;
 }
 
-void need_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
+void decline_if_expanded(const Tensor& written) {
+  decline_unless(at::has_internal_overlap(written) != at::MemOverlap::Yes,
+                 "a destination that does not overlap itself");
+}
+
+void check_index_range(const Tensor& indices, std::int64_t low, std::int64_t end) {
   if (indices.numel() == 0) return;
   // An expanded index is read once.
   Tensor distinct = indices;
@@ -144,12 +107,12 @@ void need_within(const Tensor& indices, std::int64_t low, std::int64_t end) {
   for (std::int64_t i = 0, count = distinct.numel(); i < count; ++i) {
     outside |= values[i] < low || values[i] >= end;
   }
-  need(!outside);
+  decline_unless(!outside, "indices in range");
 }
 
-void need_all(const Tensor& conditions, const char* what) {
-  if (conditions.is_cpu()) return need(conditions.all().item<bool>());
-  at::_assert_async(conditions.all(), what);
+void check_all(const Tensor& conditions, const char* what) {
+  if (!conditions.is_cpu()) return at::_assert_async(conditions.all(), what);
+  if (!conditions.all().item<bool>()) decline(c10::str("other values (", what, ")"));
 }
 
 }  // namespace samebits::bridge

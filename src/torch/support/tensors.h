@@ -5,26 +5,22 @@
 #include "spec/device.h"
 #include "spec/element_type.h"
 #include "torch/support/call.h"
+#include "torch/support/device_scope.h"
 
 namespace samebits::bridge {
-
-// The backend of the device that the current op runs on.
-const Device& device();
 
 // Whether samebits has kernels for the tensor's device.
 bool has_backend(const Tensor& tensor);
 
-// Chooses the instruction set by SAMEBITS_ISA, and returns its name.
-std::string_view select_isa();
-
-// Those that this CPU runs, fastest first.
-SAMEBITS_API std::vector<std::string_view> isa_names();
-
 // Declines a type that the core lacks.
 Type type_of(at::ScalarType type);
+void decline_unknown_type(at::ScalarType type);
 
 // Zero for all but the four usual floating-point types.
 uint64_t infinity_bits(at::ScalarType type);
+
+static_assert(kMaxRank == 8);
+inline constexpr const char* kRankRequirement = "at most 8 dimensions";
 
 // Declines too many dimensions, and a tensor that is not on the current op's device.
 Layout layout_of(const Tensor& tensor);
@@ -72,11 +68,18 @@ Sizes for_each_axis(const Sizes& values, int axes);
 bool is_expandable(const Tensor& tensor, at::IntArrayRef sizes);
 bool overlaps(const Tensor& a, const Tensor& b);
 
+inline void check_gradient_shape(const Tensor& gradient, at::IntArrayRef output_sizes) {
+  decline_unless(gradient.sizes() == output_sizes, "a gradient of the output's shape");
+}
+
+// PyTorch refuses to write to a tensor whose elements share an address.
+void decline_if_expanded(const Tensor& written);
+
 // Checks on values. The CPU declines, so that PyTorch raises its error. A GPU asserts on the
 // device, as PyTorch does, and the host does not wait for it.
 // Every element of an int64 tensor must lie in [low, end).
-void need_within(const Tensor& indices, std::int64_t low, std::int64_t end);
+void check_index_range(const Tensor& indices, std::int64_t low, std::int64_t end);
 // Every element of a bool tensor must be true. `what` is the assertion's message.
-void need_all(const Tensor& conditions, const char* what);
+void check_all(const Tensor& conditions, const char* what);
 
 }  // namespace samebits::bridge

@@ -1,12 +1,19 @@
 // What the guards do on the current thread.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <utility>
 
 #include "samebits/samebits.h"
 
 namespace samebits::bridge {
+
+// Of the threads that run reductions between ranks.
+inline constexpr const char* kBackgroundThreadName = "samebits_reduce";
+
+// While a recording compares ops one by one, no op may skip a step because of its values.
+inline std::atomic<bool> ops_are_watched = false;
 
 enum class ThreadMode : std::uint8_t {
   normal,
