@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "composite/pointwise.h"
-#include "spec/each.h"
+#include "spec/for_each.h"
 #include "spec/variance.h"
 
 namespace samebits::composite {

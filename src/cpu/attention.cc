@@ -8,7 +8,7 @@
 #include "cpu/buffer.h"
 #include "cpu/chain_tree.h"
 #include "cpu/copy.h"
-#include "cpu/shared_factor.h"
+#include "cpu/packed_operand.h"
 #include "spec/matmul.h"
 
 namespace samebits::cpu {

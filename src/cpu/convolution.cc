@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "cpu/buffer.h"
-#include "cpu/contraction.h"
+#include "cpu/gemm.h"
 #include "cpu/copy.h"
 
 namespace samebits::cpu {

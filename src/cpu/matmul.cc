@@ -1,7 +1,7 @@
 #include "spec/matmul.h"
 
-#include "cpu/contraction.h"
-#include "cpu/thin_product.h"
+#include "cpu/gemm.h"
+#include "cpu/gemv.h"
 
 namespace samebits::cpu {
 namespace {

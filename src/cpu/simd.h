@@ -2,7 +2,7 @@
 // plans blocks and threads around them, and is compiled once.
 #pragma once
 
-#include "cpu/row_norm.h"
+#include "cpu/layer_norm.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
 #include "spec/random.h"

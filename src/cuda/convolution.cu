@@ -2,8 +2,8 @@
 // only changes the steps of the taps.
 #include <array>
 
-#include "cuda/contraction.h"
-#include "cuda/gather.h"
+#include "cuda/gemm.h"
+#include "cuda/implicit_gemm.h"
 #include "cuda/kernels.h"
 
 namespace samebits::cuda {

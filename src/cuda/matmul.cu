@@ -1,5 +1,5 @@
 // The matrix product, on operands with any strides.
-#include "cuda/contraction.h"
+#include "cuda/gemm.h"
 #include "cuda/kernels.h"
 #include "spec/matmul.h"
 

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "cuda/contraction_plan.h"
+#include "cuda/gemm_plan.h"
 #include "cuda/self_test.h"
 #include "gpu_cases.h"
 #include "rig.h"

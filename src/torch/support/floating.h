@@ -1,7 +1,7 @@
 // What kernels share that serve float32 and float64 alike.
 #pragma once
 
-#include "spec/each.h"
+#include "spec/for_each.h"
 #include "torch/support/tensors.h"
 
 namespace samebits::bridge {

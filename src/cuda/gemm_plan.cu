@@ -1,4 +1,4 @@
-#include "cuda/contraction_plan.h"
+#include "cuda/gemm_plan.h"
 
 #include <algorithm>
 

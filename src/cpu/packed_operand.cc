@@ -1,6 +1,6 @@
-#include "cpu/shared_factor.h"
+#include "cpu/packed_operand.h"
 
-#include "cpu/contraction.h"
+#include "cpu/gemm.h"
 #include "cpu/copy.h"
 #include "spec/matmul.h"
 

@@ -10,7 +10,7 @@
 // The output is an Operand too, whose terms are the columns.
 #pragma once
 
-#include "cuda/contraction_plan.h"
+#include "cuda/gemm_plan.h"
 #include "cuda/indexing.h"
 #include "cuda/sums.h"
 

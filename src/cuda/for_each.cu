@@ -1,7 +1,7 @@
 #include <unordered_map>
 
 #include "cuda/kernels.h"
-#include "spec/each_table.h"
+#include "spec/for_each_table.h"
 
 namespace samebits::cuda {
 namespace {

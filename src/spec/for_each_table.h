@@ -3,7 +3,7 @@
 
 #include "spec/convolution.h"
 #include "spec/ctc.h"
-#include "spec/each.h"
+#include "spec/for_each.h"
 #include "spec/grid.h"
 #include "spec/jacobi.h"
 #include "spec/linear_algebra.h"

@@ -1,6 +1,6 @@
 // For each chain, b is packed into panels once and stays in the second cache, while bands of a's
 // rows pass by. Each band's tiles fetch what the next band will read and write.
-#include "cpu/block_product.h"
+#include "cpu/gemm_macrokernel.h"
 
 #include <array>
 #include <bit>
@@ -8,7 +8,7 @@
 
 #include "cpu/buffer.h"
 #include "cpu/cursor.h"
-#include "cpu/lookahead.h"
+#include "cpu/prefetch.h"
 #include "spec/matmul.h"
 
 namespace samebits::cpu {

@@ -1,4 +1,4 @@
-#include "cpu/contraction_plan.h"
+#include "cpu/gemm_plan.h"
 
 #include <cstdlib>
 #include <utility>

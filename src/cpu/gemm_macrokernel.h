@@ -1,7 +1,7 @@
 // The chains of one block of a contraction, on one thread: packing, and the order of the tiles.
 #pragma once
 
-#include "cpu/contraction.h"
+#include "cpu/gemm.h"
 
 namespace samebits::cpu {
 

@@ -1,7 +1,7 @@
 // How a contraction is cut into tasks. No choice here can change a bit of the result.
 #pragma once
 
-#include "cpu/block_product.h"
+#include "cpu/gemm_macrokernel.h"
 
 namespace samebits::cpu {
 

@@ -1,4 +1,4 @@
-#include "cpu/thin_product.h"
+#include "cpu/gemv.h"
 
 #include <optional>
 

@@ -1,8 +1,8 @@
-#include "cpu/contraction.h"
+#include "cpu/gemm.h"
 
 #include "cpu/buffer.h"
 #include "cpu/chain_tree.h"
-#include "cpu/contraction_plan.h"
+#include "cpu/gemm_plan.h"
 #include "cpu/copy.h"
 #include "cpu/cursor.h"
 
