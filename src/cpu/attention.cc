@@ -34,8 +34,8 @@ bool is_finite(const Machine& machine, const Input& rows) {
 }
 
 // One head's keys and values, as the backward pass multiplies by them.
-struct GradientFactors {
-  SharedFactor k, k_transposed, v_transposed;
+struct GradientOperands {
+  PackedOperand k, k_transposed, v_transposed;
 };
 
 // Consecutive queries of one head.
@@ -58,7 +58,7 @@ class Queries {
     return matrix(view, sample_, head_).narrow(1, first_, count_);
   }
 
-  void forward(const SharedFactor& k_transposed, const SharedFactor& v, float* scratch) {
+  void forward(const PackedOperand& k_transposed, const PackedOperand& v, float* scratch) {
     const Output scores = matrix(scratch, count_, keys(), row_stride(keys()));
     const Output out = of(args_.out);
     k_transposed.multiply(of(args_.q), scores, args_.scale);
@@ -76,7 +76,7 @@ class Queries {
   }
 
   // Fills these queries' rows of the two matrices, which cover at least keys(), and writes d_q.
-  void backward(const AttentionGradientArgs& gradients, const GradientFactors& factors,
+  void backward(const AttentionGradientArgs& gradients, const GradientOperands& factors,
                 const Input& q, const Input& d_out, const Output& probabilities,
                 const Output& d_scores) {
     const Output own_d_scores = d_scores.narrow(2, 0, keys());
@@ -234,7 +234,7 @@ class GroupGradient {
     const Input k = matrix(args_.k, sample_, group_).narrow(1, 0, own.d_scores.size(2));
     const Input v = matrix(args_.v, sample_, group_).narrow(1, 0, own.d_scores.size(2));
     const bool reused = count > kQueryBlock;
-    const GradientFactors factors{{machine_, k, reused},
+    const GradientOperands factors{{machine_, k, reused},
                                   {machine_, k.transpose(1, 2), reused},
                                   {machine_, v.transpose(1, 2), reused}};
     for (int64_t done = 0, part = 0; done < count; done += part) {
@@ -311,9 +311,9 @@ void forward_part(const Machine& machine, const AttentionArgs& args, int64_t sam
   const int64_t blocks = args.heads_per_group() * query_blocks(args);
   const bool masks = args.causal || args.bias.data != nullptr;
   const bool tuned = machine.simd != nullptr && (!masks || is_finite(machine, v));
-  const bool reused = tuned && part + parts < blocks && queries > kMaxStripRows;
-  const SharedFactor k_transposed(machine, k.transpose(1, 2), reused);
-  const SharedFactor values(machine, v, reused);
+  const bool reused = tuned && part + parts < blocks && queries > kMaxGemvRows;
+  const PackedOperand k_transposed(machine, k.transpose(1, 2), reused);
+  const PackedOperand values(machine, v, reused);
   const Buffer<float> scratch = allocate(lesser(queries, kQueryBlock) * row_stride(k.size(1)));
   for (int64_t block = part; block < blocks; block += parts) {
     const int64_t head = group * args.heads_per_group() + block / query_blocks(args);

@@ -256,7 +256,7 @@ class Lowering {
   }
 
   // Takes a contraction whose batches are the groups and whose columns are channels.
-  void run(Contraction problem) const {
+  void run(Gemm problem) const {
     if (args_.bias != nullptr) {
       const int64_t channels = problem.out.columns.count();
       problem.bias = {args_.bias,
@@ -266,13 +266,13 @@ class Lowering {
     }
     if (depthwise_) {
       // Each group has one column, so the groups fill the vectors instead.
-      problem.paired = true;
+      problem.depthwise = true;
       problem.b.free = problem.b.batch;
       problem.out.columns = problem.out.batch;
       problem.bias.columns = problem.bias.batch;
       problem.a.batch = problem.b.batch = problem.out.batch = problem.bias.batch = {};
     }
-    contract(machine_, problem);
+    gemm(machine_, problem);
   }
 
   const Machine& machine_;

@@ -40,7 +40,7 @@ class CpuDevice final : public Device {
   void run(const CellArgs& args) const override { cpu::run(machine_, args); }
   void run(const RandomArgs& args) const override { cpu::run(machine_, args); }
   void run(const DigestArgs& args) const override { cpu::run(machine_, args); }
-  void run(const EachArgs& args) const override { cpu::run(machine_, args); }
+  void run(const ForEachArgs& args) const override { cpu::run(machine_, args); }
 
   bool try_run(const NormArgs& args) const override { return cpu::try_run(machine_, args); }
   bool try_run(const NormGradientArgs& args) const override { return cpu::try_run(machine_, args); }

@@ -16,7 +16,7 @@ void run_range_with_fma(const Body& body, int64_t begin, int64_t end) {
 }
 
 template <class Body>
-void run_body(const Machine& machine, const EachArgs& args) {
+void run_body(const Machine& machine, const ForEachArgs& args) {
   const Body& body = *static_cast<const Body*>(args.body);
   if (machine.simd == nullptr) return parallel_each(machine.pool, args.count, args.work_each, body);
   parallel_ranges(machine.pool, args.count, args.work_each,
@@ -25,11 +25,11 @@ void run_body(const Machine& machine, const EachArgs& args) {
 
 }  // namespace
 
-void run(const Machine& machine, const EachArgs& args) {
-  using Runner = void (*)(const Machine&, const EachArgs&);
+void run(const Machine& machine, const ForEachArgs& args) {
+  using Runner = void (*)(const Machine&, const ForEachArgs&);
 #define X(...) {typeid(__VA_ARGS__), run_body<__VA_ARGS__>},
   static const auto* const runners =
-      new std::unordered_map<std::type_index, Runner>{SAMEBITS_EACH_BODIES(X)};
+      new std::unordered_map<std::type_index, Runner>{SAMEBITS_FOR_EACH_BODIES(X)};
 #undef X
   runners->at(args.type)(machine, args);
 }

@@ -22,11 +22,11 @@ Workspace& thread_workspace() {
 // One block of the output, on one thread.
 class Block {
  public:
-  Block(const Simd& simd, const Contraction& problem, const ContractionPlan& plan, int64_t index)
+  Block(const Simd& simd, const Gemm& problem, const GemmPlan& plan, int64_t index)
       : simd_(simd), problem_(problem), place_(plan.place(index)), stride_(totals_stride(plan)) {}
 
   // Tiles walk down the totals, so their rows too must not alias in the cache.
-  static int64_t totals_stride(const ContractionPlan& plan) {
+  static int64_t totals_stride(const GemmPlan& plan) {
     return plan.block_columns + (plan.block_columns % 128 == 0 ? kMaxLanes : 0);
   }
 
@@ -46,27 +46,27 @@ class Block {
   // The last chain's tiles write their results at once, where one group is all of the sum.
   void sum_and_store(int64_t depth) {
     if (depth == 0 || depth > kGroupDepth) return store(sum(0, depth));
-    store_with(work_.totals, [&](const Finish& finish) { sum_group(0, depth, &finish); });
+    store_with(work_.totals, [&](const Epilogue& finish) { sum_group(0, depth, &finish); });
   }
 
   // Scales the totals, adds the bias and writes the result. Overwrites `totals`.
   void store(float* totals) {
     store_with(totals,
-               [&](const Finish& finish) { simd_.finish(finish, totals, stride_, place_.rows); });
+               [&](const Epilogue& finish) { simd_.finish(finish, totals, stride_, place_.rows); });
   }
 
  private:
   // Results whose columns are not adjacent pass through `staging`.
   template <class Write>
   void store_with(float* staging, const Write& write) {
-    const Result<float>& out = problem_.out;
+    const GemmOutput<float>& out = problem_.out;
     int64_t rows[kMaxBlockRows];
     int64_t columns[kMaxBlockColumns];
     int64_t bias_rows[kMaxBlockRows];
     Cursor(out.rows, place_.first_row).take_offsets(place_.rows, rows);
     Cursor cursor(out.columns, place_.first_column);
     float* to = out.data + out.batch.offset(place_.batch);
-    Finish finish{{to + cursor.offset(), rows}, place_.columns, problem_.scale, {}, {}};
+    Epilogue finish{{to + cursor.offset(), rows}, place_.columns, problem_.scale, {}, {}};
     if (problem_.bias.data != nullptr) find_bias(finish, bias_rows);
     if (cursor.is_adjacent(place_.columns)) return write(finish);
     static_assert(kLowBlockRows <= kMaxSpread && kMaxBlockColumns <= kMaxSpread);
@@ -80,17 +80,17 @@ class Block {
   }
 
   // At most 16 chains, added in order.
-  float* sum_group(int64_t begin, int64_t end, const Finish* finish = nullptr) {
+  float* sum_group(int64_t begin, int64_t end, const Epilogue* finish = nullptr) {
     if (begin == end) {
       std::fill_n(work_.totals, size(), 0.0F);
     } else {
-      multiply_block(simd_, problem_, place_, begin, end, {work_.totals, stride_, finish});
+      run_macrokernel(simd_, problem_, place_, begin, end, {work_.totals, stride_, finish});
     }
     return work_.totals;
   }
 
-  void find_bias(Finish& finish, int64_t* rows) {
-    const Result<const float>& bias = problem_.bias;
+  void find_bias(Epilogue& finish, int64_t* rows) {
+    const GemmOutput<const float>& bias = problem_.bias;
     const float* data = bias.data + bias.batch.offset(place_.batch);
     Cursor(bias.rows, place_.first_row).take_offsets(place_.rows, rows);
     Cursor cursor(bias.columns, place_.first_column);
@@ -107,7 +107,7 @@ class Block {
   }
 
   const Simd& simd_;
-  const Contraction& problem_;
+  const Gemm& problem_;
   Workspace& work_ = thread_workspace();
   BlockPlace place_;
   int64_t stride_;
@@ -115,12 +115,12 @@ class Block {
 
 }  // namespace
 
-void contract(const Machine& machine, Contraction problem) {
-  const Result<float>& out = problem.out;
+void gemm(const Machine& machine, Gemm problem) {
+  const GemmOutput<float>& out = problem.out;
   if (out.batch.count() * out.rows.count() * out.columns.count() == 0) return;
   const Simd& simd = *machine.simd;
   orient(problem, simd);
-  const ContractionPlan plan = plan_contraction(problem, simd, machine.pool.threads());
+  const GemmPlan plan = plan_gemm(problem, simd, machine.pool.threads());
   const int64_t block_size = plan.block_rows * Block::totals_stride(plan);
   const int64_t work = block_size * (1 + lesser(plan.span, plan.depth) / 4);
   const int64_t nodes = plan.nodes();

@@ -7,7 +7,7 @@
 
 namespace samebits::cpu {
 
-struct Factor {
+struct GemmOperand {
   const float* data;
   Layout batch;
   Layout free;  // a's rows, or b's columns; any beyond the result's are not read
@@ -15,25 +15,25 @@ struct Factor {
 };
 
 template <class T>
-struct Result {
+struct GemmOutput {
   T* data = nullptr;
   Layout batch;
   Layout rows;
   Layout columns;
 };
 
-struct Contraction {
-  Factor a;
-  Factor b;
-  Result<float> out;
-  Result<const float> bias = {};  // optional
+struct Gemm {
+  GemmOperand a;
+  GemmOperand b;
+  GemmOutput<float> out;
+  GemmOutput<const float> bias = {};  // optional
   float scale = 1;
   // Column j reads a's elements j floats further on, as a depthwise convolution needs. `a` must be
   // readable for kMaxLanes floats past its end.
-  bool paired = false;
+  bool depthwise = false;
 };
 
 // Needs `machine.simd`.
-void contract(const Machine& machine, Contraction problem);
+void gemm(const Machine& machine, Gemm problem);
 
 }  // namespace samebits::cpu

@@ -44,16 +44,16 @@ int64_t pieces(int64_t count, int64_t size) {
 }
 
 // A piece of a plain matrix. Other layouts are left to the hardware's prefetcher.
-Region region_of(const Factor& factor, const float* corner, int64_t free, int64_t depth) {
+Region region_of(const GemmOperand& factor, const float* corner, int64_t free, int64_t depth) {
   if (factor.free.rank != 1 || factor.depth.rank != 1) return {};
   if (factor.depth[0].stride == 1) return {corner, factor.free[0].stride, free, depth};
   if (factor.free[0].stride == 1) return {corner, factor.depth[0].stride, depth, free};
   return {};
 }
 
-class BlockProduct {
+class Macrokernel {
  public:
-  BlockProduct(const Simd& simd, const Contraction& problem, const BlockPlace& place,
+  Macrokernel(const Simd& simd, const Gemm& problem, const BlockPlace& place,
                const BlockSums& sums)
       : simd_(simd),
         problem_(problem),
@@ -64,7 +64,7 @@ class BlockProduct {
         panel_count_(pieces(columns_, width_)),
         packs_a_(packing_pays()),
         a_(problem.a.data + problem.a.batch.offset(place.batch) +
-           (problem.paired ? place.first_column : 0)),
+           (problem.depthwise ? place.first_column : 0)),
         b_(problem.b.data + problem.b.batch.offset(place.batch)) {
     Cursor(problem.a.free, place.first_row).take_offsets(rows_, a_rows_);
     Cursor(problem.b.free, place.first_column).take_offsets(columns_, b_columns_);
@@ -80,7 +80,7 @@ class BlockProduct {
       if (depth_ >= kStepsAhead) std::copy_n(a_depth_, kStepsAhead, a_depth_ + depth_);
       b_cursor.take_offsets(depth_, b_depth_);
       next_ = {lesser(kChainLength, end - at - depth_), a_cursor.offset(), b_cursor.offset()};
-      Chains chains{.a = {a_, a_rows_},
+      MicrokernelArgs chains{.a = {a_, a_rows_},
                     .a_depth = a_depth_,
                     .depth = depth_,
                     .totals = sums_.totals,
@@ -96,19 +96,19 @@ class BlockProduct {
   struct Panel {
     const float* data;
     int64_t stride;
-    TileLoop full, last;
+    Microkernel full, last;
   };
 
-  void multiply(Chains& chains) {
+  void multiply(MicrokernelArgs& chains) {
     for (int64_t first = 0; first < rows_; first += kBandRows) multiply_band(chains, first, [] {});
   }
 
-  void multiply_and_fetch(Chains& chains) {
-    Lookahead next_chain(depth_ / kStepsPerFetch, width_);
+  void multiply_and_fetch(MicrokernelArgs& chains) {
+    PrefetchQueue next_chain(depth_ / kStepsPerFetch, width_);
     next_chain.add(
         region_of(problem_.b, b_ + b_columns_[0] + next_.b_offset, columns_, next_.depth));
     for (int64_t first = 0; first < rows_; first += kBandRows) {
-      Lookahead next_band = needs_of_band(chains, first + kBandRows);
+      PrefetchQueue next_band = needs_of_band(chains, first + kBandRows);
       multiply_band(chains, first, [&] {
         chains.upcoming = next_band.empty() ? next_chain.take() : next_band.take();
       });
@@ -118,7 +118,7 @@ class BlockProduct {
   // As many panels as fit stay in the nearest cache together, so a short product writes long runs
   // of its result.
   template <class Prepare>
-  void multiply_band(Chains& chains, int64_t first, const Prepare& before_tile) {
+  void multiply_band(MicrokernelArgs& chains, int64_t first, const Prepare& before_tile) {
     const int64_t end = lesser(first + kBandRows, rows_);
     if (packs_a_) pack_band(chains, first, end);
     const int64_t together = panel_count_ == 1 ? 1 : std::max<int64_t>(kLongChain / depth_, 1);
@@ -139,8 +139,8 @@ class BlockProduct {
   }
 
   // What the band that starts at `row` reads and writes. After the last comes the next chain.
-  Lookahead needs_of_band(const Chains& chains, int64_t row) const {
-    Lookahead needs(depth_ / kStepsPerFetch, width_);
+  PrefetchQueue needs_of_band(const MicrokernelArgs& chains, int64_t row) const {
+    PrefetchQueue needs(depth_ / kStepsPerFetch, width_);
     if (row >= rows_) {
       needs.add(region_of(problem_.a, a_ + a_rows_[0] + next_.a_offset, kBandRows, next_.depth));
       return needs;
@@ -159,7 +159,7 @@ class BlockProduct {
 
   // The tiles read `a` where it lies, unless its strides would defeat the caches.
   bool packing_pays() const {
-    if (problem_.paired) return false;
+    if (problem_.depthwise) return false;
     const int64_t depth_stride = problem_.a.depth.innermost().stride;
     if (depth_stride == 1) {
       return panel_count_ >= 8 && problem_.a.free.innermost().stride % (4 * kCacheAliasing) == 0;
@@ -168,7 +168,7 @@ class BlockProduct {
   }
 
   // Copies rows [first, end) of `a`, and has `chains` read the copy.
-  void pack_band(Chains& chains, int64_t first, int64_t end) {
+  void pack_band(MicrokernelArgs& chains, int64_t first, int64_t end) {
     fill_offsets(packed_rows_ + first, end - first, kPackedRowStride);
     simd_.gather({packed_.band, packed_rows_ + first}, {a_, a_rows_ + first}, end - first, a_depth_,
                  depth_);
@@ -203,16 +203,16 @@ class BlockProduct {
 
   Panel with_loops(const float* data, int64_t stride, int vectors) const {
     const bool whole = vectors == simd_.tile_vectors && stride == width_ &&
-                       depth_ % kStepsPerFetch == 0 && !problem_.paired;
+                       depth_ % kStepsPerFetch == 0 && !problem_.depthwise;
     const auto loop = [&](int64_t rows) {
-      if (whole && rows == kTileRows) return simd_.whole_tile_loop(adjacent_terms_);
-      return simd_.tile_loop(static_cast<int>(rows), vectors, problem_.paired);
+      if (whole && rows == kTileRows) return simd_.full_tile_microkernel(adjacent_terms_);
+      return simd_.microkernel(static_cast<int>(rows), vectors, problem_.depthwise);
     };
     return {data, stride, loop(kTileRows), loop((rows_ - 1) % kTileRows + 1)};
   }
 
   const Simd& simd_;
-  const Contraction& problem_;
+  const Gemm& problem_;
   const BlockSums& sums_;
   Packed& packed_ = thread_packed();
   int64_t rows_, columns_;
@@ -237,9 +237,9 @@ class BlockProduct {
 
 }  // namespace
 
-void multiply_block(const Simd& simd, const Contraction& problem, const BlockPlace& place,
+void run_macrokernel(const Simd& simd, const Gemm& problem, const BlockPlace& place,
                     int64_t begin, int64_t end, const BlockSums& sums) {
-  BlockProduct(simd, problem, place, sums).run(begin, end);
+  Macrokernel(simd, problem, place, sums).run(begin, end);
 }
 
 }  // namespace samebits::cpu

@@ -23,11 +23,11 @@ struct BlockPlace {
 struct BlockSums {
   float* totals;
   int64_t stride;
-  const Finish* finish;  // if not null, the last chain writes results instead of totals
+  const Epilogue* finish;  // if not null, the last chain writes results instead of totals
 };
 
 // Adds the chains of the depth [begin, end) in order. There is at least one, and at most a group.
-void multiply_block(const Simd& simd, const Contraction& problem, const BlockPlace& place,
+void run_macrokernel(const Simd& simd, const Gemm& problem, const BlockPlace& place,
                     int64_t begin, int64_t end, const BlockSums& sums);
 
 }  // namespace samebits::cpu

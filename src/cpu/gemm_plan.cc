@@ -30,7 +30,7 @@ double move_cost(const Layout& along, const Layout& across, int lanes) {
 }
 
 // A rough count of cycles, if b is the factor that is packed into vectors.
-double estimate(const Factor& a, const Factor& b, const Layout& out_rows, const Layout& out_columns,
+double estimate(const GemmOperand& a, const GemmOperand& b, const Layout& out_rows, const Layout& out_columns,
                 int lanes) {
   const auto rows = static_cast<double>(out_rows.count());
   const auto columns = static_cast<double>(out_columns.count());
@@ -58,7 +58,7 @@ int64_t even_part(int64_t size, int64_t parts, int64_t unit) {
 
 }  // namespace
 
-BlockPlace ContractionPlan::place(int64_t block) const {
+BlockPlace GemmPlan::place(int64_t block) const {
   // In a batch of tiny products, the divisions would cost more than the arithmetic.
   if (row_blocks * column_blocks == 1) return {block, 0, rows, 0, columns};
   const int64_t row = block / column_blocks % row_blocks * block_rows;
@@ -67,13 +67,13 @@ BlockPlace ContractionPlan::place(int64_t block) const {
           lesser(block_columns, columns - column)};
 }
 
-void orient(Contraction& problem, const Simd& simd) {
-  auto& [a, b, out, bias, scale, paired] = problem;
+void orient(Gemm& problem, const Simd& simd) {
+  auto& [a, b, out, bias, scale, depthwise] = problem;
   for (Layout* layout :
        {&a.free, &a.depth, &b.free, &b.depth, &out.rows, &out.columns, &bias.rows, &bias.columns}) {
     *layout = layout->merged();
   }
-  if (!paired && estimate(b, a, out.columns, out.rows, simd.lanes) <
+  if (!depthwise && estimate(b, a, out.columns, out.rows, simd.lanes) <
                      estimate(a, b, out.rows, out.columns, simd.lanes)) {
     std::swap(a, b);
     std::swap(out.rows, out.columns);
@@ -81,9 +81,9 @@ void orient(Contraction& problem, const Simd& simd) {
   }
 }
 
-ContractionPlan plan_contraction(const Contraction& problem, const Simd& simd, int threads) {
+GemmPlan plan_gemm(const Gemm& problem, const Simd& simd, int threads) {
   const int64_t panel = simd.panel_width();
-  ContractionPlan plan{};
+  GemmPlan plan{};
   plan.batches = problem.out.batch.count();
   plan.rows = problem.out.rows.count();
   plan.columns = problem.out.columns.count();

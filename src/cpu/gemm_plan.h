@@ -9,7 +9,7 @@ namespace samebits::cpu {
 inline constexpr int64_t kLowBlockRows = 192;
 inline constexpr int64_t kGroupDepth = kChainLength * kChainGroup;
 
-struct ContractionPlan {
+struct GemmPlan {
   int64_t batches, rows, columns, depth;
   int64_t block_rows, block_columns;
   int64_t row_blocks, column_blocks;
@@ -22,8 +22,8 @@ struct ContractionPlan {
 };
 
 // Merges the problem's dimensions, and exchanges a and b if the transposed product is cheaper.
-void orient(Contraction& problem, const Simd& simd);
+void orient(Gemm& problem, const Simd& simd);
 
-ContractionPlan plan_contraction(const Contraction& problem, const Simd& simd, int threads);
+GemmPlan plan_gemm(const Gemm& problem, const Simd& simd, int threads);
 
 }  // namespace samebits::cpu

@@ -19,13 +19,13 @@ MatmulArgs transposed(const MatmulArgs& args) {
           args.bias.transpose(1, 2), args.scale};
 }
 
-std::optional<StripKind> kind_of(const MatmulArgs& args, int lanes) {
+std::optional<GemvKind> kind_of(const MatmulArgs& args, int lanes) {
   const int64_t columns = args.b.size(2);
-  if (args.a.size(1) > kMaxStripRows) return {};
-  if (args.b.stride(2) == 1 && 2 * columns >= lanes) return StripKind::streamed;
+  if (args.a.size(1) > kMaxGemvRows) return {};
+  if (args.b.stride(2) == 1 && 2 * columns >= lanes) return GemvKind::streamed;
   if (args.b.stride(1) != 1) return {};
-  if (2 * columns >= lanes) return StripKind::transposed;
-  if (args.a.stride(2) == 1 && args.a.size(2) >= 2 * kChainLength) return StripKind::dots;
+  if (2 * columns >= lanes) return GemvKind::transposed;
+  if (args.a.stride(2) == 1 && args.a.size(2) >= 2 * kChainLength) return GemvKind::dots;
   return {};
 }
 
@@ -43,9 +43,9 @@ void fold_chains(float* totals, int64_t chains, int64_t stride, int64_t width) {
 }
 
 // Any chain of any column can be a task of its own, so all the chains' totals are kept.
-class ThinProduct {
+class Gemv {
  public:
-  ThinProduct(const Machine& machine, const MatmulArgs& args, StripKind kind)
+  Gemv(const Machine& machine, const MatmulArgs& args, GemvKind kind)
       : machine_(machine),
         args_(args),
         kind_(kind),
@@ -54,7 +54,7 @@ class ThinProduct {
         columns_(args.out.size(2)),
         depth_(args.a.size(2)),
         chains_(ceil_div(depth_, kChainLength)),
-        row_stride_(kind == StripKind::dots ? columns_ : round_up(columns_, kMaxLanes)),
+        row_stride_(kind == GemvKind::dots ? columns_ : round_up(columns_, kMaxLanes)),
         chain_stride_(rows_ * row_stride_) {}
 
   int64_t totals() const { return batches_ * chains_ * chain_stride_; }
@@ -79,8 +79,8 @@ class ThinProduct {
  private:
   // A strip's columns and chains: it follows b's memory as far as it can.
   std::pair<int64_t, int64_t> strip_size() const {
-    if (kind_ == StripKind::dots) return {columns_, kMaxLanes};
-    if (kind_ == StripKind::transposed) {
+    if (kind_ == GemvKind::dots) return {columns_, kMaxLanes};
+    if (kind_ == GemvKind::transposed) {
       const int64_t chains = lesser(chains_, 4 * kChainGroup);
       return {round_up(ceil_div(kTaskElements, lesser(depth_, chains * kChainLength)), kMaxLanes),
               chains};
@@ -105,7 +105,7 @@ class ThinProduct {
       const int64_t batch = task / across / down;
       const int64_t first = task / across % down * span;
       const int64_t column = task % across * width;
-      machine_.simd->sum_strip({
+      machine_.simd->gemv_microkernel({
           .kind = kind_,
           .rows = static_cast<int>(rows_),
           .columns = lesser(width, columns_ - column),
@@ -135,15 +135,15 @@ class ThinProduct {
 
   const Machine& machine_;
   const MatmulArgs& args_;
-  StripKind kind_;
+  GemvKind kind_;
   int64_t batches_, rows_, columns_, depth_, chains_;
   int64_t row_stride_, chain_stride_;  // of the totals
 };
 
 bool multiply_if_few_rows(const Machine& machine, const MatmulArgs& args) {
-  const std::optional<StripKind> kind = kind_of(args, machine.simd->lanes);
+  const std::optional<GemvKind> kind = kind_of(args, machine.simd->lanes);
   if (!kind.has_value()) return false;
-  const ThinProduct product(machine, args, *kind);
+  const Gemv product(machine, args, *kind);
   if (product.totals() > kMaxChainTotals) return false;
   product.run();
   return true;
@@ -151,10 +151,10 @@ bool multiply_if_few_rows(const Machine& machine, const MatmulArgs& args) {
 
 }  // namespace
 
-bool multiply_if_thin(const Machine& machine, const MatmulArgs& args) {
+bool try_gemv(const Machine& machine, const MatmulArgs& args) {
   const int64_t rows = args.out.size(1);
   const int64_t columns = args.out.size(2);
-  if (lesser(rows, columns) > kMaxStripRows || args.a.size(2) < kShortestDepth) return false;
+  if (lesser(rows, columns) > kMaxGemvRows || args.a.size(2) < kShortestDepth) return false;
   return multiply_if_few_rows(machine, rows <= columns ? args : transposed(args));
 }
 

@@ -8,6 +8,6 @@
 namespace samebits::cpu {
 
 // Returns false, and does nothing, for a product of another kind. Needs `machine.simd`.
-bool multiply_if_thin(const Machine& machine, const MatmulArgs& args);
+bool try_gemv(const Machine& machine, const MatmulArgs& args);
 
 }  // namespace samebits::cpu

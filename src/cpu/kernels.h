@@ -30,7 +30,7 @@ void run(const Machine& machine, const AttentionGradientArgs& args);
 void run(const Machine& machine, const CellArgs& args);
 void run(const Machine& machine, const RandomArgs& args);
 void run(const Machine& machine, const DigestArgs& args);
-void run(const Machine& machine, const EachArgs& args);
+void run(const Machine& machine, const ForEachArgs& args);
 
 bool try_run(const Machine& machine, const NormArgs& args);
 bool try_run(const Machine& machine, const NormGradientArgs& args);

@@ -17,14 +17,14 @@ struct NormRows {
 };
 
 // Writes the statistics too.
-struct RowNormArgs {
+struct LayerNormArgs {
   NormRows norm;
   const float* bias;  // optional
   double epsilon;
   float* out;
 };
 
-struct RowNormGradientArgs {
+struct LayerNormGradientArgs {
   NormRows norm;
   const float* d_out;
   // Each is optional.

@@ -7,7 +7,7 @@ namespace samebits::cpu {
 namespace {
 
 template <class T>
-Result<T> as_result(const View<T>& view) {
+GemmOutput<T> as_result(const View<T>& view) {
   if (view.data == nullptr) return {};
   return {view.data, {view.layout[0]}, {view.layout[1]}, {view.layout[2]}};
 }
@@ -19,8 +19,8 @@ void run(const Machine& machine, const MatmulArgs& args) {
   const Layout& b = args.b.layout;
   if (args.out.layout.count() == 0) return;
   if (machine.simd != nullptr) {
-    if (multiply_if_thin(machine, args)) return;
-    return contract(machine, {.a = {args.a.data, {a[0]}, {a[1]}, {a[2]}},
+    if (try_gemv(machine, args)) return;
+    return gemm(machine, {.a = {args.a.data, {a[0]}, {a[1]}, {a[2]}},
                               .b = {args.b.data, {b[0]}, {b[2]}, {b[1]}},
                               .out = as_result(args.out),
                               .bias = as_result(args.bias),

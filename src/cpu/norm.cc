@@ -37,9 +37,9 @@ bool try_run(const Machine& machine, const NormArgs& args) {
       args.running.mean != nullptr || args.running.variance != nullptr) {
     return false;
   }
-  const RowNormArgs row_args{rows_of(args.norm), args.bias, args.epsilon, args.out.data};
+  const LayerNormArgs row_args{rows_of(args.norm), args.bias, args.epsilon, args.out.data};
   parallel_each(machine.pool, row_args.norm.rows, row_args.norm.length + 64,
-                [&](int64_t row) { machine.simd->norm_row(row_args, row); });
+                [&](int64_t row) { machine.simd->layer_norm_row(row_args, row); });
   return true;
 }
 
@@ -49,7 +49,7 @@ bool try_run(const Machine& machine, const NormGradientArgs& args) {
       (d_x.data != nullptr && !is_contiguous(d_x.layout))) {
     return false;
   }
-  const RowNormGradientArgs row_args{rows_of(args.norm), args.d_out.data, d_x.data, d_weight,
+  const LayerNormGradientArgs row_args{rows_of(args.norm), args.d_out.data, d_x.data, d_weight,
                                      d_bias};
   const int64_t rows = row_args.norm.rows;
   const int64_t length = row_args.norm.length;
@@ -64,7 +64,7 @@ bool try_run(const Machine& machine, const NormGradientArgs& args) {
     const int64_t end = lesser(first + kSumBlock, rows);
     std::fill_n(&sums[task * stride], stride, 0.0F);
     for (int64_t row = first + task % lanes; row < end; row += kSumLanes) {
-      machine.simd->norm_gradient_row(row_args, row, &sums[task * stride]);
+      machine.simd->layer_norm_gradient_row(row_args, row, &sums[task * stride]);
     }
   });
   // A lane sum of one term in each lane only folds the lanes.

@@ -6,7 +6,7 @@
 
 namespace samebits::cpu {
 
-SharedFactor::SharedFactor(const Machine& machine, const Input& b, bool reused)
+PackedOperand::PackedOperand(const Machine& machine, const Input& b, bool reused)
     : machine_(machine), b_(b) {
   if (!reused || b.layout.count() == 0) return;
   const int64_t width = machine.simd->panel_width();
@@ -21,14 +21,14 @@ SharedFactor::SharedFactor(const Machine& machine, const Input& b, bool reused)
   }
 }
 
-void SharedFactor::multiply(const Input& a, const Output& out, float scale) const {
+void PackedOperand::multiply(const Input& a, const Output& out, float scale) const {
   const int64_t depth = a.size(2);
   if (memory_ == nullptr) {
     const Input b = b_.narrow(1, 0, depth).narrow(2, 0, out.size(2));
     return run(machine_, MatmulArgs{a, b, out, {}, scale});
   }
   const Layout& panels = panels_.layout;
-  contract(machine_, {.a = {a.data, {}, {a.layout[1]}, {a.layout[2]}},
+  gemm(machine_, {.a = {a.data, {}, {a.layout[1]}, {a.layout[2]}},
                       .b = {panels_.data, {}, {panels[0], panels[2]}, {{depth, panels[1].stride}}},
                       .out = {out.data, {}, {out.layout[1]}, {out.layout[2]}},
                       .scale = scale});

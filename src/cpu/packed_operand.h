@@ -6,11 +6,11 @@
 
 namespace samebits::cpu {
 
-class SharedFactor {
+class PackedOperand {
  public:
   // `b` is [1, depth, columns]. It is read where it lies unless it is `reused`. Needs
   // `machine.simd`.
-  SharedFactor(const Machine& machine, const Input& b, bool reused);
+  PackedOperand(const Machine& machine, const Input& b, bool reused);
 
   // out = a * b * scale, with as much of b's depth and columns as `a` and `out` have.
   void multiply(const Input& a, const Output& out, float scale = 1) const;

@@ -13,10 +13,10 @@ struct Region {
   int64_t columns = 0;
 };
 
-class Lookahead {
+class PrefetchQueue {
  public:
   // A tile fetches `rows` runs of `width` elements.
-  Lookahead(int64_t rows, int64_t width) : rows_(rows), width_(width) {}
+  PrefetchQueue(int64_t rows, int64_t width) : rows_(rows), width_(width) {}
 
   void add(const Region& region) {
     if (region.rows > 0 && region.columns > 0) regions_[count_++] = region;
@@ -25,10 +25,10 @@ class Lookahead {
   bool empty() const { return current_ == count_; }
 
   // The next tile's share, if any is left.
-  Upcoming take() {
+  PrefetchHint take() {
     if (empty()) return {};
     const Region& region = regions_[current_];
-    const Upcoming share{region.corner + row_ * region.stride + column_, region.stride};
+    const PrefetchHint share{region.corner + row_ * region.stride + column_, region.stride};
     if ((column_ += width_) < region.columns) return share;
     column_ = 0;
     if ((row_ += rows_) < region.rows) return share;

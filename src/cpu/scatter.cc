@@ -52,7 +52,7 @@ void add_group(const Simd& simd, const ScatterArgs& args, const float* source, c
                       columns, chains);
       if (count > kChainLength) tree.add(chains);
     }
-    const Finish finish{
+    const Epilogue finish{
         {out + column, kOneRow}, columns, args.scale, {out + column, kOneRow}, true};
     simd.finish(finish, count > kChainLength ? tree.finish() : chains, 0, 1);
   }

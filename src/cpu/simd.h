@@ -17,7 +17,7 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kStepsPerFetch = 16;
 inline constexpr int kStepsAhead = 8;
-inline constexpr int kMaxStripRows = 4;
+inline constexpr int kMaxGemvRows = 4;
 inline constexpr int kMaxColumnSums = 64;
 
 // Element i of input k is in[k][i & masks[k]]: a zero mask repeats one vector of equal values.
@@ -34,7 +34,7 @@ struct OffsetRows {
 };
 
 // What turns finished sums into results: out = (sum + 0) * scale + bias.
-struct Finish {
+struct Epilogue {
   OffsetRows<float> out;
   int64_t columns;
   float scale;
@@ -44,13 +44,13 @@ struct Finish {
 
 // Memory that later tiles will need: runs as wide as a panel, `stride` apart. A whole tile asks for
 // one every kStepsPerFetch steps, since a burst of requests would stall it.
-struct Upcoming {
+struct PrefetchHint {
   const float* run;  // optional
   int64_t stride;
 };
 
 // One chain for each element of a block of a matrix product.
-struct Chains {
+struct MicrokernelArgs {
   OffsetRows<const float> a;  // element (i, k) is a[i][a_depth[k]]
   const int64_t* a_depth;
   const float* panel;  // [depth, the tile's width]
@@ -59,11 +59,11 @@ struct Chains {
   float* totals;
   int64_t totals_stride;
   bool accumulate;       // adds to the totals of earlier chains
-  const Finish* finish;  // if not null, the results are written instead of the totals
-  Upcoming upcoming;
+  const Epilogue* finish;  // if not null, the results are written instead of the totals
+  PrefetchHint upcoming;
 };
 // Does the tile that starts at the given row and column of the block.
-using TileLoop = void (*)(const Chains& chains, int64_t row, int64_t column);
+using Microkernel = void (*)(const MicrokernelArgs& chains, int64_t row, int64_t column);
 
 struct StridedMatrix {
   const float* data;
@@ -75,15 +75,15 @@ struct StridedMatrix {
   }
 };
 
-enum class StripKind : std::uint8_t {
+enum class GemvKind : std::uint8_t {
   streamed,    // b's rows are adjacent elements, and there is one chain
   transposed,  // b's columns are
   dots,        // a's rows and b's columns both are
 };
 
-// The chains of a[rows, depth] b[depth, columns], for at most kMaxStripRows rows.
-struct Strip {
-  StripKind kind;
+// The chains of a[rows, depth] b[depth, columns], for at most kMaxGemvRows rows.
+struct GemvArgs {
+  GemvKind kind;
   int rows;
   int64_t columns;
   int64_t depth;
@@ -113,14 +113,14 @@ struct Simd {
   // Null for a function without a vector form. Counts must be multiples of `lanes`.
   MapLoop<float> (*map_loop)(Function function);
 
-  // In a paired tile, a's element also moves with the column: each column has its own factors.
-  TileLoop (*tile_loop)(int rows, int vectors, bool paired);
+  // In a depthwise tile, a's element also moves with the column: each column has its own factors.
+  Microkernel (*microkernel)(int rows, int vectors, bool depthwise);
   // A faster loop for the largest unpaired tile, if the panel's stride is its width and the depth
   // is a multiple of kStepsPerFetch. `adjacent_terms` says that a_depth[k] is a_depth[0] + k.
   // Otherwise `a_depth` must go on for kStepsAhead more offsets, which are only prefetched.
-  TileLoop (*whole_tile_loop)(bool adjacent_terms);
-  void (*finish)(const Finish& finish, const float* sums, int64_t stride, int64_t rows);
-  void (*sum_strip)(const Strip& strip);
+  Microkernel (*full_tile_microkernel)(bool adjacent_terms);
+  void (*finish)(const Epilogue& finish, const float* sums, int64_t stride, int64_t rows);
+  void (*gemv_microkernel)(const GemvArgs& strip);
   // to[r][c] = from[r][columns[c]]
   void (*gather)(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
                  const int64_t* columns, int64_t count);
@@ -134,9 +134,9 @@ struct Simd {
   void (*chain_rows)(const float* source, int64_t stride, const int64_t* terms, int64_t count,
                      int64_t columns, float* out);
 
-  void (*norm_row)(const RowNormArgs& args, int64_t row);
+  void (*layer_norm_row)(const LayerNormArgs& args, int64_t row);
   // Also adds the row's terms to `lanes`: one for each weight, and then one for each bias.
-  void (*norm_gradient_row)(const RowNormGradientArgs& args, int64_t row, float* lanes);
+  void (*layer_norm_gradient_row)(const LayerNormGradientArgs& args, int64_t row, float* lanes);
 
   void (*softmax_row)(const SoftmaxArgs& args, int64_t row);
   // Scores become exp(score - maximum) after dropout, and the statistics are written.

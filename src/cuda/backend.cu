@@ -38,7 +38,7 @@ class Gpu final : public Backend {
   void run(const CellArgs& args) const override { cuda::run(queue(), args); }
   void run(const RandomArgs& args) const override { cuda::run(queue(), args); }
   void run(const DigestArgs& args) const override { cuda::run(queue(), args); }
-  void run(const EachArgs& args) const override { cuda::run(queue(), args); }
+  void run(const ForEachArgs& args) const override { cuda::run(queue(), args); }
 
   bool try_run(const ScaledSumArgs& args) const override { return take(args); }
   bool try_run(const NormArgs& args) const override { return cuda::try_run(queue(), args); }

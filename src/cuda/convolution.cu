@@ -25,7 +25,7 @@ Walks whole(const Output& tensor) {
   return for_axes([&](int axis) { return Walk{tensor.size(2 + axis), 0, 1}; });
 }
 
-Side& add_walks(Side& side, const Output& tensor, const Walks& walks) {
+IndexMap& add_walks(IndexMap& side, const Output& tensor, const Walks& walks) {
   for (int axis = 0; axis < kSpatialRank; ++axis) {
     side.axis(tensor, axis, walks[axis].size, walks[axis].start, walks[axis].step);
   }
@@ -33,19 +33,19 @@ Side& add_walks(Side& side, const Output& tensor, const Walks& walks) {
 }
 
 // Counts through (sample, position).
-Side positions(const Output& tensor, const Walks& walks) {
-  Side side;
+IndexMap positions(const Output& tensor, const Walks& walks) {
+  IndexMap side;
   return add_walks(side.digit(tensor.size(0), tensor.stride(0)), tensor, walks);
 }
 
 // Counts through (tap, channel), with the channels in dimension `dim`.
-Side taps(const Output& tensor, const Walks& walks, int dim, int64_t channels) {
-  Side side;
+IndexMap taps(const Output& tensor, const Walks& walks, int dim, int64_t channels) {
+  IndexMap side;
   return add_walks(side, tensor, walks).digit(channels, tensor.stride(dim));
 }
 
-Side channels(const Output& tensor, int dim, int64_t count) {
-  return Side().digit(count, tensor.stride(dim));
+IndexMap channels(const Output& tensor, int dim, int64_t count) {
+  return IndexMap().digit(count, tensor.stride(dim));
 }
 
 class Convolution {
@@ -68,7 +68,7 @@ class Convolution {
     const auto& [pass, shape, x, w, y, bias] = args_;
     const auto columns = [&](const Output& tensor, const Walks& walks) {
       if (args_.x.stride(1) == 1) return taps(tensor, walks, 1, inputs_);
-      Side side = channels(tensor, 1, inputs_);
+      IndexMap side = channels(tensor, 1, inputs_);
       return add_walks(side, tensor, walks);
     };
     run({y, 1, outputs_, channels(y, 1, outputs_), positions(y, whole(y))},
@@ -127,15 +127,15 @@ class Convolution {
         {x, 1, inputs_, channels(x, 1, inputs_), positions(x, x_points)});
   }
 
-  void run(const Gather& a, const Gather& b, const Gather& out) const {
+  void run(const ImplicitOperand& a, const ImplicitOperand& b, const ImplicitOperand& out) const {
     const int64_t rows = a.rows.count();
-    const Product<Gather> product{{args_.shape.groups, rows, b.rows.count(), a.terms.count()},
+    const Gemm<ImplicitOperand> product{{args_.shape.groups, rows, b.rows.count(), a.terms.count()},
                                   a,
                                   b,
                                   out,
                                   {args_.bias, rows, 1, 0},
                                   1};
-    contract(queue_, "a convolution", out.along_terms ? product : product.transposed());
+    gemm(queue_, "a convolution", out.along_terms ? product : product.transposed());
   }
 
   const Queue& queue_;

@@ -16,20 +16,20 @@
 
 namespace samebits::cuda {
 
-struct ProductBias {
+struct GemmBias {
   const float* data = nullptr;
   int64_t batch_stride = 0, row_stride = 0, column_stride = 0;
 };
 
 template <class Operand>
-struct Product {
-  ProductShape shape;
+struct Gemm {
+  GemmShape shape;
   Operand a, b, out;
-  ProductBias bias;
+  GemmBias bias;
   float scale;
 
   // The same results, as a product commutes.
-  Product transposed() const {
+  Gemm transposed() const {
     return {{shape.batches, shape.columns, shape.rows, shape.terms},
             b,
             a,
@@ -38,7 +38,7 @@ struct Product {
             scale};
   }
 
-  SAMEBITS_DEVICE float finished(float total, int64_t batch, int64_t row, int64_t column) const {
+  SAMEBITS_DEVICE float epilogue(float total, int64_t batch, int64_t row, int64_t column) const {
     const float scaled = total * scale;
     if (bias.data == nullptr) return scaled;
     return scaled + bias.data[batch * bias.batch_stride + row * bias.row_stride +
@@ -47,14 +47,14 @@ struct Product {
 
   SAMEBITS_DEVICE void write(float total, int64_t batch, int64_t row, int64_t column) const {
     out.base(batch)[out.offset(out.row(row), out.term(column))] =
-        finished(total, batch, row, column);
+        epilogue(total, batch, row, column);
   }
 };
 
 // What every kernel of one product is given.
 template <class Operand>
-struct SplitProduct {
-  Product<Operand> product;
+struct SplitK {
+  Gemm<Operand> product;
   int64_t span;
   Divider splits;
   float* totals;  // [split, batch, row, column], or null with one split
@@ -64,7 +64,7 @@ struct SplitProduct {
   }
 
   SAMEBITS_DEVICE float* totals_of(int64_t split, int64_t batch, int64_t row) const {
-    const ProductShape& shape = product.shape;
+    const GemmShape& shape = product.shape;
     return totals + ((split * shape.batches + batch) * shape.rows + row) * shape.columns;
   }
 };
@@ -115,7 +115,7 @@ struct Share {
 
 // Register-tiled and double-buffered: the next slices are fetched while these are multiplied.
 template <class Operand, class Tile>
-struct TiledProduct : SplitProduct<Operand> {
+struct TiledGemm : SplitK<Operand> {
   using Loader = typename Operand::template Loader<Tile>;
   using Rows = Share<Tile::kExtent, Tile::kRowsEach>;
   using Columns = Share<Tile::kExtent, Tile::kColumnsEach>;
@@ -195,7 +195,7 @@ struct TiledProduct : SplitProduct<Operand> {
                              int64_t first_row, Rows rows, int64_t first_column,
                              Columns columns) const {
     constexpr int kRun = Columns::kRun;
-    const Product<Operand>& product = this->product;
+    const Gemm<Operand>& product = this->product;
     const bool is_total = this->totals != nullptr;
 #pragma unroll
     for (int j = 0; j < Tile::kColumnsEach; j += kRun) {
@@ -221,7 +221,7 @@ struct TiledProduct : SplitProduct<Operand> {
         for (int k = 0; k < kRun; ++k) {
           run.at[k] = sums[i * Tile::kColumnsEach + j + k];
           if (!is_total && k < count)
-            run.at[k] = product.finished(run.at[k], batch, row, column + k);
+            run.at[k] = product.epilogue(run.at[k], batch, row, column + k);
         }
         if (adjacent && run.aligns(line + offsets[0])) {
           run.store(line + offsets[0]);
@@ -254,7 +254,7 @@ struct OutputOrder {
 
 // For products too thin for a tile: matrix by vector, depthwise convolution, many tiny matrices.
 template <class Operand>
-struct UntiledProduct : SplitProduct<Operand> {
+struct UntiledGemm : SplitK<Operand> {
   static constexpr int kThreads = kUntiledThreads;
   static_assert(kThreads == kChainLength, "each thread places one term of a chain");
   struct Shared {
@@ -263,7 +263,7 @@ struct UntiledProduct : SplitProduct<Operand> {
   OutputOrder order;
 
   SAMEBITS_DEVICE void operator()(Shared& shared) const {
-    const Product<Operand>& product = this->product;
+    const Gemm<Operand>& product = this->product;
     int64_t block = block_in_grid();
     const int64_t split = this->splits.take(block);
     const int64_t output = block * kThreads + thread_in_block();
@@ -303,7 +303,7 @@ struct UntiledProduct : SplitProduct<Operand> {
 
 // Adds one output's totals, which are all nodes of one level of its chain sum.
 template <class Operand>
-struct JoinSplits : SplitProduct<Operand> {
+struct SplitKReduction : SplitK<Operand> {
   OutputOrder order;
 
   SAMEBITS_DEVICE void operator()(int64_t output) const {
@@ -325,22 +325,22 @@ struct JoinSplits : SplitProduct<Operand> {
 };
 
 template <class Tile, class Operand>
-void launch_tiles(const Queue& queue, const char* name, const SplitProduct<Operand>& split) {
-  const ProductShape& shape = split.product.shape;
+void launch_tiles(const Queue& queue, const char* name, const SplitK<Operand>& split) {
+  const GemmShape& shape = split.product.shape;
   const int64_t rows = ceil_div(shape.rows, Tile::kExtent);
   const int64_t columns = ceil_div(shape.columns, Tile::kExtent);
   launch(queue, name, shape.batches * split.splits.divisor() * rows * columns,
-         TiledProduct<Operand, Tile>{split, rows < columns, Divider(rows), Divider(columns)});
+         TiledGemm<Operand, Tile>{split, rows < columns, Divider(rows), Divider(columns)});
 }
 
 // Writes are fastest where the output's columns are adjacent.
 template <class Operand>
-void contract(const Queue& queue, const char* name, const Product<Operand>& product) {
-  const ProductShape& shape = product.shape;
+void gemm(const Queue& queue, const char* name, const Gemm<Operand>& product) {
+  const GemmShape& shape = product.shape;
   if (shape.outputs() == 0) return;
-  const ProductPlan plan = plan_product(shape, queue.multiprocessors, queue.tuning);
+  const GemmPlan plan = plan_gemm(shape, queue.multiprocessors, queue.tuning);
   const Scratch<> totals(queue.device, plan.splits > 1 ? plan.splits * shape.outputs() : 0);
-  const SplitProduct<Operand> split{product, plan.span, Divider(plan.splits),
+  const SplitK<Operand> split{product, plan.span, Divider(plan.splits),
                                     plan.splits > 1 ? totals.data : nullptr};
   OutputOrder order{product.a.batch_stride == 1 || product.b.batch_stride == 1,
                     Divider(shape.batches), Divider(shape.rows), Divider(shape.columns)};
@@ -350,10 +350,10 @@ void contract(const Queue& queue, const char* name, const Product<Operand>& prod
     case 2: launch_tiles<Tile<2>>(queue, name, split); break;
     default:
       launch(queue, name, ceil_div(shape.outputs(), kUntiledThreads) * plan.splits,
-             UntiledProduct<Operand>{split, order});
+             UntiledGemm<Operand>{split, order});
   }
   order.batches_first = false;
-  if (plan.splits > 1) launch_each(queue, name, shape.outputs(), JoinSplits<Operand>{split, order});
+  if (plan.splits > 1) launch_each(queue, name, shape.outputs(), SplitKReduction<Operand>{split, order});
 }
 
 }  // namespace samebits::cuda

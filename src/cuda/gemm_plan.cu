@@ -17,7 +17,7 @@ constexpr double kBytesPerCycle = 12;
 constexpr double kLaunchCycles = 4000;
 constexpr int64_t kStartInTerms = 32;
 
-double estimated_cycles(const ProductShape& shape, const ProductPlan& plan, int multiprocessors) {
+double estimated_cycles(const GemmShape& shape, const GemmPlan& plan, int multiprocessors) {
   const Tiling& tiling = kTilings[plan.tiling];
   const bool tiled = plan.tiling != kUntiled;
   const int64_t tiles = tiled ? shape.batches * ceil_div(shape.rows, tiling.extent) *
@@ -36,8 +36,8 @@ double estimated_cycles(const ProductShape& shape, const ProductPlan& plan, int 
 
 }  // namespace
 
-ProductPlan plan_product(const ProductShape& shape, int multiprocessors, const Tuning& tuning) {
-  ProductPlan best{};
+GemmPlan plan_gemm(const GemmShape& shape, int multiprocessors, const Tuning& tuning) {
+  GemmPlan best{};
   double least = HUGE_VAL;
   for (const int64_t span : kSpans) {
     const int64_t splits = std::max<int64_t>(ceil_div(shape.terms, span), 1);
@@ -45,7 +45,7 @@ ProductPlan plan_product(const ProductShape& shape, int multiprocessors, const T
     if (tuning.span != 0 ? span != tuning.span : !affordable) continue;
     for (int tiling = 0; tiling <= kUntiled; ++tiling) {
       if (tuning.tiling >= 0 && tiling != tuning.tiling) continue;
-      const ProductPlan plan{tiling, span, splits};
+      const GemmPlan plan{tiling, span, splits};
       const double cycles = estimated_cycles(shape, plan, multiprocessors);
       if (cycles >= least) continue;
       least = cycles;

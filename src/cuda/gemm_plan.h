@@ -6,7 +6,7 @@
 namespace samebits::cuda {
 
 // `batches` products of [rows, terms] by [terms, columns].
-struct ProductShape {
+struct GemmShape {
   int64_t batches, rows, columns, terms;
 
   SAMEBITS_INLINE int64_t outputs() const { return batches * rows * columns; }
@@ -25,7 +25,7 @@ inline constexpr Tiling kTilings[] = {
 inline constexpr int kUntiled = 3;
 inline constexpr int kUntiledThreads = 256;
 
-struct ProductPlan {
+struct GemmPlan {
   int tiling;
   // The terms of one block: a whole node of the chain sum. With more than one split, blocks write
   // their totals, and a second kernel adds those.
@@ -33,6 +33,6 @@ struct ProductPlan {
   int64_t splits;
 };
 
-ProductPlan plan_product(const ProductShape& shape, int multiprocessors, const Tuning& tuning);
+GemmPlan plan_gemm(const GemmShape& shape, int multiprocessors, const Tuning& tuning);
 
 }  // namespace samebits::cuda

@@ -17,11 +17,11 @@ struct alignas(16) Place {
 inline constexpr int64_t kCoordinateLimit = int64_t{1} << 29;
 
 // The places of a side's indices, which count through four digits.
-class Side {
+class IndexMap {
  public:
   // Digits are added from the outermost. A step in one moves the offset, and the coordinate of
   // `axis` if it has one.
-  Side& digit(int64_t size, int64_t offset_step, int axis = 0, int64_t axis_step = 0) {
+  IndexMap& digit(int64_t size, int64_t offset_step, int axis = 0, int64_t axis_step = 0) {
     sizes_[digits_] = Divider(size);
     steps_[digits_].offset = static_cast<uint32_t>(offset_step);
     steps_[digits_++].at[axis] = static_cast<uint32_t>(axis_step);
@@ -30,7 +30,7 @@ class Side {
   }
 
   // A digit that walks along one axis of a tensor, from `start` in steps of `step`.
-  Side& axis(const Output& tensor, int axis, int64_t size, int64_t start, int64_t step) {
+  IndexMap& axis(const Output& tensor, int axis, int64_t size, int64_t start, int64_t step) {
     origin_.offset += static_cast<uint32_t>(start * tensor.stride(2 + axis));
     origin_.at[axis] = static_cast<uint32_t>(start);
     return digit(size, step * tensor.stride(2 + axis), axis, step);
@@ -68,16 +68,16 @@ class Side {
   int64_t count_ = 1;
 };
 
-struct Gather {
+struct ImplicitOperand {
   using Position = Place;
   float* data;
   int64_t batch_stride;
-  Side rows, terms;
+  IndexMap rows, terms;
   uint32_t bounds[kSpatialRank];
   bool along_terms;
 
   // Batches are `channels` apart in dimension `dim`.
-  Gather(const Output& tensor, int dim, int64_t channels, const Side& rows, const Side& terms)
+  ImplicitOperand(const Output& tensor, int dim, int64_t channels, const IndexMap& rows, const IndexMap& terms)
       : data(tensor.data),
         batch_stride(channels * tensor.stride(dim)),
         rows(rows),
@@ -88,8 +88,8 @@ struct Gather {
     }
   }
 
-  Gather transposed() const {
-    Gather result = *this;
+  ImplicitOperand transposed() const {
+    ImplicitOperand result = *this;
     std::swap(result.rows, result.terms);
     return result;
   }
@@ -117,7 +117,7 @@ struct Gather {
       Place terms[Tile::kStretch];
     };
 
-    SAMEBITS_DEVICE Loader(const Gather& gather, Tables& tables, int64_t batch, int64_t first_row,
+    SAMEBITS_DEVICE Loader(const ImplicitOperand& gather, Tables& tables, int64_t batch, int64_t first_row,
                            int64_t first_term)
         : gather_(gather), tables_(tables), base_(gather.base(batch)), first_term_(first_term) {
       const int i = thread_in_block();
@@ -172,7 +172,7 @@ struct Gather {
       }
     }
 
-    const Gather& gather_;
+    const ImplicitOperand& gather_;
     Tables& tables_;
     const float* base_;
     int64_t first_term_;

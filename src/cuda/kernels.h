@@ -22,7 +22,7 @@ void run(const Queue& queue, const AttentionGradientArgs& args);
 void run(const Queue& queue, const CellArgs& args);
 void run(const Queue& queue, const RandomArgs& args);
 void run(const Queue& queue, const DigestArgs& args);
-void run(const Queue& queue, const EachArgs& args);
+void run(const Queue& queue, const ForEachArgs& args);
 
 // The shortcuts of spec/device.h. Those called `run` take every call.
 void run(const Queue& queue, const ScaledSumArgs& args);

@@ -123,7 +123,7 @@ struct Matrix {
 
 void run(const Queue& queue, const MatmulArgs& args) {
   const auto& [a, b, out, bias, scale] = args;
-  Product<Matrix> product{{out.size(0), out.size(1), out.size(2), a.size(2)},
+  Gemm<Matrix> product{{out.size(0), out.size(1), out.size(2), a.size(2)},
                           {a.data, a.layout[0], a.layout[1], a.layout[2]},
                           {b.data, b.layout[0], b.layout[2], b.layout[1]},
                           {out.data, out.layout[0], out.layout[1], out.layout[2]},
@@ -132,7 +132,7 @@ void run(const Queue& queue, const MatmulArgs& args) {
   if (bias.data != nullptr) {
     product.bias = {bias.data, bias.stride(0), bias.stride(1), bias.stride(2)};
   }
-  contract(queue, "a matrix product", product.out.row_stride == 1 ? product.transposed() : product);
+  gemm(queue, "a matrix product", product.out.row_stride == 1 ? product.transposed() : product);
 }
 
 }  // namespace samebits::cuda

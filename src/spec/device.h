@@ -16,7 +16,7 @@ struct ConvolutionArgs;
 struct DigestArgs;
 struct DistanceArgs;
 struct DistanceGradientArgs;
-struct EachArgs;
+struct ForEachArgs;
 struct LikelihoodArgs;
 struct LikelihoodGradientArgs;
 struct MapArgs;
@@ -62,7 +62,7 @@ class Device {
   virtual void run(const CellArgs& args) const = 0;
   virtual void run(const RandomArgs& args) const = 0;
   virtual void run(const DigestArgs& args) const = 0;
-  virtual void run(const EachArgs& args) const = 0;
+  virtual void run(const ForEachArgs& args) const = 0;
 
   // Shortcuts for what ops can compose from the kernels above. False means that nothing was done.
   virtual bool try_run(const ScaledSumArgs& /*args*/) const { return false; }

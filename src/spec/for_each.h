@@ -7,8 +7,8 @@
 
 namespace samebits {
 
-struct EachArgs {
-  std::type_index type;  // of the body, which has a row in each_table.h
+struct ForEachArgs {
+  std::type_index type;  // of the body, which has a row in for_each_table.h
   const void* body;
   int64_t count;
   int64_t work_each;  // roughly how many operations one call takes
@@ -19,7 +19,7 @@ struct EachArgs {
 template <class Body>
 void for_each(const Device& device, int64_t count, int64_t work_each, const Body& body) {
   static_assert(std::is_trivially_copyable_v<Body> && sizeof(Body) < 4000);
-  if (count > 0) device.run(EachArgs{typeid(Body), &body, count, work_each});
+  if (count > 0) device.run(ForEachArgs{typeid(Body), &body, count, work_each});
 }
 
 }  // namespace samebits

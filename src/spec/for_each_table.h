@@ -23,7 +23,7 @@
   X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>)         \
   X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>)
 
-#define SAMEBITS_EACH_BODIES(X)                                                                   \
+#define SAMEBITS_FOR_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
   X(Float64Matmul) X(Float64Convolution) X(Float64Windows) X(Samples) X(RunningLogSum)            \
   X(CholeskyColumn) X(Substitution) X(MakeReflector) X(ApplyReflector) X(ChoosePivot)             \

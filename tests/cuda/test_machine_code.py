@@ -21,7 +21,7 @@ FLOAT = re.compile(r"b?f(16|32|64)(x2)?|tf32|e[45]m[23]x2")
 EXACT = set("abs copysign ld max min mov neg selp set setp shfl st testp".split())
 ROUNDED = set("add div fma mul rcp sqrt sub".split())
 TUNED = re.compile(
-    "TiledProduct|UntiledProduct|AttentionKernel|FoldSegment|SoftmaxRow|Everyday|CellUnit|CellStep"
+    "TiledGemm|UntiledGemm|AttentionKernel|FoldSegment|SoftmaxRow|Everyday|CellUnit|CellStep"
     "|ScatterRuns|RandomBlock|NormalizeLine|LineGradients|OptimizerKernel|NormBlocks"
 )
 

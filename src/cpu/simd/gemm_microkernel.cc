@@ -7,7 +7,7 @@ namespace {
 
 // Only the last vector may be partial.
 template <int kVectors>
-SAMEBITS_INLINE void finish_row(const Finish& finish, int64_t row, int64_t column,
+SAMEBITS_INLINE void finish_row(const Epilogue& finish, int64_t row, int64_t column,
                                 const Floats (&sums)[kVectors]) {
   const int64_t last = finish.columns - column - (kVectors - 1) * kLanes;
   const float* bias = finish.bias.data == nullptr ? nullptr : finish.bias[row];
@@ -26,9 +26,9 @@ SAMEBITS_INLINE void finish_row(const Finish& finish, int64_t row, int64_t colum
 
 // One copy for all heights of tile, which keeps the build short.
 template <int kVectors>
-__attribute__((noinline)) void finish_tile(const Finish& shared, int64_t row, int64_t column,
+__attribute__((noinline)) void finish_tile(const Epilogue& shared, int64_t row, int64_t column,
                                            const Floats (*sums)[kVectors], int rows) {
-  const Finish finish = shared;
+  const Epilogue finish = shared;
   for (int i = 0; i < rows; ++i) finish_row(finish, row + i, column, sums[i]);
 }
 
@@ -42,13 +42,13 @@ SAMEBITS_INLINE void fetch(const float* from) {
 }
 
 // One chain of each of its elements, in registers.
-template <int kRows, int kVectors, bool kPaired = false>
+template <int kRows, int kVectors, bool kDepthwise = false>
 class Tile {
  public:
-  SAMEBITS_INLINE Tile(const Chains& block, int64_t row, int64_t column) {
+  SAMEBITS_INLINE Tile(const MicrokernelArgs& block, int64_t row, int64_t column) {
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
-      rows_[i] = block.a[row + i] + (kPaired ? column : 0);
+      rows_[i] = block.a[row + i] + (kDepthwise ? column : 0);
       // Otherwise the compiler keeps the base apart, and adds it again at every step.
       asm("" : "+r"(rows_[i]));
 #pragma GCC unroll 4
@@ -75,15 +75,15 @@ class Tile {
       const float* a = rows_[i] + offset;
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
-        chains_[i][v] = fma(kPaired ? load(a + v * kLanes) : Floats(*a), b[v], chains_[i][v]);
+        chains_[i][v] = fma(kDepthwise ? load(a + v * kLanes) : Floats(*a), b[v], chains_[i][v]);
       }
     }
   }
 
-  SAMEBITS_INLINE void write(const Chains& block, int64_t row, int64_t column) const {
+  SAMEBITS_INLINE void write(const MicrokernelArgs& block, int64_t row, int64_t column) const {
     const int64_t stride = block.totals_stride;
     const bool accumulate = block.accumulate;
-    const Finish* finish = block.finish;
+    const Epilogue* finish = block.finish;
     float* totals = block.totals + row * stride + column;
     Floats sums[kRows][kVectors];
     float* to = finish == nullptr ? totals : reinterpret_cast<float*>(sums);
@@ -104,9 +104,9 @@ class Tile {
   Floats chains_[kRows][kVectors];
 };
 
-template <int kRows, int kVectors, bool kPaired>
-void multiply_tile(const Chains& block, int64_t row, int64_t column) {
-  Tile<kRows, kVectors, kPaired> tile(block, row, column);
+template <int kRows, int kVectors, bool kDepthwise>
+void multiply_tile(const MicrokernelArgs& block, int64_t row, int64_t column) {
+  Tile<kRows, kVectors, kDepthwise> tile(block, row, column);
   const float* panel = block.panel;
   const int64_t panel_stride = block.panel_stride;
   const int64_t* const end = block.a_depth + block.depth;
@@ -120,7 +120,7 @@ void multiply_tile(const Chains& block, int64_t row, int64_t column) {
 // Most of the time goes here, so it spends few instructions on addresses. That counts when another
 // thread shares the core.
 template <bool kAdjacentTerms>
-void multiply_whole_tile(const Chains& block, int64_t row, int64_t column) {
+void multiply_whole_tile(const MicrokernelArgs& block, int64_t row, int64_t column) {
   constexpr int64_t kWidth = kTileVectors * kLanes;
   // A wide panel drives `a` out of the nearest cache, and the hardware cannot foresee its offsets.
   constexpr bool kFetchesTerms = !kAdjacentTerms && kWidth > kMaxLanes;
@@ -151,28 +151,28 @@ void multiply_whole_tile(const Chains& block, int64_t row, int64_t column) {
 }
 
 template <int kRows, int kVectors>
-TileLoop find_tile(int rows, int vectors, bool paired) {
+Microkernel find_tile(int rows, int vectors, bool depthwise) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return find_tile<kRows - 1, kVectors>(rows, vectors, paired);
+    if (rows < kRows) return find_tile<kRows - 1, kVectors>(rows, vectors, depthwise);
   }
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return find_tile<kRows, kVectors - 1>(rows, vectors, paired);
+    if (vectors < kVectors) return find_tile<kRows, kVectors - 1>(rows, vectors, depthwise);
   }
-  return paired ? multiply_tile<kRows, kVectors, true> : multiply_tile<kRows, kVectors, false>;
+  return depthwise ? multiply_tile<kRows, kVectors, true> : multiply_tile<kRows, kVectors, false>;
 }
 
 }  // namespace
 
-TileLoop tile_loop(int rows, int vectors, bool paired) {
-  return find_tile<kTileRows, kTileVectors>(rows, vectors, paired);
+Microkernel microkernel(int rows, int vectors, bool depthwise) {
+  return find_tile<kTileRows, kTileVectors>(rows, vectors, depthwise);
 }
 
-TileLoop whole_tile_loop(bool adjacent_terms) {
+Microkernel full_tile_microkernel(bool adjacent_terms) {
   return adjacent_terms ? multiply_whole_tile<true> : multiply_whole_tile<false>;
 }
 
-void finish(const Finish& shared, const float* sums, int64_t stride, int64_t rows) {
-  const Finish finish = shared;
+void finish(const Epilogue& shared, const float* sums, int64_t stride, int64_t rows) {
+  const Epilogue finish = shared;
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t c = 0; c < finish.columns; c += kLanes) {
       finish_row<1>(finish, r, c, {load(sums + r * stride + c, finish.columns - c)});

@@ -8,7 +8,7 @@ namespace {
 
 // Adds rows [first, first + kSteps) of b to the chains, which wait in memory between calls.
 template <int kRows, int kSteps>
-SAMEBITS_INLINE void stream_rows(const Strip& strip, int64_t first) {
+SAMEBITS_INLINE void stream_rows(const GemvArgs& strip, int64_t first) {
   const int64_t columns = strip.columns;
   const int64_t b_stride = strip.b.row_stride;
   const int64_t row_stride = strip.row_stride;
@@ -37,7 +37,7 @@ SAMEBITS_INLINE void stream_rows(const Strip& strip, int64_t first) {
 }
 
 template <int kRows>
-void sum_streamed(const Strip& strip) {
+void sum_streamed(const GemvArgs& strip) {
   constexpr int kSteps = kRows <= 2 ? 8 : 4;
   int64_t k = 0;
   for (; k + kSteps <= strip.depth; k += kSteps) stream_rows<kRows, kSteps>(strip, k);
@@ -57,7 +57,7 @@ SAMEBITS_INLINE void prefetch_square(const float* from) {
 }
 
 template <int kRows>
-void sum_transposed_chain(const Strip& strip, const float* b, const int64_t* offsets, int64_t begin,
+void sum_transposed_chain(const GemvArgs& strip, const float* b, const int64_t* offsets, int64_t begin,
                           int64_t end, float* totals) {
   const StridedMatrix a = strip.a;
   Floats chains[kRows];
@@ -87,7 +87,7 @@ void sum_transposed_chain(const Strip& strip, const float* b, const int64_t* off
 }
 
 template <int kRows>
-void sum_transposed(const Strip& strip) {
+void sum_transposed(const GemvArgs& strip) {
   int64_t offsets[kLanes];
   for (int64_t c = 0; c < strip.columns; c += kLanes) {
     if (c == 0 || c + kLanes > strip.columns) {
@@ -130,7 +130,7 @@ void sum_dot(const float* x, const float* y, int64_t depth, float* totals, int64
   if (depth % kChainLength != 0) totals[whole * stride] = last;
 }
 
-void sum_dots(const Strip& strip) {
+void sum_dots(const GemvArgs& strip) {
   for (int i = 0; i < strip.rows; ++i) {
     for (int64_t c = 0; c < strip.columns; ++c) {
       sum_dot(strip.a.at(i, 0), strip.b.at(0, c), strip.depth,
@@ -140,17 +140,17 @@ void sum_dots(const Strip& strip) {
 }
 
 template <int kRows>
-void sum_rows(const Strip& strip) {
+void sum_rows(const GemvArgs& strip) {
   if constexpr (kRows > 1) {
     if (strip.rows < kRows) return sum_rows<kRows - 1>(strip);
   }
-  strip.kind == StripKind::streamed ? sum_streamed<kRows>(strip) : sum_transposed<kRows>(strip);
+  strip.kind == GemvKind::streamed ? sum_streamed<kRows>(strip) : sum_transposed<kRows>(strip);
 }
 
 }  // namespace
 
-void sum_strip(const Strip& strip) {
-  strip.kind == StripKind::dots ? sum_dots(strip) : sum_rows<kMaxStripRows>(strip);
+void gemv_microkernel(const GemvArgs& strip) {
+  strip.kind == GemvKind::dots ? sum_dots(strip) : sum_rows<kMaxGemvRows>(strip);
 }
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD

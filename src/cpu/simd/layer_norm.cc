@@ -11,7 +11,7 @@ SAMEBITS_INLINE Floats load_or(const float* optional, int64_t i, int64_t n, floa
 
 }  // namespace
 
-void norm_row(const RowNormArgs& args, int64_t row) {
+void layer_norm_row(const LayerNormArgs& args, int64_t row) {
   const NormRows& norm = args.norm;
   const int64_t n = norm.length;
   const float* x = norm.x + row * n;
@@ -31,7 +31,7 @@ void norm_row(const RowNormArgs& args, int64_t row) {
   }
 }
 
-void norm_gradient_row(const RowNormGradientArgs& args, int64_t row, float* lanes) {
+void layer_norm_gradient_row(const LayerNormGradientArgs& args, int64_t row, float* lanes) {
   const NormRows& norm = args.norm;
   const int64_t n = norm.length;
   const float* x = norm.x + row * n;

@@ -12,10 +12,10 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 
 // Each has the contract of the member of Simd with its name.
 MapLoop<float> map_loop(Function function);
-TileLoop tile_loop(int rows, int vectors, bool paired);
-TileLoop whole_tile_loop(bool adjacent_terms);
-void finish(const Finish& shared, const float* sums, int64_t stride, int64_t rows);
-void sum_strip(const Strip& strip);
+Microkernel microkernel(int rows, int vectors, bool depthwise);
+Microkernel full_tile_microkernel(bool adjacent_terms);
+void finish(const Epilogue& shared, const float* sums, int64_t stride, int64_t rows);
+void gemv_microkernel(const GemvArgs& strip);
 void gather(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
             const int64_t* columns, int64_t count);
 float sum_block(Term term, const float* x, const float* y, float centre, int64_t count);
@@ -23,8 +23,8 @@ void sum_columns(Term term, OffsetRows<const float> x, OffsetRows<const float> y
                  const float* centres, int64_t rows, int64_t columns, float* out);
 void chain_rows(const float* source, int64_t stride, const int64_t* terms, int64_t count,
                 int64_t columns, float* out);
-void norm_row(const RowNormArgs& args, int64_t row);
-void norm_gradient_row(const RowNormGradientArgs& args, int64_t row, float* lanes);
+void layer_norm_row(const LayerNormArgs& args, int64_t row);
+void layer_norm_gradient_row(const LayerNormGradientArgs& args, int64_t row, float* lanes);
 void softmax_row(const SoftmaxArgs& args, int64_t row);
 void attention_row(const ScoreRow& row);
 void attention_gradient_row(const ScoreRow& row, float* gradients, float expected);
