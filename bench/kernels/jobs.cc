@@ -16,53 +16,53 @@ namespace {
 using enum ConvolutionPass;
 
 // Lasts as long as the process.
-Output tensor(std::initializer_list<int64_t> sizes) {
+Output<float> tensor(std::initializer_list<int64_t> sizes) {
   static std::list<cpu::Buffer<float>> memory;
   const Layout layout = Layout::contiguous(sizes);
-  float* data = memory.emplace_back(cpu::allocate(layout.count())).get();
+  float* data = memory.emplace_back(cpu::allocate<float>(layout.count())).get();
   for (int64_t i = 0; i < layout.count(); ++i) data[i] = static_cast<float>(i % 101 - 50) / 64;
   return {data, layout};
 }
 
 template <class Args>
-Job job(std::string name, int64_t multiply_adds, std::initializer_list<Input> tensors, Args args) {
+Job job(std::string name, int64_t multiply_adds, std::initializer_list<Input<float>> tensors, Args args) {
   double bytes = 0;
-  for (const Input& view : tensors) bytes += 4.0 * static_cast<double>(view.layout.count());
+  for (const Input<float>& view : tensors) bytes += 4.0 * static_cast<double>(view.layout.count());
   return {std::move(name), static_cast<double>(multiply_adds), bytes,
           [args](const Device& device) { device.run(args); }};
 }
 
 Job product(std::string name, int64_t rows, int64_t depth, int64_t columns, bool transposed) {
-  const Output a = tensor({1, rows, depth});
-  const Output b =
+  const Output<float> a = tensor({1, rows, depth});
+  const Output<float> b =
       transposed ? tensor({1, columns, depth}).transpose(1, 2) : tensor({1, depth, columns});
-  const Output out = tensor({1, rows, columns});
-  return job(std::move(name), rows * depth * columns, {a, b, out}, MatmulArgs{a, b, out});
+  const Output<float> out = tensor({1, rows, columns});
+  return job(std::move(name), rows * depth * columns, {a, b, out}, MatmulArgs<float>{a, b, out});
 }
 
 // 3 by 3, keeping the size and the channels.
 Job convolution(std::string name, ConvolutionPass pass, int64_t samples, int64_t channels,
                 int64_t side, int64_t groups = 1) {
-  const Output x = tensor({samples, channels, 1, side, side});
-  const Output w = tensor({channels, channels / groups, 1, 3, 3});
-  const Output y = tensor({samples, channels, 1, side, side});
+  const Output<float> x = tensor({samples, channels, 1, side, side});
+  const Output<float> w = tensor({channels, channels / groups, 1, 3, 3});
+  const Output<float> y = tensor({samples, channels, 1, side, side});
   const ConvolutionShape shape{groups, {{1, 1, 1}}, {{0, 1, 1}}, {{1, 1, 1}}};
   return job(std::move(name), samples * side * side * w.layout.count(), {x, w, y},
-             ConvolutionArgs{pass, shape, x, w, y});
+             ConvolutionArgs<float>{pass, shape, x, w, y});
 }
 
 Job attention(std::string name, bool gradients, int64_t heads, int64_t length) {
   constexpr int64_t kFeatures = 64;
   const auto rows = [&] { return tensor({1, heads, length, kFeatures}); };
-  const AttentionArgs args{
+  const AttentionArgs<float> args{
       rows(), rows(), rows(), {}, false, 0.125F, 1, 1, 0, rows(), tensor({1, heads, length, 2})};
   const int64_t one_product = heads * length * length * kFeatures;
-  const Input one = args.q;
+  const Input<float> one = args.q;
   if (!gradients) return job(std::move(name), 2 * one_product, {one, one, one, one}, args);
   // Statistics that keep the probabilities in range.
   std::fill_n(args.statistics.data, args.statistics.layout.count(), 8.0F);
   return job(std::move(name), 5 * one_product, {one, one, one, one, one, one, one, one},
-             AttentionGradientArgs{args, rows(), rows(), rows(), rows(), {}});
+             AttentionGradientArgs<float>{args, rows(), rows(), rows(), rows(), {}});
 }
 
 // The mean of each 2 by 2.
@@ -74,15 +74,15 @@ Job pooling(std::string name, int64_t planes, int64_t side) {
     counting.push_back(i);
     even.push_back(2 * i);
   }
-  const Output x = tensor({1, planes, 1, side, side});
-  const Output out = tensor({1, planes, 1, side / 2, side / 2});
+  const Output<float> x = tensor({1, planes, 1, side, side});
+  const Output<float> out = tensor({1, planes, 1, side / 2, side / 2});
   static constexpr float kOne = 1;
-  const AxisTaps pairs{even.data(), counting.data(), halves.data()};
+  const AxisTaps<float> pairs{even.data(), counting.data(), halves.data()};
   return job(std::move(name), 0, {x, out},
-             WindowArgs{x, out, {{counting.data(), counting.data(), &kOne}, pairs, pairs}});
+             WindowArgs<float>{x, out, {{counting.data(), counting.data(), &kOne}, pairs, pairs}});
 }
 
-Job sum(std::string name, const Input& x, uint32_t dims) {
+Job sum(std::string name, const Input<float>& x, uint32_t dims) {
   const Lines<const float> lines = lines_of(x, dims);
   return job(
       std::move(name), 0, {x},
@@ -93,8 +93,8 @@ Job sum(std::string name, const Input& x, uint32_t dims) {
 
 std::vector<Job> large_jobs() {
   constexpr int64_t kSide = 6144;
-  const Output x = tensor({kSide, kSide});
-  const Output y = tensor({kSide, kSide});
+  const Output<float> x = tensor({kSide, kSide});
+  const Output<float> y = tensor({kSide, kSide});
   const auto pointwise = [&](std::string name, Function function) {
     return job(std::move(name), 0, {x, y}, MapArgs{function, Type::float32, y, {x, 0.5}});
   };
@@ -114,7 +114,7 @@ std::vector<Job> large_jobs() {
       pointwise("tanh", Function::tanh),
       sum("sums of rows", x, 0b10),
       sum("sums of columns", x, 0b01),
-      job("softmax", 0, {x, y}, SoftmaxArgs{false, kSide, kSide, x.data, nullptr, y.data}),
+      job("softmax", 0, {x, y}, SoftmaxArgs<float>{false, kSide, kSide, x.data, nullptr, y.data}),
   };
 }
 

@@ -6,18 +6,18 @@ namespace samebits::composite {
 namespace {
 
 template <class T>
-View<T> statistic(const NormOf<T>& norm, std::type_identity_t<T*> values) {
+View<T> statistic(const Norm<T>& norm, std::type_identity_t<T*> values) {
   return per_line(values, norm.x.layout, norm.statistics_dims);
 }
 
 template <class T>
-Operand parameter(const NormOf<T>& norm, const T* values, double absent) {
+Operand parameter(const Norm<T>& norm, const T* values, double absent) {
   if (values == nullptr) return absent;
   return per_line(values, norm.x.layout, norm.parameter_dims);
 }
 
 template <class T>
-double terms(const NormOf<T>& norm) {
+double terms(const Norm<T>& norm) {
   return static_cast<double>(norm.x.layout.subset(norm.statistics_dims).count());
 }
 
@@ -25,14 +25,14 @@ double terms(const NormOf<T>& norm) {
 template <class T>
 class GradientSums {
  public:
-  GradientSums(const Device& device, const NormOf<T>& norm, const View<const T>& g)
+  GradientSums(const Device& device, const Norm<T>& norm, const View<const T>& g)
       : plain(device, statistic(norm, nullptr).layout), centred(device, plain.layout) {
     sum(device, Term::value, g, norm.statistics_dims, plain.data);
     sum_products<T>(device, norm.x, g, norm.statistics_dims, centred.data, norm.mean);
   }
 
   // Overwrites the sums.
-  void write_input_gradient(const Device& device, const NormOf<T>& norm, const View<const T>& g,
+  void write_input_gradient(const Device& device, const Norm<T>& norm, const View<const T>& g,
                             const View<T>& scale, const View<T>& out) {
     map(device, Function::divide, plain, {plain, terms(norm)});
     map(device, Function::norm_slope, centred, {centred, statistic(norm, norm.rstd), terms(norm)});
@@ -46,9 +46,9 @@ class GradientSums {
 
 // A weight is constant along its line, so it factors out of the sums.
 template <class T>
-void line_weight_gradients(const Device& device, const NormOf<T>& norm, bool measured,
+void line_weight_gradients(const Device& device, const Norm<T>& norm, bool measured,
                            const View<const T>& d_out,
-                           const typename NormOf<T>::Gradients& gradients) {
+                           const typename Norm<T>::Gradients& gradients) {
   const View<T> rstd = statistic(norm, norm.rstd);
   GradientSums<T> sums(device, norm, d_out);
   if (gradients.bias != nullptr) {
@@ -67,8 +67,8 @@ void line_weight_gradients(const Device& device, const NormOf<T>& norm, bool mea
 }  // namespace
 
 template <class T>
-void measure(const Device& device, const NormOf<T>& norm, double epsilon,
-             const typename NormOf<T>::Running& running) {
+void measure(const Device& device, const Norm<T>& norm, double epsilon,
+             const typename Norm<T>::Running& running) {
   const View<T> squares = statistic(norm, norm.rstd);
   moments(device, norm.x, norm.statistics_dims, norm.mean, squares.data);
   const auto update = [&](T* values, const View<T>& total, double count) {
@@ -82,31 +82,27 @@ void measure(const Device& device, const NormOf<T>& norm, double epsilon,
 }
 
 template <class T>
-void normalize(const Device& device, const NormOf<T>& norm, typename NormOf<T>::Array bias,
-               const typename NormOf<T>::Output& out) {
+void normalize(const Device& device, const Norm<T>& norm, typename Norm<T>::Array bias,
+               const Output<T>& out) {
   map(device, Function::normalize, out,
       {norm.x, statistic(norm, norm.mean), statistic(norm, norm.rstd),
        parameter(norm, norm.weight, 1), parameter(norm, bias, 0)});
 }
 
 template <class T>
-void measure_and_normalize(const Device& device, const NormOf<T>& norm, double epsilon,
-                           const typename NormOf<T>::Running& running,
-                           typename NormOf<T>::Array bias, const typename NormOf<T>::Output& out) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (device.try_run(NormArgs{norm, bias, epsilon, running, out})) return;
-  }
+void measure_and_normalize(const Device& device, const Norm<T>& norm, double epsilon,
+                           const typename Norm<T>::Running& running,
+                           typename Norm<T>::Array bias, const Output<T>& out) {
+  if (device.try_run(NormArgs<T>{norm, bias, epsilon, running, out})) return;
   measure(device, norm, epsilon, running);
   normalize(device, norm, bias, out);
 }
 
 template <class T>
-void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,
-                    const typename NormOf<T>::Input& d_out,
-                    const typename NormOf<T>::Gradients& gradients) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (device.try_run(NormGradientArgs{norm, measured, d_out, gradients})) return;
-  }
+void norm_gradients(const Device& device, const Norm<T>& norm, bool measured,
+                    const Input<T>& d_out,
+                    const typename Norm<T>::Gradients& gradients) {
+  if (device.try_run(NormGradientArgs<T>{norm, measured, d_out, gradients})) return;
   if (norm.has_one_weight_a_line()) {
     return line_weight_gradients(device, norm, measured, d_out, gradients);
   }
@@ -132,15 +128,9 @@ void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,
       .write_input_gradient(device, norm, weighted, rstd, gradients.x);
 }
 
-#define SAMEBITS_INSTANTIATE(T)                                                              \
-  template void measure(const Device&, const NormOf<T>&, double, const NormOf<T>::Running&); \
-  template void normalize(const Device&, const NormOf<T>&, const T*, const View<T>&);        \
-  template void measure_and_normalize(const Device&, const NormOf<T>&, double,               \
-                                      const NormOf<T>::Running&, const T*, const View<T>&);  \
-  template void norm_gradients(const Device&, const NormOf<T>&, bool, const View<const T>&,  \
-                               const NormOf<T>::Gradients&);
-SAMEBITS_INSTANTIATE(float)
-SAMEBITS_INSTANTIATE(double)
-#undef SAMEBITS_INSTANTIATE
+SAMEBITS_INSTANTIATE(measure)
+SAMEBITS_INSTANTIATE(normalize)
+SAMEBITS_INSTANTIATE(measure_and_normalize)
+SAMEBITS_INSTANTIATE(norm_gradients)
 
 }  // namespace samebits::composite

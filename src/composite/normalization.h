@@ -8,24 +8,24 @@ namespace samebits::composite {
 
 // Writes the norm's mean and rstd from x, and updates the running statistics.
 template <class T>
-void measure(const Device& device, const NormOf<T>& norm, double epsilon,
-             const typename NormOf<T>::Running& running = {});
+void measure(const Device& device, const Norm<T>& norm, double epsilon,
+             const typename Norm<T>::Running& running = {});
 
 // `bias` is optional.
 template <class T>
-void normalize(const Device& device, const NormOf<T>& norm, typename NormOf<T>::Array bias,
-               const typename NormOf<T>::Output& out);
+void normalize(const Device& device, const Norm<T>& norm, typename Norm<T>::Array bias,
+               const Output<T>& out);
 
 // Both of those.
 template <class T>
-void measure_and_normalize(const Device& device, const NormOf<T>& norm, double epsilon,
-                           const typename NormOf<T>::Running& running,
-                           typename NormOf<T>::Array bias, const typename NormOf<T>::Output& out);
+void measure_and_normalize(const Device& device, const Norm<T>& norm, double epsilon,
+                           const typename Norm<T>::Running& running,
+                           typename Norm<T>::Array bias, const Output<T>& out);
 
 // `measured` is false where the statistics did not come from x, as in a batch norm at inference.
 template <class T>
-void norm_gradients(const Device& device, const NormOf<T>& norm, bool measured,
-                    const typename NormOf<T>::Input& d_out,
-                    const typename NormOf<T>::Gradients& gradients);
+void norm_gradients(const Device& device, const Norm<T>& norm, bool measured,
+                    const Input<T>& d_out,
+                    const typename Norm<T>::Gradients& gradients);
 
 }  // namespace samebits::composite

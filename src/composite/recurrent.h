@@ -9,11 +9,12 @@
 
 namespace samebits::composite {
 
+template <class T>
 struct RecurrentLayer {
   bool lstm;
   bool reverse;
   std::span<const int64_t> batch_sizes;  // never rising
-  Input weight;                          // [gates * units, units]
+  Input<T> weight;                          // [gates * units, units]
 
   int64_t units() const { return weight.size(1); }
   int gates() const { return lstm ? 4 : 3; }
@@ -21,25 +22,29 @@ struct RecurrentLayer {
 };
 
 // One row for each sequence. A GRU has no c.
+template <class T>
 struct RecurrentState {
-  Output h;
-  Output c;
+  Output<T> h;
+  Output<T> c;
 };
 
 // Takes the initial state and leaves the final one. `bias` is optional, as is `saved`, which gets
 // saved_values() * units() columns for the backward pass.
-void recur(const Device& device, const RecurrentLayer& layer, const float* bias,
-           const Input& input_gates, const RecurrentState& state, const Output& out,
-           const Output& saved);
+template <class T>
+void recur(const Device& device, const RecurrentLayer<T>& layer, const T* bias,
+           const Input<T>& input_gates, const RecurrentState<T>& state, const Output<T>& out,
+           const Output<T>& saved);
 
+template <class T>
 struct RecurrentGradients {
-  RecurrentState state;  // of the final state on entry, and of the initial one on return
-  Output input_gates;
-  Output weight;
-  float* bias;
+  RecurrentState<T> state;  // of the final state on entry, and of the initial one on return
+  Output<T> input_gates;
+  Output<T> weight;
+  T* bias;
 };
 
-void recur_backward(const Device& device, const RecurrentLayer& layer, const Input& saved,
-                    const Input& d_out, const RecurrentGradients& gradients);
+template <class T>
+void recur_backward(const Device& device, const RecurrentLayer<T>& layer, const Input<T>& saved,
+                    const Input<T>& d_out, const RecurrentGradients<T>& gradients);
 
 }  // namespace samebits::composite

@@ -29,9 +29,7 @@ void mean(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
   const Lines<const T> lines = lines_of(x, dims);
   const SumArgs<T> args{Term::value, lines, lines, nullptr, out};
   const auto count = static_cast<double>(lines.along.count());
-  if constexpr (std::is_same_v<T, float>) {
-    if (device.try_run(ScaledSumArgs{args, static_cast<float>(count), false})) return;
-  }
+  if (device.try_run(ScaledSumArgs<T>{args, static_cast<T>(count), false})) return;
   device.run(args);
   const View<T> sums = flat(out, lines.lines.count());
   map(device, Function::divide, sums, {sums, count});
@@ -41,9 +39,7 @@ template <class T>
 void euclidean_norm(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
   const Lines<const T> lines = lines_of(x, dims);
   const SumArgs<T> args{Term::square, lines, lines, nullptr, out};
-  if constexpr (std::is_same_v<T, float>) {
-    if (device.try_run(ScaledSumArgs{args, 1, true})) return;
-  }
+  if (device.try_run(ScaledSumArgs<T>{args, 1, true})) return;
   device.run(args);
   const View<T> sums = flat(out, lines.lines.count());
   map(device, Function::sqrt, sums, {sums});

@@ -29,10 +29,16 @@ class Taps {
   int64_t outputs() const { return std::ssize(starts_) - 1; }
   int64_t count(int64_t output) const { return starts_[output + 1] - starts_[output]; }
   const std::vector<int64_t>& sources() const { return sources_; }
-  const std::vector<int64_t>& starts() const { return starts_; }
-  const std::vector<double>& wide_weights() const { return wide_weights_; }
   bool has_empty_window() const;
-  AxisTaps arrays() const { return {starts_.data(), sources_.data(), weights_.data()}; }
+
+  template <class T>
+  AxisTaps<T> arrays() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return {starts_.data(), sources_.data(), weights_.data()};
+    } else {
+      return {starts_.data(), sources_.data(), wide_weights_.data()};
+    }
+  }
 
   // For each input, the outputs that read it, in ascending order: the gradient's taps.
   Taps transposed() const;

@@ -12,9 +12,10 @@ Taps divisor_taps(int64_t outputs, Count count) {
 }
 
 // out = x / divisors. The window kernel builds their plane on the device, from a single 1.
-void divide(const Device& device, const Averages& averages, const Input& x, const Output& out) {
-  const Scratch<> one(device, Layout::contiguous({1, 1, 1, 1, 1}));
-  const Scratch<> plane(device, Layout::contiguous({1, 1, x.size(2), x.size(3), x.size(4)}));
+template <class T>
+void divide(const Device& device, const Averages& averages, const Input<T>& x, const Output<T>& out) {
+  const Scratch<T> one(device, Layout::contiguous({1, 1, 1, 1, 1}));
+  const Scratch<T> plane(device, Layout::contiguous({1, 1, x.size(2), x.size(3), x.size(4)}));
   map(device, Function::identity, one, {1.0});
   window_sums(device, averages.divisors, one, plane);
   map(device, Function::divide, out, {x, plane});
@@ -24,45 +25,52 @@ Windows transposed(const Windows& windows) {
   return {windows[0].transposed(), windows[1].transposed(), windows[2].transposed()};
 }
 
-WindowArgs window_args(const Windows& windows, const Input& x, const Output& out,
+template <class T>
+WindowArgs<T> window_args(const Windows& windows, const Input<T>& x, const Output<T>& out,
                        int64_t* positions = nullptr) {
-  return {x, out, {windows[0].arrays(), windows[1].arrays(), windows[2].arrays()}, positions};
+  return {x, out, {windows[0].template arrays<T>(), windows[1].template arrays<T>(), windows[2].template arrays<T>()}, positions};
 }
 
-bool try_averages(const Device& device, const Averages& averages, const WindowArgs& sums,
+template <class T>
+bool try_averages(const Device& device, const Averages& averages, const WindowArgs<T>& sums,
                   bool is_gradient) {
-  const auto along = [&](int axis) { return averages.divisors[axis].arrays().weights; };
-  return device.try_run(WindowAverageArgs{sums, {along(0), along(1), along(2)}, is_gradient});
+  const auto along = [&](int axis) { return averages.divisors[axis].template arrays<T>().weights; };
+  return device.try_run(WindowAverageArgs<T>{sums, {along(0), along(1), along(2)}, is_gradient});
 }
 
 }  // namespace
 
-void window_sums(const Device& device, const Windows& windows, const Input& x, const Output& out) {
+template <class T>
+void window_sums(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out) {
   window_maxima(device, windows, x, out, nullptr);
 }
 
-void window_sums_gradient(const Device& device, const Windows& windows, const Input& d_out,
-                          const Output& d_x) {
+template <class T>
+void window_sums_gradient(const Device& device, const Windows& windows, const Input<T>& d_out,
+                          const Output<T>& d_x) {
   window_sums(device, transposed(windows), d_out, d_x);
 }
 
-void window_maxima(const Device& device, const Windows& windows, const Input& x, const Output& out,
+template <class T>
+void window_maxima(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out,
                    int64_t* positions) {
   device.run(window_args(windows, x, out, positions));
 }
 
-bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input& d_out,
-                                   const View<const int64_t>& positions, const Output& d_x) {
+template <class T>
+bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input<T>& d_out,
+                                   const View<const int64_t>& positions, const Output<T>& d_x) {
   return device.try_run(
-      WindowMaximaGradientArgs{window_args(transposed(windows), d_out, d_x), positions});
+      WindowMaximaGradientArgs<T>{window_args(transposed(windows), d_out, d_x), positions});
 }
 
-void window_maxima_gradient(const Device& device, const Input& d_out,
-                            const View<const int64_t>& positions, const Output& d_x) {
+template <class T>
+void window_maxima_gradient(const Device& device, const Input<T>& d_out,
+                            const View<const int64_t>& positions, const Output<T>& d_x) {
   constexpr uint32_t kPlane = 0b100;
   map(device, Function::identity, d_x, {0.0});
   device.run(
-      ScatterArgs{lines_of(d_x, kPlane), lines_of(d_out, kPlane), lines_of(positions, kPlane)});
+      ScatterArgs<T>{lines_of(d_x, kPlane), lines_of(d_out, kPlane), lines_of(positions, kPlane)});
 }
 
 void Averages::set_axis(int axis, Taps taps) {
@@ -85,20 +93,30 @@ void Averages::override_divisor(int64_t divisor) {
   }
 }
 
-void window_averages(const Device& device, const Averages& averages, const Input& x,
-                     const Output& out) {
+template <class T>
+void window_averages(const Device& device, const Averages& averages, const Input<T>& x,
+                     const Output<T>& out) {
   if (try_averages(device, averages, window_args(averages.windows, x, out), false)) return;
   window_sums(device, averages.windows, x, out);
   divide(device, averages, out, out);
 }
 
-void window_averages_gradient(const Device& device, const Averages& averages, const Input& d_out,
-                              const Output& d_x) {
+template <class T>
+void window_averages_gradient(const Device& device, const Averages& averages, const Input<T>& d_out,
+                              const Output<T>& d_x) {
   const Windows windows = transposed(averages.windows);
   if (try_averages(device, averages, window_args(windows, d_out, d_x), true)) return;
-  const Scratch<> shares(device, d_out.layout);
+  const Scratch<T> shares(device, d_out.layout);
   divide(device, averages, d_out, shares);
   window_sums(device, windows, shares, d_x);
 }
+
+SAMEBITS_INSTANTIATE(window_sums)
+SAMEBITS_INSTANTIATE(window_sums_gradient)
+SAMEBITS_INSTANTIATE(window_maxima)
+SAMEBITS_INSTANTIATE(gather_window_maxima_gradient)
+SAMEBITS_INSTANTIATE(window_maxima_gradient)
+SAMEBITS_INSTANTIATE(window_averages)
+SAMEBITS_INSTANTIATE(window_averages_gradient)
 
 }  // namespace samebits::composite

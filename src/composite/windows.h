@@ -10,19 +10,24 @@ namespace samebits::composite {
 
 using Windows = std::array<Taps, kSpatialRank>;
 
-void window_sums(const Device& device, const Windows& windows, const Input& x, const Output& out);
-void window_sums_gradient(const Device& device, const Windows& windows, const Input& d_out,
-                          const Output& d_x);
+template <class T>
+void window_sums(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out);
+template <class T>
+void window_sums_gradient(const Device& device, const Windows& windows, const Input<T>& d_out,
+                          const Output<T>& d_x);
 
 // `positions` has out's layout. No window may be empty.
-void window_maxima(const Device& device, const Windows& windows, const Input& x, const Output& out,
+template <class T>
+void window_maxima(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out,
                    int64_t* positions);
 // Returns false, having done nothing, where the backend would rather scatter.
-bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input& d_out,
-                                   const View<const int64_t>& positions, const Output& d_x);
+template <class T>
+bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input<T>& d_out,
+                                   const View<const int64_t>& positions, const Output<T>& d_x);
 // These three are [sample, channel, position], and the positions lie inside d_x.
-void window_maxima_gradient(const Device& device, const Input& d_out,
-                            const View<const int64_t>& positions, const Output& d_x);
+template <class T>
+void window_maxima_gradient(const Device& device, const Input<T>& d_out,
+                            const View<const int64_t>& positions, const Output<T>& d_x);
 
 // A window's sum is divided by the product of one number from each axis.
 struct Averages {
@@ -35,9 +40,11 @@ struct Averages {
   void override_divisor(int64_t divisor);
 };
 
-void window_averages(const Device& device, const Averages& averages, const Input& x,
-                     const Output& out);
-void window_averages_gradient(const Device& device, const Averages& averages, const Input& d_out,
-                              const Output& d_x);
+template <class T>
+void window_averages(const Device& device, const Averages& averages, const Input<T>& x,
+                     const Output<T>& out);
+template <class T>
+void window_averages_gradient(const Device& device, const Averages& averages, const Input<T>& d_out,
+                              const Output<T>& d_x);
 
 }  // namespace samebits::composite

@@ -19,7 +19,7 @@ template <class T>
 using Buffer = std::unique_ptr<T[], AlignedDelete>;
 
 // Uninitialised, and aligned to a cache line.
-template <class T = float>
+template <class T>
 Buffer<T> allocate(int64_t count) {
   return Buffer<T>(static_cast<T*>(::operator new(count * sizeof(T), kCacheLine)));
 }

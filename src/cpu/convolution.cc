@@ -1,5 +1,7 @@
-// Convolution as contractions over a zero-padded tensor. Stride and dilation are only strides of
-// the layouts, so they cost nothing.
+// Convolution and its gradients, as implicit GEMMs (see gemm.h) over a zero-padded tensor.
+//
+// Stride and dilation are only strides of the operands' layouts, so they cost nothing. The input
+// gradient takes one GEMM for each phase of the stride.
 #include "spec/convolution.h"
 
 #include <array>
@@ -13,21 +15,22 @@ namespace samebits::cpu {
 namespace {
 
 // A tensor that reads as zero for a margin around each plane. It is a copy only where needed.
+template <class T>
 class Padded {
  public:
-  Padded(const Machine& machine, const Input& source, const Point& before, const Point& after,
+  Padded(const Machine& machine, const Input<T>& source, const Point& before, const Point& after,
          bool depthwise)
       : view_(source) {
-    Output whole{nullptr, source.layout};
+    Output<T> whole{nullptr, source.layout};
     for (int axis = 0; axis < kSpatialRank; ++axis) {
       whole.layout[2 + axis].size += before[axis] + after[axis];
     }
     if (!depthwise && whole.layout.count() == source.layout.count()) return;
     const int64_t size = choose_strides(whole.layout, depthwise || source.stride(1) == 1);
-    memory_ = allocate(size + kMaxLanes);
-    std::fill_n(&memory_[size], kMaxLanes, 0.0F);
+    memory_ = allocate<T>(size + kMaxLanes);
+    std::fill_n(&memory_[size], kMaxLanes, T(0));
     whole.data = memory_.get();
-    Output inside = whole;
+    Output<T> inside = whole;
     for (int axis = 0; axis < kSpatialRank; ++axis) {
       inside = inside.narrow(2 + axis, before[axis], source.size(2 + axis));
     }
@@ -36,10 +39,10 @@ class Padded {
       fill_planes(machine, whole, inside, source);
       return;
     }
-    static constexpr float kZero = 0;
+    static constexpr T kZero = 0;
     for (int axis = 0; axis < kSpatialRank; ++axis) {
       const int dim = 2 + axis;
-      for (const Output& margin :
+      for (const Output<T>& margin :
            {whole.narrow(dim, 0, before[axis]),
             whole.narrow(dim, before[axis] + source.size(dim), after[axis])}) {
         copy(machine, margin, {&kZero, Layout().broadcast_to(margin.layout)});
@@ -50,12 +53,12 @@ class Padded {
   }
 
   // Has the source's sizes and origin.
-  const Input& view() const { return view_; }
+  const Input<T>& view() const { return view_; }
 
  private:
   // The margins share their cache lines with the values, so a few planes at a time get both.
-  static void fill_planes(const Machine& machine, const Output& whole, const Output& inside,
-                          const Input& source) {
+  static void fill_planes(const Machine& machine, const Output<T>& whole, const Output<T>& inside,
+                          const Input<T>& source) {
     const int64_t plane = whole.stride(1);
     const int64_t step = ceil_div(kMinimumTaskWork, plane);
     const int64_t parts = ceil_div(whole.size(1), step);
@@ -63,13 +66,13 @@ class Padded {
     parallel_each(machine.pool, whole.size(0) * parts, work, [&](int64_t task) {
       const int64_t first = task % parts * step;
       const int64_t count = lesser(step, whole.size(1) - first);
-      std::fill_n(&whole(task / parts, first), count * plane, 0.0F);
+      std::fill_n(&whole(task / parts, first), count * plane, T(0));
       copy(machine, inside.narrow(0, task / parts, 1).narrow(1, first, count),
            source.narrow(0, task / parts, 1).narrow(1, first, count));
     });
   }
 
-  // Returns the number of floats spanned.
+  // Returns the number of elements spanned.
   static int64_t choose_strides(Layout& layout, bool channels_last) {
     int64_t stride = channels_last ? layout[1].size : 1;
     for (int dim = 4; dim >= 2; --dim) {
@@ -83,8 +86,8 @@ class Padded {
     return layout[0].stride * layout[0].size;
   }
 
-  Input view_;
-  Buffer<float> memory_;
+  Input<T> view_;
+  Buffer<T> memory_;
 };
 
 // `counts` positions along each axis of `view`, `steps` elements apart.
@@ -102,7 +105,8 @@ Layout joined(Layout outer, const Layout& inner) {
   return outer;
 }
 
-Point plane_of(const Output& view) { return {{view.size(2), view.size(3), view.size(4)}}; }
+template <class T>
+Point plane_of(const Output<T>& view) { return {{view.size(2), view.size(3), view.size(4)}}; }
 
 // The positions of the input gradient that lie a multiple of the stride apart share their taps.
 struct Phase {
@@ -111,9 +115,10 @@ struct Phase {
   Point first_source, source_step;  // in y, from the first position and per tap
 };
 
+template <class T>
 class Lowering {
  public:
-  Lowering(const Machine& machine, const ConvolutionArgs& args)
+  Lowering(const Machine& machine, const ConvolutionArgs<T>& args)
       : machine_(machine),
         args_(args),
         shape_(args.shape),
@@ -122,10 +127,10 @@ class Lowering {
         depthwise_(inputs_ == 1 && outputs_ == 1 && shape_.groups >= 4) {}
 
   void forward() {
-    const Padded padded = padded_x();
-    const Input& x = padded.view();
-    const Input w = weights_with_adjacent(0);
-    const Output& y = args_.y;
+    const Padded<T> padded = padded_x();
+    const Input<T>& x = padded.view();
+    const Input<T> w = weights_with_adjacent(0);
+    const Output<T>& y = args_.y;
     const Point taps = plane_of(args_.w);
     run({.a = {first_tap(x), groups_of(x, 1, inputs_), windows(x),
                joined(grid(x, taps, shape_.dilation), {{inputs_, x.stride(1)}})},
@@ -146,17 +151,17 @@ class Lowering {
       before[axis] = std::max<int64_t>(reach - shape_.padding[axis], 0) / shape_.stride[axis];
       after[axis] = std::max<int64_t>(last + 1 - args_.y.size(2 + axis), 0);
     }
-    const Padded padded(machine_, args_.y, before, after, depthwise_);
-    const Input w = weights_with_adjacent(1);
+    const Padded<T> padded(machine_, args_.y, before, after, depthwise_);
+    const Input<T> w = weights_with_adjacent(1);
     Phase phase{};
     for_each_phase(phase, 0, [&] { input_gradient_phase(phase, padded.view(), w); });
   }
 
   void weight_gradient() {
-    const Padded padded = padded_x();
-    const Input& x = padded.view();
-    const Output& w = args_.w;
-    const Output& y = args_.y;
+    const Padded<T> padded = padded_x();
+    const Input<T>& x = padded.view();
+    const Output<T>& w = args_.w;
+    const Output<T>& y = args_.y;
     // The rows may come in any order, so they follow x's memory.
     const auto rows = [&](const Layout& taps, int64_t channel_stride) {
       const Layout channels{{inputs_, channel_stride}};
@@ -172,23 +177,23 @@ class Lowering {
   }
 
  private:
-  template <class T>
-  Layout groups_of(const View<T>& view, int dim, int64_t channels) const {
+  template <class Element>
+  Layout groups_of(const View<Element>& view, int dim, int64_t channels) const {
     return {{shape_.groups, channels * view.stride(dim)}};
   }
 
-  static Layout positions(const Output& y) { return joined({y.layout[0]}, grid(y, plane_of(y))); }
+  static Layout positions(const Output<T>& y) { return joined({y.layout[0]}, grid(y, plane_of(y))); }
 
   // Where each position of y has its first tap in x.
-  Layout windows(const Input& x) const {
+  Layout windows(const Input<T>& x) const {
     return joined({x.layout[0]}, grid(x, plane_of(args_.y), shape_.stride));
   }
 
-  const float* first_tap(const Input& x) const {
+  const T* first_tap(const Input<T>& x) const {
     return &x(0, 0, -shape_.padding[0], -shape_.padding[1], -shape_.padding[2]);
   }
 
-  Padded padded_x() const {
+  Padded<T> padded_x() const {
     Point after{};
     for (int axis = 0; axis < kSpatialRank; ++axis) {
       const int64_t last = (args_.y.size(2 + axis) - 1) * shape_.stride[axis] +
@@ -200,8 +205,8 @@ class Lowering {
 
   // A copy of the weights with `dim` adjacent, so that packing them is a plain copy. The other
   // dimensions keep their order, which makes this one transpose.
-  Input weights_with_adjacent(int dim) {
-    Output w = args_.w;
+  Input<T> weights_with_adjacent(int dim) {
+    Output<T> w = args_.w;
     if (depthwise_) dim = 0;
     if (w.stride(dim) == 1) return w;
     int64_t stride = 1;
@@ -211,7 +216,7 @@ class Lowering {
       w.layout[d].stride = stride;
       stride *= w.size(d);
     }
-    weights_ = allocate(stride);
+    weights_ = allocate<T>(stride);
     w.data = weights_.get();
     copy(machine_, w, args_.w);
     return w;
@@ -239,8 +244,8 @@ class Lowering {
     }
   }
 
-  void input_gradient_phase(const Phase& phase, const Input& y, const Input& w) const {
-    const Output& x = args_.x;
+  void input_gradient_phase(const Phase& phase, const Input<T>& y, const Input<T>& w) const {
+    const Output<T>& x = args_.x;
     const auto at = [](const auto& view, const Point& p) { return &view(0, 0, p[0], p[1], p[2]); };
     run({.a = {at(y, phase.first_source), groups_of(y, 1, outputs_),
                joined({y.layout[0]}, grid(y, phase.positions)),
@@ -255,8 +260,8 @@ class Lowering {
                  {{inputs_, x.stride(1)}}}});
   }
 
-  // Takes a contraction whose batches are the groups and whose columns are channels.
-  void run(Gemm problem) const {
+  // Takes a GEMM whose batches are the groups and whose columns are channels.
+  void run(Gemm<T> problem) const {
     if (args_.bias != nullptr) {
       const int64_t channels = problem.out.columns.count();
       problem.bias = {args_.bias,
@@ -276,16 +281,17 @@ class Lowering {
   }
 
   const Machine& machine_;
-  const ConvolutionArgs& args_;
+  const ConvolutionArgs<T>& args_;
   const ConvolutionShape& shape_;
   int64_t inputs_;  // channels in one group
   int64_t outputs_;
   bool depthwise_;
-  Buffer<float> weights_;
+  Buffer<T> weights_;
 };
 
-void lower(const Machine& machine, const ConvolutionArgs& args) {
-  Lowering lowering(machine, args);
+template <class T>
+void lower(const Machine& machine, const ConvolutionArgs<T>& args) {
+  Lowering<T> lowering(machine, args);
   switch (args.pass) {
     case ConvolutionPass::forward: return lowering.forward();
     case ConvolutionPass::input_gradient: return lowering.input_gradient();
@@ -293,11 +299,12 @@ void lower(const Machine& machine, const ConvolutionArgs& args) {
   }
 }
 
-constexpr int64_t kSliceFloats = 1 << 16;
+constexpr int64_t kSliceElements = 1 << 16;
 
 // Whole vectors where the channels fill them, and otherwise about half a slice.
-int64_t groups_in_slice(const ConvolutionArgs& args, int64_t floats_each) {
-  const int64_t fitting = ceil_div(kSliceFloats, 2 * floats_each);
+template <class T>
+int64_t groups_in_slice(const ConvolutionArgs<T>& args, int64_t elements_each) {
+  const int64_t fitting = ceil_div(kSliceElements, 2 * elements_each);
   const int64_t inputs = args.w.size(1);
   if (args.x.stride(1) == 1) return round_up(fitting, ceil_div(int64_t{4} * kMaxLanes, inputs));
   const bool depthwise = inputs == 1 && args.w.size(0) == args.shape.groups;
@@ -307,7 +314,8 @@ int64_t groups_in_slice(const ConvolutionArgs& args, int64_t floats_each) {
 
 // With few channels in a group, the copies cost as much as the arithmetic. So a thread takes some
 // groups of some samples from start to end, and its copies stay in its cache.
-void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
+template <class T>
+void lower_in_slices(const Machine& machine, const ConvolutionArgs<T>& args) {
   const int64_t groups = args.shape.groups;
   const int64_t samples = args.x.size(0);
   const int64_t inputs = args.w.size(1);
@@ -316,7 +324,7 @@ void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
   // A weight's gradient is one sum over all samples.
   const int64_t together = args.pass == ConvolutionPass::weight_gradient ? samples : 1;
   const int64_t width = lesser(groups, groups_in_slice(args, size * together));
-  const int64_t height = std::max(together, lesser(samples, kSliceFloats / (size * width)));
+  const int64_t height = std::max(together, lesser(samples, kSliceElements / (size * width)));
   const int64_t across = ceil_div(groups, width);
   const int64_t slices = across * ceil_div(samples, height);
   const int threads = machine.pool.threads();
@@ -324,9 +332,9 @@ void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
   parallel_tasks(machine.pool, slices, size * width * height, [&](int64_t slice) {
     const int64_t group = slice % across * width;
     const int64_t sample = slice / across * height;
-    ConvolutionArgs part = args;
+    ConvolutionArgs<T> part = args;
     part.shape.groups = lesser(width, groups - group);
-    const auto cut = [&](const Output& view, int64_t channels) {
+    const auto cut = [&](const Output<T>& view, int64_t channels) {
       return view.narrow(0, sample, lesser(height, samples - sample))
           .narrow(1, group * channels, part.shape.groups * channels);
     };
@@ -341,7 +349,8 @@ void lower_in_slices(const Machine& machine, const ConvolutionArgs& args) {
 }
 
 // Whether a padded copy would be vast, and almost none of it read, as with an enormous stride.
-bool is_mostly_padding(const ConvolutionArgs& args) {
+template <class T>
+bool is_mostly_padding(const ConvolutionArgs<T>& args) {
   double plane = 1;
   for (int axis = 0; axis < kSpatialRank; ++axis) {
     plane *= static_cast<double>(args.x.size(2 + axis) + 2 * args.shape.padding[axis]);
@@ -353,19 +362,16 @@ bool is_mostly_padding(const ConvolutionArgs& args) {
 
 }  // namespace
 
-void run(const Machine& machine, const ConvolutionArgs& args) {
-  const Output& written = args.written();
+template <class T>
+void run(const Machine& machine, const ConvolutionArgs<T>& args) {
   const bool empty = args.x.layout.count() == 0 || args.y.layout.count() == 0;
   if (machine.simd != nullptr && !empty && !is_mostly_padding(args)) {
     return args.shape.groups >= 4 ? lower_in_slices(machine, args) : lower(machine, args);
   }
-  const int64_t plane = plane_size(written);
-  parallel_each(machine.pool, written.layout.count(), kChainLength, [&](int64_t element) {
-    const int64_t channels = written.size(1);
-    written.data[written.layout.offset(element)] =
-        spec::convolution_element(args, element / plane / channels, element / plane % channels,
-                                  point_in(written, element % plane));
-  });
+  parallel_each(machine.pool, args.written().layout.count(), kChainLength,
+ [&](int64_t element) { spec::write_convolution_element(args, element); });
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, ConvolutionArgs)
 
 }  // namespace samebits::cpu

@@ -1,3 +1,4 @@
+// Strided copies. A copy is cut into patches of 64 by 64, which simd/pack.cc moves or transposes.
 #include "cpu/copy.h"
 
 #include <cstdlib>
@@ -52,14 +53,16 @@ struct CopyPlan {
   }
 };
 
+template <class T>
 struct Patch {
-  float* to;
-  const float* from;
+  T* to;
+  const T* from;
   int64_t rows, to_row_stride, from_row_stride;
   int64_t columns, to_column_stride, from_column_stride;
 };
 
-void copy_patch(const Simd& simd, const Patch& patch) {
+template <class T>
+void copy_patch(const Simd& simd, const Patch<T>& patch) {
   if (patch.to_column_stride == 1 && patch.from_column_stride > 0 && patch.columns <= kBlockSide) {
     int64_t to_rows[kBlockSide];
     int64_t from_rows[kBlockSide];
@@ -67,12 +70,12 @@ void copy_patch(const Simd& simd, const Patch& patch) {
     fill_offsets(to_rows, patch.rows, patch.to_row_stride);
     fill_offsets(from_rows, patch.rows, patch.from_row_stride);
     fill_offsets(from_columns, patch.columns, patch.from_column_stride);
-    return simd.gather({patch.to, to_rows}, {patch.from, from_rows}, patch.rows, from_columns,
+    return simd.storage<T>().pack({patch.to, to_rows}, {patch.from, from_rows}, patch.rows, from_columns,
                        patch.columns);
   }
   for (int64_t r = 0; r < patch.rows; ++r) {
-    float* to = patch.to + r * patch.to_row_stride;
-    const float* from = patch.from + r * patch.from_row_stride;
+    T* to = patch.to + r * patch.to_row_stride;
+    const T* from = patch.from + r * patch.from_row_stride;
     if (patch.to_column_stride == 1) {
       read_run(to, from, patch.from_column_stride, patch.columns);
       continue;
@@ -90,8 +93,9 @@ int64_t run_length(const int64_t* offsets, int64_t count) {
 }
 
 // Writes each run of adjacent `inner` offsets with one gather.
-void spread_runs(const Simd& simd, float* to, const int64_t* outer, int64_t outer_count,
-                 const int64_t* inner, int64_t inner_count, const float* block,
+template <class S>
+void spread_runs(const Simd& simd, S* to, const int64_t* outer, int64_t outer_count,
+                 const int64_t* inner, int64_t inner_count, const Compute<S>* block,
                  int64_t outer_stride, int64_t inner_stride) {
   int64_t block_outer[kMaxSpread];
   int64_t block_inner[kMaxSpread];
@@ -99,7 +103,7 @@ void spread_runs(const Simd& simd, float* to, const int64_t* outer, int64_t oute
   fill_offsets(block_inner, inner_count, inner_stride);
   for (int64_t i = 0, length = 0; i < inner_count; i += length) {
     length = run_length(inner + i, inner_count - i);
-    simd.gather({to + inner[i], outer}, {block, block_outer}, outer_count, block_inner + i, length);
+    simd.storage<S>().unpack({to + inner[i], outer}, {block, block_outer}, outer_count, block_inner + i, length);
   }
 }
 
@@ -113,11 +117,12 @@ bool has_runs(const int64_t* offsets, int64_t count) {
 
 }  // namespace
 
-void copy(const Machine& machine, const Output& to, const Input& from) {
+template <class T>
+void copy(const Machine& machine, const Output<T>& to, const Input<T>& from) {
   if (to.layout.count() == 0) return;
   CopyPlan plan(to.layout, from.layout);
   const int rank = plan.to.rank;
-  const Patch whole{to.data,
+  const Patch<T> whole{to.data,
                     from.data,
                     plan.to[rank - 2].size,
                     plan.to[rank - 2].stride,
@@ -133,7 +138,7 @@ void copy(const Machine& machine, const Output& to, const Input& from) {
   parallel_each(machine.pool, plan.to.count() * blocks, work, [&](int64_t task) {
     const int64_t row = task % blocks / across * kBlockSide;
     const int64_t column = task % across * width;
-    Patch patch = whole;
+    Patch<T> patch = whole;
     patch.to +=
         plan.to.offset(task / blocks) + row * whole.to_row_stride + column * whole.to_column_stride;
     patch.from += plan.from.offset(task / blocks) + row * whole.from_row_stride +
@@ -144,7 +149,8 @@ void copy(const Machine& machine, const Output& to, const Input& from) {
   });
 }
 
-void spread(const Simd& simd, float* to, Placement place, const float* block, int64_t stride,
+template <class S>
+void spread(const Simd& simd, S* to, Placement place, const Compute<S>* block, int64_t stride,
             int64_t rows, int64_t columns) {
   if (has_runs(place.columns, columns)) {
     return spread_runs(simd, to, place.rows, rows, place.columns, columns, block, stride, 1);
@@ -156,13 +162,16 @@ void spread(const Simd& simd, float* to, Placement place, const float* block, in
       rows > 1 &&
       (columns == 1 || place.rows[1] - place.rows[0] < place.columns[1] - place.columns[0]);
   for (int64_t c = 0; rows_are_nearer && c < columns; ++c) {
-    for (int64_t r = 0; r < rows; ++r) to[place.rows[r] + place.columns[c]] = block[r * stride + c];
+    for (int64_t r = 0; r < rows; ++r) to[place.rows[r] + place.columns[c]] = spec::narrow<S>(block[r * stride + c]);
   }
   for (int64_t r = 0; !rows_are_nearer && r < rows; ++r) {
     for (int64_t c = 0; c < columns; ++c) {
-      to[place.rows[r] + place.columns[c]] = block[r * stride + c];
+      to[place.rows[r] + place.columns[c]] = spec::narrow<S>(block[r * stride + c]);
     }
   }
 }
+
+SAMEBITS_INSTANTIATE(copy)
+SAMEBITS_INSTANTIATE_STORED(spread)
 
 }  // namespace samebits::cpu

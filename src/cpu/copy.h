@@ -1,4 +1,4 @@
-// Moving float32 data between layouts, for the tuned kernels. All need `machine.simd`.
+// Moving floating-point data between layouts, for the tuned kernels. All need `machine.simd`.
 #pragma once
 
 #include "cpu/kernels.h"
@@ -6,7 +6,8 @@
 namespace samebits::cpu {
 
 // `from` has the sizes of `to`, and they do not overlap.
-void copy(const Machine& machine, const Output& to, const Input& from);
+template <class T>
+void copy(const Machine& machine, const Output<T>& to, const Input<T>& from);
 
 // to[i] = from[i * stride]
 template <class T>
@@ -29,7 +30,8 @@ struct Placement {
 inline constexpr int64_t kMaxSpread = 512;
 
 // to[place.rows[r] + place.columns[c]] = block[r * stride + c], for at most kMaxSpread of each.
-void spread(const Simd& simd, float* to, Placement place, const float* block, int64_t stride,
+template <class S>
+void spread(const Simd& simd, S* to, Placement place, const Compute<S>* block, int64_t stride,
             int64_t rows, int64_t columns);
 
 }  // namespace samebits::cpu

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "cpu/buffer.h"
+#include "cpu/gemm.h"
 #include "cpu/kernels.h"
 
 namespace samebits::cpu {
@@ -23,27 +24,20 @@ class CpuDevice final : public Device {
   void* allocate(std::size_t bytes) const override { return ::operator new(bytes, kCacheLine); }
   void release(void* memory) const override { AlignedDelete()(memory); }
 
-  void run(const MapArgs& args) const override { cpu::run(machine_, args); }
-  void run(const SumArgs<float>& args) const override { cpu::run(machine_, args); }
-  void run(const SumArgs<double>& args) const override { cpu::run(machine_, args); }
-  void run(const ExtremeArgs<float>& args) const override { cpu::run(machine_, args); }
-  void run(const ExtremeArgs<double>& args) const override { cpu::run(machine_, args); }
-  void run(const ScanArgs<float>& args) const override { cpu::run(machine_, args); }
-  void run(const ScanArgs<double>& args) const override { cpu::run(machine_, args); }
-  void run(const MatmulArgs& args) const override { cpu::run(machine_, args); }
-  void run(const ConvolutionArgs& args) const override { cpu::run(machine_, args); }
-  void run(const WindowArgs& args) const override { cpu::run(machine_, args); }
-  void run(const ScatterArgs& args) const override { cpu::run(machine_, args); }
-  void run(const SoftmaxArgs& args) const override { cpu::run(machine_, args); }
-  void run(const AttentionArgs& args) const override { cpu::run(machine_, args); }
-  void run(const AttentionGradientArgs& args) const override { cpu::run(machine_, args); }
-  void run(const CellArgs& args) const override { cpu::run(machine_, args); }
-  void run(const RandomArgs& args) const override { cpu::run(machine_, args); }
-  void run(const DigestArgs& args) const override { cpu::run(machine_, args); }
-  void run(const ForEachArgs& args) const override { cpu::run(machine_, args); }
+  int64_t panel_columns() const override { return kPanelColumns; }
 
-  bool try_run(const NormArgs& args) const override { return cpu::try_run(machine_, args); }
-  bool try_run(const NormGradientArgs& args) const override { return cpu::try_run(machine_, args); }
+#define X(Args) \
+  void run(const Args& args) const override { cpu::run(machine_, args); }
+  SAMEBITS_KERNELS(X)
+#undef X
+
+#define X(Args) \
+  bool try_run(const Args& args) const override { return cpu::try_run(machine_, args); }
+  SAMEBITS_REAL_TYPES(X, NormArgs)
+  SAMEBITS_REAL_TYPES(X, NormGradientArgs)
+  SAMEBITS_REAL_TYPES(X, LikelihoodArgs)
+  SAMEBITS_REAL_TYPES(X, LikelihoodGradientArgs)
+#undef X
 
  private:
   Machine machine_;

@@ -1,3 +1,5 @@
+// A tensor's digest, for recordings. It is a sum of integers, so threads may add their parts in any
+// order.
 #include "spec/digest.h"
 
 #include <atomic>

@@ -1,3 +1,5 @@
+// Runs a GEMM as gemm_plan.cc cuts it: one task for each block of the output or, with split-K, for
+// each part of a block's k. The parts are whole nodes of the chain sum, so splitting changes no bit.
 #include "cpu/gemm.h"
 
 #include "cpu/buffer.h"
@@ -9,33 +11,39 @@
 namespace samebits::cpu {
 namespace {
 
+template <class T>
 struct Workspace {
-  alignas(64) float totals[kMaxBlockRows * (kMaxBlockColumns + kMaxLanes)];
-  alignas(64) float bias[kMaxBlockRows * kMaxBlockColumns];  // one that needs gathering
+  alignas(64) T totals[kMaxBlockRows * (kMaxBlockColumns<T> + kMaxLanes)];
+  alignas(64) T bias[kMaxBlockRows * kMaxBlockColumns<T>];  // one that needs gathering
 };
 
-Workspace& thread_workspace() {
-  thread_local const Buffer<Workspace> workspace = allocate<Workspace>(1);
+template <class T>
+Workspace<T>& thread_workspace() {
+  thread_local const Buffer<Workspace<T>> workspace = allocate<Workspace<T>>(1);
   return workspace[0];
 }
 
 // One block of the output, on one thread.
+template <class S>
 class Block {
+  using T = Compute<S>;
+  static constexpr bool kNarrows = !std::is_same_v<S, T>;
+
  public:
-  Block(const Simd& simd, const Gemm& problem, const GemmPlan& plan, int64_t index)
+  Block(const Simd& simd, const Gemm<S>& problem, const GemmPlan& plan, int64_t index)
       : simd_(simd), problem_(problem), place_(plan.place(index)), stride_(totals_stride(plan)) {}
 
   // Tiles walk down the totals, so their rows too must not alias in the cache.
   static int64_t totals_stride(const GemmPlan& plan) {
-    return plan.block_columns + (plan.block_columns % 128 == 0 ? kMaxLanes : 0);
+    return plan.block_columns + (plan.block_columns % (kMaxBlockColumns<T> / 2) == 0 ? kLineElements<T> : 0);
   }
 
   int64_t size() const { return place_.rows * stride_; }
 
   // The totals over [begin, end), which starts an aligned node, in this thread's workspace.
-  float* sum(int64_t begin, int64_t end) {
+  T* sum(int64_t begin, int64_t end) {
     if (end - begin <= kGroupDepth) return sum_group(begin, end);
-    ChainTree tree(size());
+    ChainTree<T> tree(size());
     for (int64_t at = begin; at < end; at += kGroupDepth) {
       tree.add(sum_group(at, lesser(at + kGroupDepth, end)));
     }
@@ -46,105 +54,114 @@ class Block {
   // The last chain's tiles write their results at once, where one group is all of the sum.
   void sum_and_store(int64_t depth) {
     if (depth == 0 || depth > kGroupDepth) return store(sum(0, depth));
-    store_with(work_.totals, [&](const Epilogue& finish) { sum_group(0, depth, &finish); });
+    store_with(work_.totals, [&](const Epilogue<T>& epilogue) { sum_group(0, depth, &epilogue); });
   }
 
   // Scales the totals, adds the bias and writes the result. Overwrites `totals`.
-  void store(float* totals) {
+  void store(T* totals) {
     store_with(totals,
-               [&](const Epilogue& finish) { simd_.finish(finish, totals, stride_, place_.rows); });
+               [&](const Epilogue<T>& epilogue) { simd_.loops<T>().apply_epilogue(epilogue, totals, stride_, place_.rows); });
   }
 
  private:
-  // Results whose columns are not adjacent pass through `staging`.
+  // Results that the epilogue cannot write in place pass through `staging`.
   template <class Write>
-  void store_with(float* staging, const Write& write) {
-    const GemmOutput<float>& out = problem_.out;
+  void store_with(T* staging, const Write& write) {
+    const GemmOutput<S>& out = problem_.out;
     int64_t rows[kMaxBlockRows];
-    int64_t columns[kMaxBlockColumns];
+    int64_t columns[kMaxBlockColumns<T>];
     int64_t bias_rows[kMaxBlockRows];
     Cursor(out.rows, place_.first_row).take_offsets(place_.rows, rows);
     Cursor cursor(out.columns, place_.first_column);
-    float* to = out.data + out.batch.offset(place_.batch);
-    Epilogue finish{{to + cursor.offset(), rows}, place_.columns, problem_.scale, {}, {}};
-    if (problem_.bias.data != nullptr) find_bias(finish, bias_rows);
-    if (cursor.is_adjacent(place_.columns)) return write(finish);
-    static_assert(kLowBlockRows <= kMaxSpread && kMaxBlockColumns <= kMaxSpread);
+    S* to = out.data + out.batch.offset(place_.batch);
+    Epilogue<T> epilogue{{}, place_.columns, problem_.scale, {}, {}};
+    if (problem_.bias.data != nullptr) find_bias(epilogue, bias_rows);
+    if constexpr (!kNarrows) {
+      epilogue.out = {to + cursor.offset(), rows};
+      if (cursor.is_adjacent(place_.columns)) return write(epilogue);
+    }
+    static_assert(kLowBlockRows <= kMaxSpread && kMaxBlockColumns<T> <= kMaxSpread);
     assert(place_.rows <= kLowBlockRows);
     int64_t own_rows[kLowBlockRows];
     fill_offsets(own_rows, place_.rows, stride_);
-    finish.out = {staging, own_rows};
-    write(finish);
+    epilogue.out = {staging, own_rows};
+    write(epilogue);
     cursor.take_offsets(place_.columns, columns);
     spread(simd_, to, {rows, columns}, staging, stride_, place_.rows, place_.columns);
   }
 
   // At most 16 chains, added in order.
-  float* sum_group(int64_t begin, int64_t end, const Epilogue* finish = nullptr) {
+  T* sum_group(int64_t begin, int64_t end, const Epilogue<T>* epilogue = nullptr) {
     if (begin == end) {
-      std::fill_n(work_.totals, size(), 0.0F);
+      std::fill_n(work_.totals, size(), T(0));
     } else {
-      run_macrokernel(simd_, problem_, place_, begin, end, {work_.totals, stride_, finish});
+      run_macrokernel(simd_, problem_, place_, begin, end, {work_.totals, stride_, epilogue});
     }
     return work_.totals;
   }
 
-  void find_bias(Epilogue& finish, int64_t* rows) {
-    const GemmOutput<const float>& bias = problem_.bias;
-    const float* data = bias.data + bias.batch.offset(place_.batch);
+  void find_bias(Epilogue<T>& epilogue, int64_t* rows) {
+    const GemmOutput<const S>& bias = problem_.bias;
+    const S* data = bias.data + bias.batch.offset(place_.batch);
     Cursor(bias.rows, place_.first_row).take_offsets(place_.rows, rows);
     Cursor cursor(bias.columns, place_.first_column);
-    finish.bias = {data + cursor.offset(), rows};
-    finish.bias_varies_by_column = cursor.stride() != 0 || cursor.run() < place_.columns;
-    if (!finish.bias_varies_by_column || cursor.is_adjacent(place_.columns)) return;
-    int64_t columns[kMaxBlockColumns];
+    epilogue.bias_varies_by_column = cursor.stride() != 0 || cursor.run() < place_.columns;
+    if constexpr (!kNarrows) {
+      epilogue.bias = {data + cursor.offset(), rows};
+      if (!epilogue.bias_varies_by_column || cursor.is_adjacent(place_.columns)) return;
+    }
+    int64_t columns[kMaxBlockColumns<T>];
     int64_t packed_rows[kMaxBlockRows];
     cursor.take_offsets(place_.columns, columns);
-    fill_offsets(packed_rows, place_.rows, kMaxBlockColumns);
-    simd_.gather({work_.bias, packed_rows}, {data, rows}, place_.rows, columns, place_.columns);
+    fill_offsets(packed_rows, place_.rows, kMaxBlockColumns<T>);
+    simd_.storage<S>().pack({work_.bias, packed_rows}, {data, rows}, place_.rows, columns, place_.columns);
     std::copy_n(packed_rows, place_.rows, rows);
-    finish.bias.data = work_.bias;
+    epilogue.bias = {work_.bias, rows};
   }
 
   const Simd& simd_;
-  const Gemm& problem_;
-  Workspace& work_ = thread_workspace();
+  const Gemm<S>& problem_;
+  Workspace<T>& work_ = thread_workspace<T>();
   BlockPlace place_;
   int64_t stride_;
 };
 
 }  // namespace
 
-void gemm(const Machine& machine, Gemm problem) {
-  const GemmOutput<float>& out = problem.out;
+template <class S>
+void gemm(const Machine& machine, Gemm<S> problem) {
+  using T = Compute<S>;
+  const GemmOutput<S>& out = problem.out;
   if (out.batch.count() * out.rows.count() * out.columns.count() == 0) return;
   const Simd& simd = *machine.simd;
   orient(problem, simd);
   const GemmPlan plan = plan_gemm(problem, simd, machine.pool.threads());
-  const int64_t block_size = plan.block_rows * Block::totals_stride(plan);
+  const int64_t block_size = plan.block_rows * Block<S>::totals_stride(plan);
   const int64_t work = block_size * (1 + lesser(plan.span, plan.depth) / 4);
   const int64_t nodes = plan.nodes();
   if (nodes == 1) {
     return parallel_tasks(machine.pool, plan.blocks(), work, [&](int64_t index) {
-      Block(simd, problem, plan, index).sum_and_store(plan.depth);
+      Block<S>(simd, problem, plan, index).sum_and_store(plan.depth);
     });
   }
-  const Buffer<float> partial = allocate(plan.blocks() * nodes * block_size);
+  const Buffer<T> partial = allocate<T>(plan.blocks() * nodes * block_size);
   parallel_tasks(machine.pool, plan.blocks() * nodes, work, [&](int64_t task) {
     const int64_t index = task % plan.blocks();
     const int64_t node = task / plan.blocks();
-    Block block(simd, problem, plan, index);
-    const float* totals = block.sum(node * plan.span, lesser((node + 1) * plan.span, plan.depth));
+    Block<S> block(simd, problem, plan, index);
+    const T* totals = block.sum(node * plan.span, lesser((node + 1) * plan.span, plan.depth));
     std::copy_n(totals, block.size(), &partial[(index * nodes + node) * block_size]);
   });
   parallel_each(machine.pool, plan.blocks(), nodes * block_size, [&](int64_t index) {
-    Block block(simd, problem, plan, index);
-    ChainTree tree(block.size());
+    Block<S> block(simd, problem, plan, index);
+    ChainTree<T> tree(block.size());
     for (int64_t node = 0; node < nodes; ++node) {
       tree.add(&partial[(index * nodes + node) * block_size]);
     }
     block.store(tree.finish());
   });
 }
+
+SAMEBITS_INSTANTIATE_STORED(gemm)
 
 }  // namespace samebits::cpu

@@ -1,5 +1,8 @@
-// For each chain, b is packed into panels once and stays in the second cache, while bands of a's
-// rows pass by. Each band's tiles fetch what the next band will read and write.
+// The GEMM macrokernel, between gemm.cc and the microkernel.
+//
+// It takes k in steps of one chain (256). For each step it packs b into panels, which stay in the L2
+// cache, and then passes bands of a's rows over them. `a` is packed only where its strides would
+// defeat the caches, or its elements need widening. Each band prefetches for the next.
 #include "cpu/gemm_macrokernel.h"
 
 #include <array>
@@ -9,7 +12,6 @@
 #include "cpu/buffer.h"
 #include "cpu/cursor.h"
 #include "cpu/prefetch.h"
-#include "spec/matmul.h"
 
 namespace samebits::cpu {
 namespace {
@@ -18,8 +20,8 @@ namespace {
 constexpr int64_t kBandRows = 48;
 // Rows this far apart fall into different cache sets.
 constexpr int64_t kPackedRowStride = kChainLength + 16;
-constexpr int64_t kMaxPanels = kMaxBlockColumns / kMaxLanes;
-// This many totals stay in the second cache from one chain to the next.
+constexpr int64_t kMaxPanels = 16;  // of 64 bytes, the narrowest
+// This many totals stay in the L2 cache from one chain to the next.
 constexpr int64_t kCachedTotals = 80 << 10;
 
 constexpr auto kAdjacent = [] {
@@ -28,13 +30,15 @@ constexpr auto kAdjacent = [] {
   return offsets;
 }();
 
+template <class T>
 struct Packed {
-  alignas(64) float panels[kChainLength * kMaxBlockColumns];
-  alignas(64) float band[kBandRows * kPackedRowStride];
+  alignas(64) T panels[kChainLength * kMaxBlockColumns<T>];
+  alignas(64) T band[kBandRows * kPackedRowStride];
 };
 
-Packed& thread_packed() {
-  thread_local const Buffer<Packed> packed = allocate<Packed>(1);
+template <class T>
+Packed<T>& thread_packed() {
+  thread_local const Buffer<Packed<T>> packed = allocate<Packed<T>>(1);
   return packed[0];
 }
 
@@ -44,25 +48,31 @@ int64_t pieces(int64_t count, int64_t size) {
 }
 
 // A piece of a plain matrix. Other layouts are left to the hardware's prefetcher.
-Region region_of(const GemmOperand& factor, const float* corner, int64_t free, int64_t depth) {
-  if (factor.free.rank != 1 || factor.depth.rank != 1) return {};
-  if (factor.depth[0].stride == 1) return {corner, factor.free[0].stride, free, depth};
-  if (factor.free[0].stride == 1) return {corner, factor.depth[0].stride, depth, free};
+template <class S>
+Region region_of(const GemmOperand<S>& operand, const S* corner, int64_t free, int64_t depth) {
+  if (operand.free.rank != 1 || operand.depth.rank != 1) return {};
+  if (operand.depth[0].stride == 1) return Region::of(corner, operand.free[0].stride, free, depth);
+  if (operand.free[0].stride == 1) return Region::of(corner, operand.depth[0].stride, depth, free);
   return {};
 }
 
+template <class S>
 class Macrokernel {
+  using T = Compute<S>;
+  static constexpr bool kWidens = !std::is_same_v<S, T>;
+
  public:
-  Macrokernel(const Simd& simd, const Gemm& problem, const BlockPlace& place,
-               const BlockSums& sums)
-      : simd_(simd),
+  Macrokernel(const Simd& simd, const Gemm<S>& problem, const BlockPlace& place,
+               const BlockSums<T>& sums)
+      : loops_(simd.loops<T>()),
+        pack_(simd.storage<S>().pack),
         problem_(problem),
         sums_(sums),
         rows_(place.rows),
         columns_(place.columns),
-        width_(simd.panel_width()),
+        width_(loops_.panel_width()),
         panel_count_(pieces(columns_, width_)),
-        packs_a_(packing_pays()),
+        packs_a_(kWidens || packing_pays()),
         a_(problem.a.data + problem.a.batch.offset(place.batch) +
            (problem.depthwise ? place.first_column : 0)),
         b_(problem.b.data + problem.b.batch.offset(place.batch)) {
@@ -80,13 +90,13 @@ class Macrokernel {
       if (depth_ >= kStepsAhead) std::copy_n(a_depth_, kStepsAhead, a_depth_ + depth_);
       b_cursor.take_offsets(depth_, b_depth_);
       next_ = {lesser(kChainLength, end - at - depth_), a_cursor.offset(), b_cursor.offset()};
-      MicrokernelArgs chains{.a = {a_, a_rows_},
+      MicrokernelArgs<T> chains{.a = {in_place(a_), a_rows_},
                     .a_depth = a_depth_,
                     .depth = depth_,
                     .totals = sums_.totals,
                     .totals_stride = sums_.stride,
                     .accumulate = at != begin,
-                    .finish = next_.depth == 0 ? sums_.finish : nullptr};
+                    .epilogue = next_.depth == 0 ? sums_.epilogue : nullptr};
       const bool fetches = depth_ >= kLongChain && rows_ > kBandRows;
       fetches ? multiply_and_fetch(chains) : multiply(chains);
     }
@@ -94,17 +104,28 @@ class Macrokernel {
 
  private:
   struct Panel {
-    const float* data;
+    const T* data;
     int64_t stride;
-    Microkernel full, last;
+    Microkernel<T> full, last;
   };
 
-  void multiply(MicrokernelArgs& chains) {
+  // The microkernel cannot read elements that need widening.
+  static const T* in_place(const S* data) {
+    if constexpr (kWidens) {
+      return nullptr;
+    } else {
+      return data;
+    }
+  }
+
+  PrefetchQueue prefetch_queue() const { return {depth_ / kStepsPerFetch, width_ * int64_t{sizeof(T)}}; }
+
+  void multiply(MicrokernelArgs<T>& chains) {
     for (int64_t first = 0; first < rows_; first += kBandRows) multiply_band(chains, first, [] {});
   }
 
-  void multiply_and_fetch(MicrokernelArgs& chains) {
-    PrefetchQueue next_chain(depth_ / kStepsPerFetch, width_);
+  void multiply_and_fetch(MicrokernelArgs<T>& chains) {
+    PrefetchQueue next_chain = prefetch_queue();
     next_chain.add(
         region_of(problem_.b, b_ + b_columns_[0] + next_.b_offset, columns_, next_.depth));
     for (int64_t first = 0; first < rows_; first += kBandRows) {
@@ -115,10 +136,10 @@ class Macrokernel {
     }
   }
 
-  // As many panels as fit stay in the nearest cache together, so a short product writes long runs
+  // As many panels as fit stay in the L1 cache together, so a short product writes long runs
   // of its result.
   template <class Prepare>
-  void multiply_band(MicrokernelArgs& chains, int64_t first, const Prepare& before_tile) {
+  void multiply_band(MicrokernelArgs<T>& chains, int64_t first, const Prepare& before_tile) {
     const int64_t end = lesser(first + kBandRows, rows_);
     if (packs_a_) pack_band(chains, first, end);
     const int64_t together = panel_count_ == 1 ? 1 : std::max<int64_t>(kLongChain / depth_, 1);
@@ -139,20 +160,20 @@ class Macrokernel {
   }
 
   // What the band that starts at `row` reads and writes. After the last comes the next chain.
-  PrefetchQueue needs_of_band(const MicrokernelArgs& chains, int64_t row) const {
-    PrefetchQueue needs(depth_ / kStepsPerFetch, width_);
+  PrefetchQueue needs_of_band(const MicrokernelArgs<T>& chains, int64_t row) const {
+    PrefetchQueue needs = prefetch_queue();
     if (row >= rows_) {
       needs.add(region_of(problem_.a, a_ + a_rows_[0] + next_.a_offset, kBandRows, next_.depth));
       return needs;
     }
     const int64_t rows = lesser(kBandRows, rows_ - row);
     needs.add(region_of(problem_.a, a_ + a_rows_[row] + a_depth_[0], rows, depth_));
-    if (chains.finish != nullptr) {
-      const OffsetRows<float> out = chains.finish->out;
-      needs.add({out[row], out.offsets[1] - out.offsets[0], rows, columns_});
+    if (chains.epilogue != nullptr) {
+      const OffsetRows<T> out = chains.epilogue->out;
+      needs.add(Region::of(out[row], out.offsets[1] - out.offsets[0], rows, columns_));
     }
-    if ((chains.accumulate || chains.finish == nullptr) && rows_ * columns_ > kCachedTotals) {
-      needs.add({sums_.totals + row * sums_.stride, sums_.stride, rows, columns_});
+    if ((chains.accumulate || chains.epilogue == nullptr) && rows_ * columns_ > kCachedTotals) {
+      needs.add(Region::of(sums_.totals + row * sums_.stride, sums_.stride, rows, columns_));
     }
     return needs;
   }
@@ -168,9 +189,9 @@ class Macrokernel {
   }
 
   // Copies rows [first, end) of `a`, and has `chains` read the copy.
-  void pack_band(MicrokernelArgs& chains, int64_t first, int64_t end) {
+  void pack_band(MicrokernelArgs<T>& chains, int64_t first, int64_t end) {
     fill_offsets(packed_rows_ + first, end - first, kPackedRowStride);
-    simd_.gather({packed_.band, packed_rows_ + first}, {a_, a_rows_ + first}, end - first, a_depth_,
+    pack_({packed_.band, packed_rows_ + first}, {a_, a_rows_ + first}, end - first, a_depth_,
                  depth_);
     chains.a = {packed_.band, packed_rows_};
     chains.a_depth = kAdjacent.data();
@@ -179,7 +200,7 @@ class Macrokernel {
   // Whether the tiles can read b where it lies, as fast as they would a copy.
   bool is_panel(const int64_t* columns, int64_t count) const {
     const Layout& depth = problem_.b.depth;
-    if (depth.rank != 1 || (count & (simd_.lanes - 1)) != 0) return false;
+    if (kWidens || depth.rank != 1 || (count & (loops_.lanes - 1)) != 0) return false;
     const int64_t widest = rows_ > 2 * kBandRows ? width_ : kPanelColumns;
     return (std::abs(depth[0].stride) <= widest || rows_ <= kTileRows) && adjacent(columns, count);
   }
@@ -188,40 +209,41 @@ class Macrokernel {
   Panel find_panel(int64_t index, int64_t slot) const {
     const int64_t* columns = b_columns_ + index * width_;
     const int64_t count = lesser(width_, columns_ - index * width_);
-    const auto vectors = static_cast<int>(pieces(count, simd_.lanes));
+    const auto vectors = static_cast<int>(pieces(count, loops_.lanes));
     if (is_panel(columns, count)) {
-      return with_loops(b_ + b_depth_[0] + columns[0], problem_.b.depth[0].stride, vectors);
+      return with_loops(in_place(b_) + b_depth_[0] + columns[0], problem_.b.depth[0].stride, vectors);
     }
-    float* copy = packed_.panels + slot * depth_ * width_;
-    const int64_t stride = int64_t{vectors} * simd_.lanes;
+    T* copy = packed_.panels + slot * depth_ * width_;
+    const int64_t stride = int64_t{vectors} * loops_.lanes;
     int64_t rows[kChainLength];
     fill_offsets(rows, depth_, stride);
-    if (count < stride) std::fill_n(copy, depth_ * stride, 0.0F);
-    simd_.gather({copy, rows}, {b_, b_depth_}, depth_, columns, count);
+    if (count < stride) std::fill_n(copy, depth_ * stride, T(0));
+    pack_({copy, rows}, {b_, b_depth_}, depth_, columns, count);
     return with_loops(copy, stride, vectors);
   }
 
-  Panel with_loops(const float* data, int64_t stride, int vectors) const {
-    const bool whole = vectors == simd_.tile_vectors && stride == width_ &&
+  Panel with_loops(const T* data, int64_t stride, int vectors) const {
+    const bool whole = vectors == loops_.tile_vectors && stride == width_ &&
                        depth_ % kStepsPerFetch == 0 && !problem_.depthwise;
     const auto loop = [&](int64_t rows) {
-      if (whole && rows == kTileRows) return simd_.full_tile_microkernel(adjacent_terms_);
-      return simd_.microkernel(static_cast<int>(rows), vectors, problem_.depthwise);
+      if (whole && rows == kTileRows) return loops_.full_tile_microkernel(adjacent_terms_);
+      return loops_.microkernel(static_cast<int>(rows), vectors, problem_.depthwise);
     };
     return {data, stride, loop(kTileRows), loop((rows_ - 1) % kTileRows + 1)};
   }
 
-  const Simd& simd_;
-  const Gemm& problem_;
-  const BlockSums& sums_;
-  Packed& packed_ = thread_packed();
+  const Loops<T>& loops_;
+  decltype(StorageLoops<S>::pack) pack_;
+  const Gemm<S>& problem_;
+  const BlockSums<T>& sums_;
+  Packed<T>& packed_ = thread_packed<T>();
   int64_t rows_, columns_;
   int64_t width_, panel_count_;
   bool packs_a_;
-  const float* a_;
-  const float* b_;
+  const S* a_;
+  const S* b_;
   int64_t a_rows_[kMaxBlockRows];
-  int64_t b_columns_[kMaxBlockColumns];
+  int64_t b_columns_[kMaxBlockColumns<T>];
 
   // Of the current chain.
   int64_t depth_;
@@ -237,9 +259,12 @@ class Macrokernel {
 
 }  // namespace
 
-void run_macrokernel(const Simd& simd, const Gemm& problem, const BlockPlace& place,
-                    int64_t begin, int64_t end, const BlockSums& sums) {
-  Macrokernel(simd, problem, place, sums).run(begin, end);
+template <class S>
+void run_macrokernel(const Simd& simd, const Gemm<S>& problem, const BlockPlace& place,
+                    int64_t begin, int64_t end, const BlockSums<Compute<S>>& sums) {
+  Macrokernel<S>(simd, problem, place, sums).run(begin, end);
 }
+
+SAMEBITS_INSTANTIATE_STORED(run_macrokernel)
 
 }  // namespace samebits::cpu

@@ -1,4 +1,4 @@
-// The chains of one block of a contraction, on one thread: packing, and the order of the tiles.
+// The GEMM macrokernel: one block of the output, on one thread.
 #pragma once
 
 #include "cpu/gemm.h"
@@ -6,7 +6,8 @@
 namespace samebits::cpu {
 
 inline constexpr int64_t kMaxBlockRows = 1056;
-inline constexpr int64_t kMaxBlockColumns = 256;
+template <class T>
+inline constexpr int64_t kMaxBlockColumns = 1024 / sizeof(T);
 // With a shorter chain, writing the results takes as long as the arithmetic.
 inline constexpr int64_t kLongChain = kChainLength / 2;
 // Elements a multiple of this apart compete for a few sets of a cache.
@@ -20,14 +21,16 @@ struct BlockPlace {
 };
 
 // Where a block's sums go. The rows of `totals` are padded to whole vectors.
+template <class T>
 struct BlockSums {
-  float* totals;
+  T* totals;
   int64_t stride;
-  const Epilogue* finish;  // if not null, the last chain writes results instead of totals
+  const Epilogue<T>* epilogue;  // if not null, the last chain writes results instead of totals
 };
 
 // Adds the chains of the depth [begin, end) in order. There is at least one, and at most a group.
-void run_macrokernel(const Simd& simd, const Gemm& problem, const BlockPlace& place,
-                    int64_t begin, int64_t end, const BlockSums& sums);
+template <class S>
+void run_macrokernel(const Simd& simd, const Gemm<S>& problem, const BlockPlace& place,
+                    int64_t begin, int64_t end, const BlockSums<Compute<S>>& sums);
 
 }  // namespace samebits::cpu

@@ -3,8 +3,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "spec/matmul.h"
-
 namespace samebits::cpu {
 namespace {
 
@@ -13,9 +11,10 @@ constexpr int64_t kMinimumProducts = 1 << 17;
 constexpr int64_t kMaxPartialSums = 1 << 22;
 
 // A tall block packs b for more rows at once.
+template <class S>
 int64_t most_rows(const Layout& out_columns, int64_t depth) {
   const bool adjacent = out_columns.rank == 1 && out_columns[0].stride == 1;
-  return adjacent && depth >= kLongChain ? kMaxBlockRows : kLowBlockRows;
+  return std::is_floating_point_v<S> && adjacent && depth >= kLongChain ? kMaxBlockRows : kLowBlockRows;
 }
 
 bool has_runs(const Layout& layout, int64_t length) {
@@ -29,8 +28,9 @@ double move_cost(const Layout& along, const Layout& across, int lanes) {
   return has_runs(across, 4) && 2 * along.count() >= lanes ? 0.6 : 1.5;
 }
 
-// A rough count of cycles, if b is the factor that is packed into vectors.
-double estimate(const GemmOperand& a, const GemmOperand& b, const Layout& out_rows, const Layout& out_columns,
+// A rough count of cycles, if b is the operand that is packed into vectors.
+template <class S>
+double estimate(const OperandLayout& a, const OperandLayout& b, const Layout& out_rows, const Layout& out_columns,
                 int lanes) {
   const auto rows = static_cast<double>(out_rows.count());
   const auto columns = static_cast<double>(out_columns.count());
@@ -38,7 +38,7 @@ double estimate(const GemmOperand& a, const GemmOperand& b, const Layout& out_ro
   const auto vectors = static_cast<double>(ceil_div(out_columns.count(), lanes));
   const auto tiles = static_cast<double>(ceil_div(out_rows.count(), kTileRows));
   const auto packings =
-      static_cast<double>(ceil_div(out_rows.count(), most_rows(out_columns, b.depth.count())));
+      static_cast<double>(ceil_div(out_rows.count(), most_rows<S>(out_columns, b.depth.count())));
   // Two multiply-adds a cycle, and four cycles between two on one chain.
   const double multiplying = depth * std::max(rows * vectors / 2, 4 * tiles);
   const double storing = has_runs(out_columns, 4) ? 0.25 : has_runs(out_rows, 4) ? 0.7 : 1.5;
@@ -67,29 +67,33 @@ BlockPlace GemmPlan::place(int64_t block) const {
           lesser(block_columns, columns - column)};
 }
 
-void orient(Gemm& problem, const Simd& simd) {
+template <class S>
+void orient(Gemm<S>& problem, const Simd& simd) {
+  const int lanes = simd.loops<Compute<S>>().lanes;
   auto& [a, b, out, bias, scale, depthwise] = problem;
   for (Layout* layout :
        {&a.free, &a.depth, &b.free, &b.depth, &out.rows, &out.columns, &bias.rows, &bias.columns}) {
     *layout = layout->merged();
   }
-  if (!depthwise && estimate(b, a, out.columns, out.rows, simd.lanes) <
-                     estimate(a, b, out.rows, out.columns, simd.lanes)) {
+  if (!depthwise && estimate<S>(b, a, out.columns, out.rows, lanes) <
+                     estimate<S>(a, b, out.rows, out.columns, lanes)) {
     std::swap(a, b);
     std::swap(out.rows, out.columns);
     std::swap(bias.rows, bias.columns);
   }
 }
 
-GemmPlan plan_gemm(const Gemm& problem, const Simd& simd, int threads) {
-  const int64_t panel = simd.panel_width();
+template <class S>
+GemmPlan plan_gemm(const Gemm<S>& problem, const Simd& simd, int threads) {
+  const int lanes = simd.loops<Compute<S>>().lanes;
+  const int64_t panel = simd.loops<Compute<S>>().panel_width();
   GemmPlan plan{};
   plan.batches = problem.out.batch.count();
   plan.rows = problem.out.rows.count();
   plan.columns = problem.out.columns.count();
   plan.depth = plan.span = problem.a.depth.count();
-  int64_t row_parts = ceil_div(plan.rows, most_rows(problem.out.columns, plan.depth));
-  int64_t column_parts = ceil_div(plan.columns, kMaxBlockColumns);
+  int64_t row_parts = ceil_div(plan.rows, most_rows<S>(problem.out.columns, plan.depth));
+  int64_t column_parts = ceil_div(plan.columns, kMaxBlockColumns<Compute<S>>);
   const auto cut = [&] {
     plan.block_rows = even_part(plan.rows, row_parts, kTileRows);
     plan.block_columns = even_part(plan.columns, column_parts, panel);
@@ -100,7 +104,7 @@ GemmPlan plan_gemm(const Gemm& problem, const Simd& simd, int threads) {
 
   const int64_t outputs = plan.batches * plan.rows * plan.columns;
   const int64_t products =
-      plan.batches * plan.rows * round_up(plan.columns, simd.lanes) * plan.depth;
+      plan.batches * plan.rows * round_up(plan.columns, lanes) * plan.depth;
   threads = static_cast<int>(std::clamp<int64_t>(products / kMinimumProducts, 1, threads));
   const auto shared = [&] { return shares_well(plan.blocks() * plan.nodes(), threads); };
   const auto split_depth = [&](int64_t span) {
@@ -120,5 +124,8 @@ GemmPlan plan_gemm(const Gemm& problem, const Simd& simd, int threads) {
   if (plan.blocks() * plan.nodes() < threads) split_depth(kChainLength);
   return plan;
 }
+
+SAMEBITS_INSTANTIATE_STORED(orient)
+SAMEBITS_INSTANTIATE_STORED(plan_gemm)
 
 }  // namespace samebits::cpu

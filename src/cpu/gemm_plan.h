@@ -1,11 +1,13 @@
-// How a contraction is cut into tasks. No choice here can change a bit of the result.
+// How a GEMM is cut into tasks: its blocking, and whether k is split. No choice here can change a bit
+// of the result.
 #pragma once
 
 #include "cpu/gemm_macrokernel.h"
 
 namespace samebits::cpu {
 
-// Results whose columns are not adjacent wait in the cache to be spread, so their blocks are low.
+// Results that are not adjacent along a row, or must be rounded to 16 bits, are staged in the cache
+// before they are written. Their blocks have at most this many rows.
 inline constexpr int64_t kLowBlockRows = 192;
 inline constexpr int64_t kGroupDepth = kChainLength * kChainGroup;
 
@@ -13,7 +15,7 @@ struct GemmPlan {
   int64_t batches, rows, columns, depth;
   int64_t block_rows, block_columns;
   int64_t row_blocks, column_blocks;
-  // The depth that one task covers: all of it, or one aligned node of the chain sum.
+  // The part of k that one task covers: all of it or, in a split-K plan, one node of the chain sum.
   int64_t span;
 
   int64_t blocks() const { return batches * row_blocks * column_blocks; }
@@ -22,8 +24,10 @@ struct GemmPlan {
 };
 
 // Merges the problem's dimensions, and exchanges a and b if the transposed product is cheaper.
-void orient(Gemm& problem, const Simd& simd);
+template <class S>
+void orient(Gemm<S>& problem, const Simd& simd);
 
-GemmPlan plan_gemm(const Gemm& problem, const Simd& simd, int threads);
+template <class S>
+GemmPlan plan_gemm(const Gemm<S>& problem, const Simd& simd, int threads);
 
 }  // namespace samebits::cpu

@@ -1,3 +1,7 @@
+// The GEMV driver, between matmul.cc and simd/gemv_microkernel.cc.
+//
+// Each element of the large operand is used so few times that packing would not pay, so it is read in
+// place, in strips that follow its memory. Each chain's total is kept, and a second pass adds them.
 #include "cpu/gemv.h"
 
 #include <optional>
@@ -7,19 +11,21 @@
 namespace samebits::cpu {
 namespace {
 
-// In a shorter product, writing the result is most of the work.
+// With a smaller k, writing the result is most of the work.
 constexpr int64_t kShortestDepth = 16;
 constexpr int64_t kMaxChainTotals = 1 << 24;
-// The totals of a streamed strip stay in the nearest cache.
+// The totals of a streamed strip stay in the L1 cache.
 constexpr int64_t kMaxStreamedTotals = 4096;
 constexpr int64_t kTaskElements = 1 << 15;
 
-MatmulArgs transposed(const MatmulArgs& args) {
+template <class S>
+MatmulArgs<S> transposed(const MatmulArgs<S>& args) {
   return {args.b.transpose(1, 2), args.a.transpose(1, 2), args.out.transpose(1, 2),
           args.bias.transpose(1, 2), args.scale};
 }
 
-std::optional<GemvKind> kind_of(const MatmulArgs& args, int lanes) {
+template <class S>
+std::optional<GemvKind> kind_of(const MatmulArgs<S>& args, int lanes) {
   const int64_t columns = args.b.size(2);
   if (args.a.size(1) > kMaxGemvRows) return {};
   if (args.b.stride(2) == 1 && 2 * columns >= lanes) return GemvKind::streamed;
@@ -30,12 +36,13 @@ std::optional<GemvKind> kind_of(const MatmulArgs& args, int lanes) {
 }
 
 // The upper levels of the chain sum, in place. Leaves the totals where the first chain's were.
-void fold_chains(float* totals, int64_t chains, int64_t stride, int64_t width) {
+template <class T>
+void fold_chains(T* totals, int64_t chains, int64_t stride, int64_t width) {
   for (; chains > 1; chains = ceil_div(chains, kChainGroup), stride *= kChainGroup) {
     for (int64_t first = 0; first < chains; first += kChainGroup) {
-      float* sum = totals + first * stride;
+      T* sum = totals + first * stride;
       for (int64_t k = 1; k < lesser(kChainGroup, chains - first); ++k) {
-        const float* term = sum + k * stride;
+        const T* term = sum + k * stride;
         for (int64_t i = 0; i < width; ++i) sum[i] += term[i];
       }
     }
@@ -43,9 +50,12 @@ void fold_chains(float* totals, int64_t chains, int64_t stride, int64_t width) {
 }
 
 // Any chain of any column can be a task of its own, so all the chains' totals are kept.
+template <class S>
 class Gemv {
+  using T = Compute<S>;
+
  public:
-  Gemv(const Machine& machine, const MatmulArgs& args, GemvKind kind)
+  Gemv(const Machine& machine, const MatmulArgs<S>& args, GemvKind kind)
       : machine_(machine),
         args_(args),
         kind_(kind),
@@ -60,8 +70,16 @@ class Gemv {
   int64_t totals() const { return batches_ * chains_ * chain_stride_; }
 
   void run() const {
-    const Buffer<float> memory = allocate(totals());
-    sum_chains(memory.get());
+    const Buffer<T> memory = allocate<T>(totals());
+    if constexpr (std::is_same_v<S, T>) {
+      sum_chains(args_.a, memory.get());
+    } else {
+      const Layout layout = args_.a.layout.packed();
+      const Buffer<T> wide = allocate<T>(layout.count());
+      const Output<T> a{wide.get(), layout};
+      cpu::run(machine_, MapArgs{Function::identity, type_of<T>(), a, {args_.a}});
+      sum_chains(a, memory.get());
+    }
     constexpr int64_t kWidth = 1024;
     const int64_t parts = ceil_div(columns_, kWidth);
     const int64_t work = chains_ * lesser(columns_, kWidth);
@@ -70,7 +88,7 @@ class Gemv {
       const int64_t row = task / parts % rows_;
       const int64_t column = task % parts * kWidth;
       const int64_t width = lesser(kWidth, columns_ - column);
-      float* sums = &memory[batch * chains_ * chain_stride_ + row * row_stride_ + column];
+      T* sums = &memory[batch * chains_ * chain_stride_ + row * row_stride_ + column];
       fold_chains(sums, chains_, chain_stride_, width);
       store(sums, batch, row, column, width);
     });
@@ -94,7 +112,7 @@ class Gemv {
     return {round_up(ceil_div(columns_, parts), kMaxLanes), 1};
   }
 
-  void sum_chains(float* totals) const {
+  void sum_chains(const Input<T>& a, T* totals) const {
     const std::pair<int64_t, int64_t> size = strip_size();
     const int64_t width = size.first;
     const int64_t span = size.second * kChainLength;
@@ -105,12 +123,12 @@ class Gemv {
       const int64_t batch = task / across / down;
       const int64_t first = task / across % down * span;
       const int64_t column = task % across * width;
-      machine_.simd->gemv_microkernel({
+      machine_.simd->storage<S>().gemv_microkernel({
           .kind = kind_,
           .rows = static_cast<int>(rows_),
           .columns = lesser(width, columns_ - column),
           .depth = lesser(span, depth_ - first),
-          .a = {&args_.a(batch, 0, first), args_.a.stride(1), args_.a.stride(2)},
+          .a = {&a(batch, 0, first), a.stride(1), a.stride(2)},
           .b = {&args_.b(batch, first, column), args_.b.stride(1), args_.b.stride(2)},
           .totals = totals + (batch * chains_ + first / kChainLength) * chain_stride_ + column,
           .row_stride = row_stride_,
@@ -119,31 +137,32 @@ class Gemv {
     });
   }
 
-  void store(const float* sums, int64_t batch, int64_t row, int64_t column, int64_t width) const {
+  void store(const T* sums, int64_t batch, int64_t row, int64_t column, int64_t width) const {
     // Adding -0 changes nothing, not even a zero's sign.
-    static constexpr float kNoBias = -0.0F;
+    const S no_bias = spec::narrow<S>(-T(0));
     const bool biased = args_.bias.data != nullptr;
-    const float* bias = biased ? &args_.bias(batch, row, column) : &kNoBias;
+    const S* bias = biased ? &args_.bias(batch, row, column) : &no_bias;
     const int64_t bias_stride = biased ? args_.bias.stride(2) : 0;
-    float* out = &args_.out(batch, row, column);
+    S* out = &args_.out(batch, row, column);
     const int64_t stride = args_.out.stride(2);
-    const float scale = args_.scale;
+    const T scale = args_.scale;
     for (int64_t i = 0; i < width; ++i) {
-      out[i * stride] = (sums[i] + 0.0F) * scale + bias[i * bias_stride];
+      out[i * stride] = spec::narrow<S>((sums[i] + T(0)) * scale + spec::widen<T>(bias[i * bias_stride]));
     }
   }
 
   const Machine& machine_;
-  const MatmulArgs& args_;
+  const MatmulArgs<S>& args_;
   GemvKind kind_;
   int64_t batches_, rows_, columns_, depth_, chains_;
   int64_t row_stride_, chain_stride_;  // of the totals
 };
 
-bool multiply_if_few_rows(const Machine& machine, const MatmulArgs& args) {
-  const std::optional<GemvKind> kind = kind_of(args, machine.simd->lanes);
+template <class S>
+bool multiply_if_few_rows(const Machine& machine, const MatmulArgs<S>& args) {
+  const std::optional<GemvKind> kind = kind_of(args, machine.simd->loops<Compute<S>>().lanes);
   if (!kind.has_value()) return false;
-  const Gemv product(machine, args, *kind);
+  const Gemv<S> product(machine, args, *kind);
   if (product.totals() > kMaxChainTotals) return false;
   product.run();
   return true;
@@ -151,11 +170,14 @@ bool multiply_if_few_rows(const Machine& machine, const MatmulArgs& args) {
 
 }  // namespace
 
-bool try_gemv(const Machine& machine, const MatmulArgs& args) {
+template <class S>
+bool try_gemv(const Machine& machine, const MatmulArgs<S>& args) {
   const int64_t rows = args.out.size(1);
   const int64_t columns = args.out.size(2);
   if (lesser(rows, columns) > kMaxGemvRows || args.a.size(2) < kShortestDepth) return false;
   return multiply_if_few_rows(machine, rows <= columns ? args : transposed(args));
 }
+
+SAMEBITS_INSTANTIATE_STORED(try_gemv)
 
 }  // namespace samebits::cpu

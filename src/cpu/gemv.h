@@ -1,5 +1,4 @@
-// Matrix products with only a few rows or a few columns, such as matrix-vector and dot products.
-// Each element of the large factor is used so few times that it is read where it lies.
+// GEMV: matrix multiplication with at most four rows or columns, down to a dot product.
 #pragma once
 
 #include "cpu/kernels.h"
@@ -7,7 +6,8 @@
 
 namespace samebits::cpu {
 
-// Returns false, and does nothing, for a product of another kind. Needs `machine.simd`.
-bool try_gemv(const Machine& machine, const MatmulArgs& args);
+// Returns false, and does nothing, for any other shape. Needs `machine.simd`.
+template <class S>
+bool try_gemv(const Machine& machine, const MatmulArgs<S>& args);
 
 }  // namespace samebits::cpu

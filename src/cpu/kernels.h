@@ -14,25 +14,31 @@ struct Machine {
 };
 
 void run(const Machine& machine, const MapArgs& args);
-void run(const Machine& machine, const SumArgs<float>& args);
-void run(const Machine& machine, const SumArgs<double>& args);
-template <class T>
-void run(const Machine& machine, const ExtremeArgs<T>& args);
-template <class T>
-void run(const Machine& machine, const ScanArgs<T>& args);
-void run(const Machine& machine, const MatmulArgs& args);
-void run(const Machine& machine, const ConvolutionArgs& args);
-void run(const Machine& machine, const WindowArgs& args);
-void run(const Machine& machine, const ScatterArgs& args);
-void run(const Machine& machine, const SoftmaxArgs& args);
-void run(const Machine& machine, const AttentionArgs& args);
-void run(const Machine& machine, const AttentionGradientArgs& args);
-void run(const Machine& machine, const CellArgs& args);
 void run(const Machine& machine, const RandomArgs& args);
 void run(const Machine& machine, const DigestArgs& args);
 void run(const Machine& machine, const ForEachArgs& args);
+// clang-format off
+template <class T> void run(const Machine& machine, const SumArgs<T>& args);
+template <class T> void run(const Machine& machine, const ExtremeArgs<T>& args);
+template <class T> void run(const Machine& machine, const ScanArgs<T>& args);
+template <class T> void run(const Machine& machine, const MatmulArgs<T>& args);
+template <class T> void run(const Machine& machine, const ConvolutionArgs<T>& args);
+template <class T> void run(const Machine& machine, const WindowArgs<T>& args);
+template <class T> void run(const Machine& machine, const ScatterArgs<T>& args);
+template <class T> void run(const Machine& machine, const SoftmaxArgs<T>& args);
+template <class T> void run(const Machine& machine, const OptimizerArgs<T>& args);
+template <class T> void run(const Machine& machine, const CellArgs<T>& args);
+template <class T> void run(const Machine& machine, const AttentionArgs<T>& args);
+template <class T> void run(const Machine& machine, const AttentionGradientArgs<T>& args);
 
-bool try_run(const Machine& machine, const NormArgs& args);
-bool try_run(const Machine& machine, const NormGradientArgs& args);
+template <class T> bool try_run(const Machine& machine, const NormArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const NormGradientArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const LikelihoodArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const LikelihoodGradientArgs<T>& args);
+// clang-format on
+
+// Each kernel's file ends by instantiating it, for the types that spec/device.h lists.
+#define SAMEBITS_CPU_KERNEL(Args) template void run(const Machine&, const Args&);
+#define SAMEBITS_CPU_FUSED_KERNEL(Args) template bool try_run(const Machine&, const Args&);
 
 }  // namespace samebits::cpu

@@ -7,30 +7,33 @@ namespace samebits::cpu {
 
 // Matrices are contiguous [rows, length]. Statistics have one value for each row, and parameters
 // one for each column.
+template <class T>
 struct NormRows {
   int64_t rows;
   int64_t length;
-  const float* x;
-  const float* weight;  // optional
-  float* mean;
-  float* rstd;
+  const T* x;
+  const T* weight;  // optional
+  T* mean;
+  T* rstd;
 };
 
 // Writes the statistics too.
+template <class T>
 struct LayerNormArgs {
-  NormRows norm;
-  const float* bias;  // optional
+  NormRows<T> norm;
+  const T* bias;  // optional
   double epsilon;
-  float* out;
+  T* out;
 };
 
+template <class T>
 struct LayerNormGradientArgs {
-  NormRows norm;
-  const float* d_out;
+  NormRows<T> norm;
+  const T* d_out;
   // Each is optional.
-  float* d_x;
-  float* d_weight;
-  float* d_bias;
+  T* d_x;
+  T* d_weight;
+  T* d_bias;
 };
 
 }  // namespace samebits::cpu

@@ -1,5 +1,7 @@
-// The map kernel. Its loops see only adjacent or repeated values of the compute type; an operand
-// that is anything else passes through a small buffer.
+// Pointwise functions on operands of any type and layout.
+//
+// The inner loops (simd/map.cc) see only adjacent or repeated values of the compute type. Any other
+// operand is gathered and converted through a small buffer, one chunk at a time.
 #include <numeric>
 
 #include "cpu/copy.h"
@@ -39,7 +41,8 @@ void order_by_output(MapArgs& args) {
 template <class T>
 class Stream {
  public:
-  void start(const Operand& operand, int64_t element) {
+  void start(const Simd* simd, const Operand& operand, int64_t element) {
+    simd_ = simd;
     operand_ = &operand;
     if (operand.data == nullptr) {
       std::fill_n(buffer_, kMaxLanes, static_cast<T>(operand.constant));
@@ -84,12 +87,18 @@ class Stream {
       cursor_.for_each_run(count, [&](int64_t done, int64_t offset, int64_t length) {
         Stored* to = static_cast<Stored*>(operand_->data) + offset;
         const T* from = results + done;
+        if constexpr (kConvertsOnVectors<Stored>) {
+          if (simd_ != nullptr && stride == 1) return simd_->storage<Stored>().narrow_run(to, from, length);
+        }
         for (int64_t i = 0; i < length; ++i) to[i * stride] = spec::narrow<Stored>(from[i]);
       });
     });
   }
 
  private:
+  template <class Stored>
+  static constexpr bool kConvertsOnVectors = std::is_same_v<T, float> && (std::is_same_v<Stored, Float16> || std::is_same_v<Stored, BFloat16>);
+
   bool adjacent_values() const { return cursor_.stride() == 1 && operand_->type == type_of<T>(); }
 
   bool in_place(int64_t count, int64_t padded) const {
@@ -107,6 +116,9 @@ class Stream {
       const Stored* from = static_cast<const Stored*>(operand_->data) + offset;
       const int64_t stride = cursor_.stride();
       T* to = buffer_ + done;
+      if constexpr (kConvertsOnVectors<Stored>) {
+        if (simd_ != nullptr && stride == 1) return simd_->storage<Stored>().widen_run(to, from, length);
+      }
       if constexpr (std::is_same_v<Stored, T>) {
         read_run(to, from, stride, length);
       } else if (stride == 0) {
@@ -117,18 +129,19 @@ class Stream {
     });
   }
 
+  const Simd* simd_ = nullptr;
   const Operand* operand_ = nullptr;
   Cursor cursor_;
   alignas(64) T buffer_[kChunk];
 };
 
 template <class T>
-void map_range(const MapArgs& args, MapLoop<T> loop, int lanes, int64_t begin, int64_t end) {
+void map_range(const Simd* simd, const MapArgs& args, MapLoop<T> loop, int lanes, int64_t begin, int64_t end) {
   const int inputs = arity(args.function);
   Stream<T> out;
   Stream<T> in[kMaxArity];
-  out.start(args.out, begin);
-  for (int k = 0; k < inputs; ++k) in[k].start(args.in[k], begin);
+  out.start(simd, args.out, begin);
+  for (int k = 0; k < inputs; ++k) in[k].start(simd, args.in[k], begin);
   while (begin < end) {
     int64_t count = out.limit(end - begin);
     for (int k = 0; k < inputs; ++k) count = in[k].limit(count);
@@ -150,31 +163,37 @@ void map_all(const Machine& machine, const MapArgs& args, MapLoop<T> loop, int l
   // Threads part at whole cache lines.
   parallel_ranges(machine.pool, ceil_div(count, kShortRun), kShortRun,
                   [&](int64_t begin, int64_t end) {
-                    map_range(args, loop, lanes, begin * kShortRun, lesser(end * kShortRun, count));
+                    map_range(machine.simd, args, loop, lanes, begin * kShortRun, lesser(end * kShortRun, count));
                   });
 }
 
-void map_ordered(const Machine& machine, const MapArgs& args) {
-  if (args.compute == Type::float64) {
-    return map_all(machine, args, scalar_loop<double>(args.function), 1);
+template <class T>
+void map_in(const Machine& machine, const MapArgs& args) {
+  if (machine.simd != nullptr) {
+    const Loops<T>& loops = machine.simd->loops<T>();
+    if (const auto loop = loops.map_loop(args.function)) return map_all(machine, args, loop, loops.lanes);
   }
-  const auto loop = machine.simd == nullptr ? nullptr : machine.simd->map_loop(args.function);
-  if (loop == nullptr) return map_all(machine, args, scalar_loop<float>(args.function), 1);
-  map_all(machine, args, loop, machine.simd->lanes);
+  map_all(machine, args, scalar_loop<T>(args.function), 1);
 }
 
-bool is_float32_copy(const MapArgs& args) {
-  return args.function == Function::identity && args.in[0].data != nullptr &&
-         args.in[0].type == Type::float32 && args.out.type == Type::float32;
+void map_ordered(const Machine& machine, const MapArgs& args) {
+  args.compute == Type::float64 ? map_in<double>(machine, args) : map_in<float>(machine, args);
+}
+
+template <class T>
+bool try_copy(const Machine& machine, const MapArgs& args) {
+  const Operand& from = args.in[0];
+  if (machine.simd == nullptr || args.function != Function::identity || from.data == nullptr || from.type != type_of<T>() || args.out.type != type_of<T>() || bytes_of(args.compute) < int{sizeof(T)}) {
+    return false;
+  }
+  copy<T>(machine, {static_cast<T*>(args.out.data), args.out.layout}, {static_cast<const T*>(from.data), from.layout});
+  return true;
 }
 
 }  // namespace
 
 void run(const Machine& machine, const MapArgs& args) {
-  if (machine.simd != nullptr && is_float32_copy(args)) {
-    return copy(machine, {static_cast<float*>(args.out.data), args.out.layout},
-                {static_cast<const float*>(args.in[0].data), args.in[0].layout});
-  }
+  if (try_copy<float>(machine, args) || try_copy<double>(machine, args)) return;
   if (args.out.layout.rank == 1) return map_ordered(machine, args);
   MapArgs ordered = args;
   order_by_output(ordered);

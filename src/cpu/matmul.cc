@@ -1,3 +1,4 @@
+// Matrix multiplication: chooses between the GEMV and the GEMM.
 #include "spec/matmul.h"
 
 #include "cpu/gemm.h"
@@ -7,23 +8,24 @@ namespace samebits::cpu {
 namespace {
 
 template <class T>
-GemmOutput<T> as_result(const View<T>& view) {
+GemmOutput<T> as_output(const View<T>& view) {
   if (view.data == nullptr) return {};
   return {view.data, {view.layout[0]}, {view.layout[1]}, {view.layout[2]}};
 }
 
 }  // namespace
 
-void run(const Machine& machine, const MatmulArgs& args) {
+template <class S>
+void run(const Machine& machine, const MatmulArgs<S>& args) {
   const Layout& a = args.a.layout;
   const Layout& b = args.b.layout;
   if (args.out.layout.count() == 0) return;
   if (machine.simd != nullptr) {
     if (try_gemv(machine, args)) return;
-    return gemm(machine, {.a = {args.a.data, {a[0]}, {a[1]}, {a[2]}},
+    return gemm<S>(machine, {.a = {args.a.data, {a[0]}, {a[1]}, {a[2]}},
                               .b = {args.b.data, {b[0]}, {b[2]}, {b[1]}},
-                              .out = as_result(args.out),
-                              .bias = as_result(args.bias),
+                              .out = as_output(args.out),
+                              .bias = as_output(args.bias),
                               .scale = args.scale});
   }
   const int64_t rows = args.out.size(1);
@@ -35,5 +37,8 @@ void run(const Machine& machine, const MatmulArgs& args) {
     args.out(batch, row, column) = spec::matmul_element(args, batch, row, column);
   });
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, MatmulArgs)
+SAMEBITS_16_BIT_TYPES(SAMEBITS_CPU_KERNEL, MatmulArgs)
 
 }  // namespace samebits::cpu

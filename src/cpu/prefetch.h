@@ -1,13 +1,20 @@
-// Deals out memory that will soon be needed to the tiles that run before then, for them to fetch.
+// Software prefetching for the GEMM macrokernel. Memory that it will soon need is queued here, and
+// each call of the microkernel fetches a small share.
 #pragma once
 
 #include "cpu/simd.h"
 
 namespace samebits::cpu {
 
-// Rows of adjacent elements. It is only ever prefetched, so it need not be exact.
+// Rows of adjacent bytes. It is only ever prefetched, so it need not be exact.
 struct Region {
-  const float* corner = nullptr;
+  template <class S>
+  static Region of(const S* corner, int64_t stride, int64_t rows, int64_t columns) {
+    constexpr int64_t kBytes = sizeof(S);
+    return {reinterpret_cast<const char*>(corner), stride * kBytes, rows, columns * kBytes};
+  }
+
+  const char* corner = nullptr;
   int64_t stride = 0;
   int64_t rows = 0;
   int64_t columns = 0;
@@ -15,7 +22,7 @@ struct Region {
 
 class PrefetchQueue {
  public:
-  // A tile fetches `rows` runs of `width` elements.
+  // A tile fetches `rows` runs of `width` bytes.
   PrefetchQueue(int64_t rows, int64_t width) : rows_(rows), width_(width) {}
 
   void add(const Region& region) {
@@ -39,7 +46,7 @@ class PrefetchQueue {
 
  private:
   int64_t rows_, width_;
-  Region regions_[3];  // at most a factor, the results and the totals
+  Region regions_[3];  // at most an operand, the results and the totals
   int count_ = 0;
   int current_ = 0;
   int64_t row_ = 0;

@@ -1,3 +1,4 @@
+// Random fills. Philox is counter-based, so each thread fills its own range with no shared state.
 #include "cpu/kernels.h"
 
 namespace samebits::cpu {

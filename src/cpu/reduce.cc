@@ -1,5 +1,7 @@
-// Sums, extremes and scans. A tuned sum takes each block of 2,048 terms as a task, then sums the
-// blocks' totals by the same rule.
+// Sums and extremes along any dimensions.
+//
+// Each block of 2,048 terms of a lane sum is a task, and the blocks' totals are then summed by the same
+// rule. Vectors run along the terms, or across neighbouring lines where those are adjacent in memory.
 #include <numeric>
 
 #include "cpu/buffer.h"
@@ -12,8 +14,9 @@ namespace samebits::cpu {
 namespace {
 
 // The next `count` terms of a line as adjacent values: where they lie, or in `buffer`.
-const float* adjacent_terms(const float* line, const Layout& along, int64_t first, int64_t count,
-                            float* buffer) {
+template <class T>
+const T* adjacent_terms(const T* line, const Layout& along, int64_t first, int64_t count,
+                            T* buffer) {
   Cursor cursor(along, first);
   const int64_t stride = cursor.stride();
   if (stride == 1 && count <= cursor.run()) return line + cursor.offset();
@@ -24,26 +27,28 @@ const float* adjacent_terms(const float* line, const Layout& along, int64_t firs
 }
 
 // Writes totals[line, block].
-void sum_along(const Machine& machine, const SumArgs<float>& args, int64_t blocks, float* totals) {
+template <class T>
+void sum_along(const Machine& machine, const SumArgs<T>& args, int64_t blocks, T* totals) {
   const int64_t terms = args.x.along.count();
   const int64_t tasks = args.x.lines.count() * blocks;
   parallel_each(machine.pool, tasks, lesser(terms, kSumBlock) / 2 + 16, [&](int64_t task) {
     const int64_t line = blocks == 1 ? task : task / blocks;
     const int64_t first = (task - line * blocks) * kSumBlock;
     const int64_t count = lesser(kSumBlock, terms - first);
-    float buffers[2][kSumBlock];
-    const float* x = adjacent_terms(args.x.line(line), args.x.along, first, count, buffers[0]);
-    const float* y = args.term != Term::product ? x
+    T buffers[2][kSumBlock];
+    const T* x = adjacent_terms(args.x.line(line), args.x.along, first, count, buffers[0]);
+    const T* y = args.term != Term::product ? x
                                                 : adjacent_terms(args.y.line(line), args.y.along,
                                                                  first, count, buffers[1]);
-    const float centre = args.centre == nullptr ? 0 : args.centre[line];
-    totals[task] = machine.simd->sum_block(args.term, x, y, centre, count);
+    const T centre = args.centre == nullptr ? 0 : args.centre[line];
+    totals[task] = machine.simd->loops<T>().sum_block(args.term, x, y, centre, count);
   });
 }
 
 // Writes totals[block, line]. Neighbouring lines must be adjacent in runs of `run`.
-void sum_across(const Machine& machine, const SumArgs<float>& args, int64_t run, int64_t blocks,
-                float* totals) {
+template <class T>
+void sum_across(const Machine& machine, const SumArgs<T>& args, int64_t run, int64_t blocks,
+                T* totals) {
   const int64_t terms = args.x.along.count();
   const int64_t lines = args.x.lines.count();
   const int64_t strips_in_run = ceil_div(run, kMaxColumnSums);
@@ -55,12 +60,12 @@ void sum_across(const Machine& machine, const SumArgs<float>& args, int64_t run,
     const int64_t line = task % strips / strips_in_run * run + column;
     const int64_t count = lesser(kSumBlock, terms - block * kSumBlock);
     int64_t offsets[2][kSumBlock];
-    const auto rows = [&](const Lines<const float>& of, int64_t* into) {
+    const auto rows = [&](const Lines<const T>& of, int64_t* into) {
       Cursor(of.along, block * kSumBlock).take_offsets(count, into);
-      return OffsetRows<const float>{of.line(line), into};
+      return OffsetRows<const T>{of.line(line), into};
     };
     const auto x = rows(args.x, offsets[0]);
-    machine.simd->sum_columns(args.term, x,
+    machine.simd->loops<T>().sum_columns(args.term, x,
                               args.term == Term::product ? rows(args.y, offsets[1]) : x,
                               args.centre == nullptr ? nullptr : args.centre + line, count,
                               lesser(kMaxColumnSums, run - column), totals + block * lines + line);
@@ -81,19 +86,10 @@ void sum_by_spec(const Machine& machine, const SumArgs<T>& args) {
                 [&](int64_t line) { args.out[line] = spec::sum_of_line(args, line); });
 }
 
-template <class Plain, class Unbounded, class T>
-void scan_by_spec(const Machine& machine, const ScanArgs<T>& args) {
-  const auto plain = [&](int64_t line) { spec::scan_line<Plain>(args, line); };
-  if (!args.unbounded) {
-    return parallel_each(machine.pool, args.x.lines.count(), 4 * args.x.along.count(), plain);
-  }
-  fold_unbounded(machine, args.x, plain,
-                 [&](int64_t line) { spec::scan_line<Unbounded>(args, line); });
-}
-
 }  // namespace
 
-void run(const Machine& machine, const SumArgs<float>& args) {
+template <class T>
+void run(const Machine& machine, const SumArgs<T>& args) {
   const int64_t lines = args.x.lines.count();
   const int64_t blocks = ceil_div(args.x.along.count(), kSumBlock);
   const bool multiplies = args.term == Term::factor || args.term == Term::unbounded_factor;
@@ -103,21 +99,19 @@ void run(const Machine& machine, const SumArgs<float>& args) {
   const Layout::Dim x_run = args.x.lines.innermost();
   const Layout::Dim y_run = args.term == Term::product ? args.y.lines.innermost() : x_run;
   const int64_t length = std::gcd(x_run.size, y_run.size);
-  const bool across = x_run.stride == 1 && y_run.stride == 1 && length >= machine.simd->lanes;
-  const Buffer<float> partial = blocks == 1 ? nullptr : allocate(lines * blocks);
-  float* totals = blocks == 1 ? args.out : partial.get();
+  const bool across = x_run.stride == 1 && y_run.stride == 1 && length >= machine.simd->loops<T>().lanes;
+  const Buffer<T> partial = blocks == 1 ? nullptr : allocate<T>(lines * blocks);
+  T* totals = blocks == 1 ? args.out : partial.get();
   if (across) {
     sum_across(machine, args, length, blocks, totals);
   } else {
     sum_along(machine, args, blocks, totals);
   }
   if (blocks == 1) return;
-  const Lines<const float> next{
+  const Lines<const T> next{
       totals, {{lines, across ? 1 : blocks}}, {{blocks, across ? lines : 1}}};
-  run(machine, SumArgs<float>{Term::value, next, next, nullptr, args.out});
+  run(machine, SumArgs<T>{Term::value, next, next, nullptr, args.out});
 }
-
-void run(const Machine& machine, const SumArgs<double>& args) { sum_by_spec(machine, args); }
 
 template <class T>
 void run(const Machine& machine, const ExtremeArgs<T>& args) {
@@ -125,18 +119,7 @@ void run(const Machine& machine, const ExtremeArgs<T>& args) {
                 [&](int64_t line) { spec::extreme_of_line(args, line); });
 }
 
-template <class T>
-void run(const Machine& machine, const ScanArgs<T>& args) {
-  if (args.multiply) {
-    scan_by_spec<spec::Multiplication<T>, spec::UnboundedMultiplication<T>>(machine, args);
-  } else {
-    scan_by_spec<spec::Addition<T>, spec::UnboundedAddition<T>>(machine, args);
-  }
-}
-
-template void run(const Machine&, const ExtremeArgs<float>&);
-template void run(const Machine&, const ExtremeArgs<double>&);
-template void run(const Machine&, const ScanArgs<float>&);
-template void run(const Machine&, const ScanArgs<double>&);
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, SumArgs)
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, ExtremeArgs)
 
 }  // namespace samebits::cpu

@@ -1,4 +1,5 @@
-// The pointwise functions one element at a time: the spec's path, and that of float64.
+// The pointwise functions one element at a time: the spec's path, and that of a function without a
+// vector form.
 #pragma once
 
 #include "cpu/simd.h"

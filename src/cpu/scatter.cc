@@ -1,7 +1,8 @@
-// Scatter: the terms of a line are grouped by destination, in order, and each group is summed.
+// Scatter-add without atomics. A stable sort groups the terms of a line by destination, and each group
+// is then one chain sum, in the terms' own order.
 #include "spec/scatter.h"
 
-#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "cpu/chain_tree.h"
@@ -10,67 +11,94 @@
 namespace samebits::cpu {
 namespace {
 
-// A stable counting sort of one line's terms by destination.
+// With more destinations than this for each term, a table of them all would cost more than a sort.
+constexpr int64_t kSparseRatio = 16;
+
+// One line's terms, sorted stably by destination. Only destinations that have terms get a group.
 class Groups {
  public:
-  void sort(const ScatterArgs& args, int64_t line) {
-    const int64_t* index = args.index.line(line);
-    const auto [count, stride] = args.index.along[0];
-    // Shifted by one, so that placing the terms turns each start into the next.
-    starts_.assign(args.out.along[0].size + 2, 0);
-    for (int64_t i = 0; i < count; ++i) {
-      if (index[i * stride] >= 0) ++starts_[index[i * stride] + 2];
+  struct Group {
+    int64_t destination;
+    const int64_t* terms;
+    int64_t count;
+  };
+
+  void sort(const int64_t* index, Layout::Dim along, int64_t destinations) {
+    const auto destination_of = [&](int64_t term) { return index[term * along.stride]; };
+    groups_.clear();
+    if (destinations <= kSparseRatio * along.size) return count_sort(destination_of, along.size, destinations);
+    terms_.clear();
+    for (int64_t i = 0; i < along.size; ++i) {
+      if (destination_of(i) >= 0) terms_.push_back(i);
     }
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    terms_.resize(count);
-    for (int64_t i = 0; i < count; ++i) {
-      if (index[i * stride] >= 0) terms_[starts_[index[i * stride] + 1]++] = i;
+    std::stable_sort(terms_.begin(), terms_.end(), [&](int64_t a, int64_t b) { return destination_of(a) < destination_of(b); });
+    for (const int64_t& term : terms_) {
+      if (groups_.empty() || groups_.back().destination != destination_of(term)) {
+        groups_.push_back({destination_of(term), &term, 0});
+      }
+      ++groups_.back().count;
     }
   }
 
-  const int64_t* terms(int64_t destination) const { return terms_.data() + starts_[destination]; }
-  int64_t count(int64_t destination) const {
-    return starts_[destination + 1] - starts_[destination];
-  }
+  int64_t size() const { return std::ssize(groups_); }
+  const Group& operator[](int64_t i) const { return groups_[i]; }
 
  private:
-  std::vector<int64_t> starts_;
+  template <class DestinationOf>
+  void count_sort(const DestinationOf& destination_of, int64_t count, int64_t destinations) {
+    next_.assign(destinations, 0);
+    for (int64_t i = 0; i < count; ++i) {
+      if (destination_of(i) >= 0) ++next_[destination_of(i)];
+    }
+    terms_.resize(count);
+    for (int64_t destination = 0, start = 0; destination < destinations; ++destination) {
+      const int64_t terms = std::exchange(next_[destination], start);
+      if (terms > 0) groups_.push_back({destination, terms_.data() + start, terms});
+      start += terms;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (destination_of(i) >= 0) terms_[next_[destination_of(i)]++] = i;
+    }
+  }
+
+  std::vector<Group> groups_;
   std::vector<int64_t> terms_;
+  std::vector<int64_t> next_;
 };
 
-void add_group(const Simd& simd, const ScatterArgs& args, const float* source, const int64_t* terms,
-               int64_t count, float* out) {
+template <class T>
+void add_group(const Loops<T>& loops, const ScatterArgs<T>& args, const T* source, const int64_t* terms,
+               int64_t count, T* out) {
   constexpr int64_t kStrip = 1024;
   constexpr int64_t kOneRow[] = {0};
   const int64_t stride = args.source.along[0].stride;
   for (int64_t column = 0; column < args.width; column += kStrip) {
     const int64_t columns = lesser(kStrip, args.width - column);
-    float chains[kStrip];
-    ChainTree tree(columns);
+    T chains[kStrip];
+    ChainTree<T> tree(columns);
     for (int64_t first = 0; first < count; first += kChainLength) {
-      simd.chain_rows(source + column, stride, terms + first, lesser(kChainLength, count - first),
+      loops.chain_rows(source + column, stride, terms + first, lesser(kChainLength, count - first),
                       columns, chains);
       if (count > kChainLength) tree.add(chains);
     }
-    const Epilogue finish{
+    const Epilogue<T> epilogue{
         {out + column, kOneRow}, columns, args.scale, {out + column, kOneRow}, true};
-    simd.finish(finish, count > kChainLength ? tree.finish() : chains, 0, 1);
+    loops.apply_epilogue(epilogue, count > kChainLength ? tree.finish() : chains, 0, 1);
   }
 }
 
-void scatter_groups(const Machine& machine, const ScatterArgs& args, int64_t line, Groups& groups) {
-  groups.sort(args, line);
-  const float* source = args.source.line(line);
-  float* out = args.out.line(line);
-  const Layout::Dim destinations = args.out.along[0];
-  const int64_t work = 1 + args.width * args.index.along[0].size / destinations.size;
-  parallel_each(machine.pool, destinations.size, work, [&](int64_t destination) {
-    const int64_t count = groups.count(destination);
-    if (count == 0) return;
-    const int64_t* terms = groups.terms(destination);
-    float* to = out + destination * destinations.stride;
+template <class T>
+void scatter_groups(const Machine& machine, const ScatterArgs<T>& args, int64_t line, Groups& groups) {
+  groups.sort(args.index.line(line), args.index.along[0], args.out.along[0].size);
+  if (groups.size() == 0) return;
+  const T* source = args.source.line(line);
+  T* out = args.out.line(line);
+  const int64_t work = args.width * args.index.along[0].size / groups.size();
+  parallel_each(machine.pool, groups.size(), work, [&](int64_t group) {
+    const auto [destination, terms, count] = groups[group];
+    T* to = out + destination * args.out.along[0].stride;
     if (machine.simd != nullptr && args.width >= 4) {
-      return add_group(*machine.simd, args, source, terms, count, to);
+      return add_group(machine.simd->loops<T>(), args, source, terms, count, to);
     }
     for (int64_t c = 0; c < args.width; ++c) {
       to[c] = spec::scattered_element(source + c, args.source.along[0].stride, terms, count,
@@ -80,13 +108,14 @@ void scatter_groups(const Machine& machine, const ScatterArgs& args, int64_t lin
 }
 
 // Single elements need no sort while every destination's terms make one chain.
+template <class T>
 class OpenChains {
  public:
   // Returns false, having changed nothing, if a destination has more terms than that.
-  bool scatter(const ScatterArgs& args, int64_t line) {
+  bool scatter(const ScatterArgs<T>& args, int64_t line) {
     const int64_t* index = args.index.line(line);
-    const float* source = args.source.line(line);
-    float* out = args.out.line(line);
+    const T* source = args.source.line(line);
+    T* out = args.out.line(line);
     const auto [count, index_stride] = args.index.along[0];
     const auto [destinations, out_stride] = args.out.along[0];
     const int64_t source_stride = args.source.along[0].stride;
@@ -103,8 +132,8 @@ class OpenChains {
     for (int64_t i = 0; i < count; ++i) {
       const int64_t destination = index[i * index_stride];
       if (destination < 0 || chains_[destination].terms == 0) continue;
-      float& to = out[destination * out_stride];
-      to = (chains_[destination].total + 0.0F) * args.scale + to;
+      T& to = out[destination * out_stride];
+      to = (chains_[destination].total + T(0)) * args.scale + to;
       chains_[destination] = {};
     }
     return true;
@@ -112,7 +141,7 @@ class OpenChains {
 
  private:
   struct Open {
-    float total = 0;
+    T total = 0;
     int32_t terms = 0;
   };
   std::vector<Open> chains_;  // all empty between calls
@@ -120,19 +149,22 @@ class OpenChains {
 
 }  // namespace
 
-void run(const Machine& machine, const ScatterArgs& args) {
+template <class T>
+void run(const Machine& machine, const ScatterArgs<T>& args) {
   const int64_t terms = args.index.along[0].size;
   if (terms * args.width == 0 || args.out.along[0].size == 0) return;
-  const bool single = machine.simd != nullptr && args.width == 1;
   parallel_ranges(machine.pool, args.index.lines.count(), 4 * terms * args.width,
                   [&](int64_t begin, int64_t end) {
-                    Groups groups;
-                    OpenChains chains;
+const bool single = machine.simd != nullptr && args.width == 1 && args.out.along[0].size <= kSparseRatio * terms * (end - begin);
+Groups groups;
+                    OpenChains<T> chains;
                     for (int64_t line = begin; line < end; ++line) {
                       if (single && chains.scatter(args, line)) continue;
                       scatter_groups(machine, args, line, groups);
                     }
                   });
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, ScatterArgs)
 
 }  // namespace samebits::cpu

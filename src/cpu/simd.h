@@ -1,10 +1,13 @@
-// The inner loops that exist once for each instruction set (in simd/). The rest of the CPU backend
-// plans blocks and threads around them, and is compiled once.
+// The inner loops, which simd/ compiles once for each instruction set and element type. The rest of
+// the CPU backend is compiled once, and plans blocks and threads around these.
 #pragma once
+
+#include <tuple>
 
 #include "cpu/layer_norm.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
+#include "spec/optimizers.h"
 #include "spec/random.h"
 #include "spec/reduce.h"
 #include "spec/softmax.h"
@@ -12,7 +15,12 @@
 
 namespace samebits::cpu {
 
+// The most lanes of any vector, which is also a cache line of floats.
 inline constexpr int kMaxLanes = 16;
+template <class T>
+inline constexpr int kLineElements = 64 / sizeof(T);
+
+// The GEMM microkernel's tile is this many rows by a few vectors.
 inline constexpr int kTileRows = 6;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kStepsPerFetch = 16;
@@ -33,122 +41,158 @@ struct OffsetRows {
   T* operator[](int64_t row) const { return data + offsets[row]; }
 };
 
-// What turns finished sums into results: out = (sum + 0) * scale + bias.
+// The last step of a GEMM: out = (sum + 0) * scale + bias.
+template <class T>
 struct Epilogue {
-  OffsetRows<float> out;
+  OffsetRows<T> out;
   int64_t columns;
-  float scale;
-  OffsetRows<const float> bias;  // optional
+  T scale;
+  OffsetRows<const T> bias;  // optional
   bool bias_varies_by_column;
 };
 
-// Memory that later tiles will need: runs as wide as a panel, `stride` apart. A whole tile asks for
+// Memory that later tiles will need: runs as wide as a panel, `stride` apart. A full tile asks for
 // one every kStepsPerFetch steps, since a burst of requests would stall it.
 struct PrefetchHint {
-  const float* run;  // optional
-  int64_t stride;
+  const char* run;  // optional
+  int64_t stride;   // in bytes
 };
 
-// One chain for each element of a block of a matrix product.
+// One step of at most 256 along k, for a block of a GEMM: one chain for each output.
+template <class T>
 struct MicrokernelArgs {
-  OffsetRows<const float> a;  // element (i, k) is a[i][a_depth[k]]
+  OffsetRows<const T> a;  // element (i, k) is a[i][a_depth[k]]
   const int64_t* a_depth;
-  const float* panel;  // [depth, the tile's width]
+  const T* panel;  // [depth, the tile's width]
   int64_t panel_stride;
   int64_t depth;
-  float* totals;
+  T* totals;
   int64_t totals_stride;
   bool accumulate;       // adds to the totals of earlier chains
-  const Epilogue* finish;  // if not null, the results are written instead of the totals
+  const Epilogue<T>* epilogue;  // if not null, the results are written instead of the totals
   PrefetchHint upcoming;
 };
 // Does the tile that starts at the given row and column of the block.
-using Microkernel = void (*)(const MicrokernelArgs& chains, int64_t row, int64_t column);
+template <class T>
+using Microkernel = void (*)(const MicrokernelArgs<T>& args, int64_t row, int64_t column);
 
+template <class S>
 struct StridedMatrix {
-  const float* data;
+  const S* data;
   int64_t row_stride;
   int64_t column_stride;
 
-  SAMEBITS_INLINE const float* at(int64_t row, int64_t column) const {
+  SAMEBITS_INLINE const S* at(int64_t row, int64_t column) const {
     return data + row * row_stride + column * column_stride;
   }
 };
 
 enum class GemvKind : std::uint8_t {
-  streamed,    // b's rows are adjacent elements, and there is one chain
-  transposed,  // b's columns are
-  dots,        // a's rows and b's columns both are
+  streamed,    // b is row-major, and k is at most 256
+  transposed,  // b is column-major
+  dots,        // b is column-major with few columns, and a is row-major
 };
 
 // The chains of a[rows, depth] b[depth, columns], for at most kMaxGemvRows rows.
+template <class S, class T = Compute<S>>
 struct GemvArgs {
   GemvKind kind;
   int rows;
   int64_t columns;
   int64_t depth;
-  StridedMatrix a;
-  StridedMatrix b;
-  float* totals;  // [chain, row, column]. Except for dots, rows are padded to whole vectors.
+  StridedMatrix<T> a;
+  StridedMatrix<S> b;
+  T* totals;  // [chain, row, column]. Except for dots, rows are padded to whole vectors.
   int64_t row_stride;
   int64_t chain_stride;
 };
 
 // One query's scores. Those from `visible` on are excluded. `bias` and `factors` are optional.
+template <class T>
 struct ScoreRow {
-  float* scores;
-  const float* bias;
-  const float* factors;  // of dropout
+  T* scores;
+  const T* bias;
+  const T* factors;  // of dropout
   int64_t visible;
   int64_t length;
-  float* statistics;
+  T* statistics;
 };
 
-struct Simd {
+// T is float or double.
+template <class T>
+struct Loops {
   int lanes;
   int tile_vectors;
 
   int64_t panel_width() const { return int64_t{lanes} * tile_vectors; }
 
   // Null for a function without a vector form. Counts must be multiples of `lanes`.
-  MapLoop<float> (*map_loop)(Function function);
+  MapLoop<T> (*map_loop)(Function function);
 
   // In a depthwise tile, a's element also moves with the column: each column has its own factors.
-  Microkernel (*microkernel)(int rows, int vectors, bool depthwise);
-  // A faster loop for the largest unpaired tile, if the panel's stride is its width and the depth
+  Microkernel<T> (*microkernel)(int rows, int vectors, bool depthwise);
+  // A faster loop for the largest tile that is not depthwise, if the panel's stride is its width and the depth
   // is a multiple of kStepsPerFetch. `adjacent_terms` says that a_depth[k] is a_depth[0] + k.
   // Otherwise `a_depth` must go on for kStepsAhead more offsets, which are only prefetched.
-  Microkernel (*full_tile_microkernel)(bool adjacent_terms);
-  void (*finish)(const Epilogue& finish, const float* sums, int64_t stride, int64_t rows);
-  void (*gemv_microkernel)(const GemvArgs& strip);
-  // to[r][c] = from[r][columns[c]]
-  void (*gather)(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
-                 const int64_t* columns, int64_t count);
+  Microkernel<T> (*full_tile_microkernel)(bool adjacent_terms);
+  void (*apply_epilogue)(const Epilogue<T>& epilogue, const T* sums, int64_t stride, int64_t rows);
 
   // The lane sum of one block of adjacent terms.
-  float (*sum_block)(Term term, const float* x, const float* y, float centre, int64_t count);
+  T (*sum_block)(Term term, const T* x, const T* y, T centre, int64_t count);
   // The same for up to kMaxColumnSums adjacent lines, whose terms are rows.
-  void (*sum_columns)(Term term, OffsetRows<const float> x, OffsetRows<const float> y,
-                      const float* centres, int64_t rows, int64_t columns, float* out);
+  void (*sum_columns)(Term term, OffsetRows<const T> x, OffsetRows<const T> y,
+                      const T* centres, int64_t rows, int64_t columns, T* out);
   // One chain for each column, over the rows terms[0], terms[1], ... of `source`.
-  void (*chain_rows)(const float* source, int64_t stride, const int64_t* terms, int64_t count,
-                     int64_t columns, float* out);
+  void (*chain_rows)(const T* source, int64_t stride, const int64_t* terms, int64_t count,
+                     int64_t columns, T* out);
 
-  void (*layer_norm_row)(const LayerNormArgs& args, int64_t row);
+  void (*layer_norm_row)(const LayerNormArgs<T>& args, int64_t row);
   // Also adds the row's terms to `lanes`: one for each weight, and then one for each bias.
-  void (*layer_norm_gradient_row)(const LayerNormGradientArgs& args, int64_t row, float* lanes);
+  void (*layer_norm_gradient_row)(const LayerNormGradientArgs<T>& args, int64_t row, T* lanes);
 
-  void (*softmax_row)(const SoftmaxArgs& args, int64_t row);
+  void (*softmax_row)(const SoftmaxArgs<T>& args, int64_t row);
   // Scores become exp(score - maximum) after dropout, and the statistics are written.
-  void (*attention_row)(const ScoreRow& row);
+  void (*attention_row)(const ScoreRow<T>& row);
   // Scores become probabilities after dropout, and `gradients` those of the scores.
-  void (*attention_gradient_row)(const ScoreRow& row, float* gradients, float expected);
-  bool (*are_finite)(const float* first_row, int64_t stride, int64_t rows, int64_t columns);
+  void (*attention_gradient_row)(const ScoreRow<T>& row, T* gradients, T expected);
+  bool (*are_finite)(const T* first_row, int64_t stride, int64_t rows, int64_t columns);
 
   // Windows of at most 256 taps, on planes stored as [position, lanes]. `positions` gets the bits
-  // of int32 values.
-  void (*window_planes)(const WindowArgs& args, const float* x, float* out, float* positions);
-  void (*cell_row)(const CellArgs& args, int64_t row);
+  // of integers as wide as T.
+  void (*window_planes)(const WindowArgs<T>& args, const T* x, T* out, T* positions);
+  void (*cell_row)(const CellArgs<T>& args, int64_t row);
+  // Elements [begin, end).
+  void (*optimizer_range)(const OptimizerArgs<T>& args, const spec::StepFactors<T>& factors,
+                          int64_t begin, int64_t end);
+};
+
+// The loops that read or write a tensor's own elements, of any floating-point type S.
+template <class S, class T = Compute<S>>
+struct StorageLoops {
+  // to[r][c] = from[r][columns[c]]
+  void (*pack)(OffsetRows<T> to, OffsetRows<const S> from, int64_t rows, const int64_t* columns,
+               int64_t count);
+  void (*unpack)(OffsetRows<S> to, OffsetRows<const T> from, int64_t rows, const int64_t* columns,
+                 int64_t count);
+  // to[i] = from[i]
+  void (*widen_run)(T* to, const S* from, int64_t count);
+  void (*narrow_run)(S* to, const T* from, int64_t count);
+  void (*gemv_microkernel)(const GemvArgs<S>& args);
+};
+
+// The loops of one instruction set.
+struct Simd {
+  template <class T>
+  const Loops<T>& loops() const {
+    return std::get<Loops<T>>(by_compute_type);
+  }
+  template <class S>
+  const StorageLoops<S>& storage() const {
+    return std::get<StorageLoops<S>>(by_element_type);
+  }
+
+  std::tuple<Loops<float>, Loops<double>> by_compute_type;
+  std::tuple<StorageLoops<float>, StorageLoops<double>, StorageLoops<Float16>, StorageLoops<BFloat16>> by_element_type;
   // Elements [first, first + count) of a uniform or normal fill.
   void (*random)(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
   // Adjacent 32-bit words, whose phases lie `step` apart.

@@ -1,5 +1,7 @@
-// Window kernels. The tuned form transposes a vector's worth of planes, so that every window is
-// walked once for all of them.
+// Pooling and interpolation, as sums or maxima over tables of taps.
+//
+// A vector's worth of planes is transposed to [position, lane], so that simd/windows.cc walks each
+// window once for all of them.
 #include <vector>
 
 #include "cpu/buffer.h"
@@ -12,7 +14,8 @@ namespace {
 // Bounds each thread's transposed planes, and keeps positions within int32.
 constexpr int64_t kLargestTunedPlane = 1 << 20;
 
-int64_t largest_window(const WindowArgs& args) {
+template <class T>
+int64_t largest_window(const WindowArgs<T>& args) {
   int64_t taps = 1;
   for (int axis = 0; axis < kSpatialRank; ++axis) {
     const int64_t* starts = args.taps[axis].starts;
@@ -33,21 +36,23 @@ std::vector<int64_t> offsets_of(const Layout& layout) {
 }
 
 // Some rows of the output, and the positions in a plane that they write and read.
+template <class T>
 struct Band {
-  WindowArgs args;
+  WindowArgs<T> args;
   int64_t first_output;
   int64_t first_input;
   int64_t inputs;
 };
 
-Band band_of(const WindowArgs& args, int64_t index, int64_t bands) {
+template <class T>
+Band<T> band_of(const WindowArgs<T>& args, int64_t index, int64_t bands) {
   if (bands == 1) return {args, 0, 0, plane_size(args.x)};
   const int64_t top = args.out.size(3) * index / bands;
   const int64_t bottom = args.out.size(3) * (index + 1) / bands;
-  Band band{args, top * args.out.size(4), 0, 0};
+  Band<T> band{args, top * args.out.size(4), 0, 0};
   band.args.out = args.out.narrow(3, top, bottom - top);
   band.args.taps[1].starts += top;
-  const AxisTaps& taps = args.taps[1];
+  const AxisTaps<T>& taps = args.taps[1];
   const int64_t* end = taps.sources + taps.starts[bottom];
   const auto [low, high] = std::minmax_element(taps.sources + taps.starts[top], end);
   if (low == end) return band;
@@ -56,10 +61,11 @@ Band band_of(const WindowArgs& args, int64_t index, int64_t bands) {
   return band;
 }
 
-void run_tuned(const Machine& machine, const WindowArgs& args, int64_t window) {
+template <class T>
+void run_tuned(const Machine& machine, const WindowArgs<T>& args, int64_t window) {
   constexpr uint32_t kPlaneDims = 0b11100;
   const Simd& simd = *machine.simd;
-  const int64_t lanes = simd.lanes;
+  const int64_t lanes = simd.loops<T>().lanes;
   const int64_t inputs = plane_size(args.x);
   const int64_t outputs = plane_size(args.out);
   const auto x_planes = offsets_of(args.x.layout.subset(~kPlaneDims));
@@ -75,18 +81,18 @@ void run_tuned(const Machine& machine, const WindowArgs& args, int64_t window) {
   const int64_t bands = flat ? lesser(height, ceil_div(machine.pool.threads(), plane_vectors)) : 1;
   const int64_t work = (inputs * lanes + outputs * (lanes + window)) / bands;
   parallel_ranges(machine.pool, plane_vectors * bands, work, [&](int64_t begin, int64_t end) {
-    const Buffer<float> x = allocate(inputs * lanes);
-    const Buffer<float> out = allocate(outputs * lanes);
-    const Buffer<float> positions = allocate(args.positions == nullptr ? 0 : outputs * lanes);
+    const Buffer<T> x = allocate<T>(inputs * lanes);
+    const Buffer<T> out = allocate<T>(outputs * lanes);
+    const Buffer<T> positions = allocate<T>(args.positions == nullptr ? 0 : outputs * lanes);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t first = task / bands * lanes;
       const int64_t count = lesser(lanes, planes - first);
-      const Band band = band_of(args, task % bands, bands);
-      if (count < lanes) std::fill_n(&x[band.first_input * lanes], band.inputs * lanes, 0.0F);
-      simd.gather({x.get(), vectors.data() + band.first_input},
+      const Band<T> band = band_of(args, task % bands, bands);
+      if (count < lanes) std::fill_n(&x[band.first_input * lanes], band.inputs * lanes, T(0));
+      simd.storage<T>().pack({x.get(), vectors.data() + band.first_input},
                   {args.x.data, x_points.data() + band.first_input}, band.inputs, &x_planes[first],
                   count);
-      simd.window_planes(band.args, x.get(), out.get(), positions.get());
+      simd.loops<T>().window_planes(band.args, x.get(), out.get(), positions.get());
       const int64_t* band_points = &out_points[band.first_output];
       for (int64_t at = 0, size = plane_size(band.args.out); at < size; at += kMaxSpread) {
         const int64_t points = lesser(kMaxSpread, size - at);
@@ -95,7 +101,7 @@ void run_tuned(const Machine& machine, const WindowArgs& args, int64_t window) {
         for (int64_t lane = 0; args.positions != nullptr && lane < count; ++lane) {
           int64_t* plane = args.positions + out_planes[first + lane];
           for (int64_t i = at; i < at + points; ++i) {
-            plane[band_points[i]] = spec::to_bits(positions[i * lanes + lane]);
+            plane[band_points[i]] = bit_cast<BitsOf<T>>(positions[i * lanes + lane]);
           }
         }
       }
@@ -105,7 +111,8 @@ void run_tuned(const Machine& machine, const WindowArgs& args, int64_t window) {
 
 }  // namespace
 
-void run(const Machine& machine, const WindowArgs& args) {
+template <class T>
+void run(const Machine& machine, const WindowArgs<T>& args) {
   if (args.out.layout.count() == 0) return;
   const int64_t window = largest_window(args);
   const int64_t plane = plane_size(args.out);
@@ -119,5 +126,7 @@ void run(const Machine& machine, const WindowArgs& args) {
                          point_in(args.out, element % plane));
   });
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, WindowArgs)
 
 }  // namespace samebits::cpu

@@ -1,3 +1,4 @@
+// Launches the attention kernels of attention.h: one pass forward, and three for the gradients.
 #include "cuda/attention.h"
 
 #include "cuda/kernels.h"
@@ -9,10 +10,10 @@ namespace {
 using tiles::kSide;
 using tiles::Pass;
 
-template <Pass kPass>
-void attend(const Queue& queue, const AttentionGradientArgs& args, const float* expected,
-            const Output& written) {
-  const AttentionArgs& in = args.forward;
+template <class T, Pass kPass>
+void attend(const Queue& queue, const AttentionGradientArgs<T>& args, const T* expected,
+            const Output<T>& written) {
+  const AttentionArgs<T>& in = args.forward;
   const int64_t groups = in.k.size(1);
   if (groups == 0) return;
   const int64_t queries = in.heads_per_group() * in.q.size(2);
@@ -24,9 +25,9 @@ void attend(const Queue& queue, const AttentionGradientArgs& args, const float* 
   }
   const int64_t features = written.size(3);
   const int64_t row_tiles =
-      ceil_div(tiles::AttentionBlock<kPass, 1>::kRowsAreQueries ? queries : keys, kSide);
+      ceil_div(tiles::AttentionBlock<T, kPass, 1>::kRowsAreQueries ? queries : keys, kSide);
   const int64_t feature_blocks = std::max<int64_t>(ceil_div(features, 2 * int64_t{kSide}), 1);
-  const tiles::AttentionProblem problem{args,
+  const tiles::AttentionProblem<T> problem{args,
                                         expected,
                                         Divider(in.q.size(2)),
                                         Divider(groups),
@@ -36,27 +37,32 @@ void attend(const Queue& queue, const AttentionGradientArgs& args, const float* 
                                         static_cast<int>(keys)};
   const int64_t blocks = in.q.size(0) * groups * row_tiles * feature_blocks;
   if (features <= kSide) {
-    launch(queue, "attention", blocks, tiles::AttentionKernel<kPass, 1>{problem});
+    launch(queue, "attention", blocks, tiles::AttentionKernel<T, kPass, 1>{problem});
   } else {
-    launch(queue, "attention", blocks, tiles::AttentionKernel<kPass, 2>{problem});
+    launch(queue, "attention", blocks, tiles::AttentionKernel<T, kPass, 2>{problem});
   }
 }
 
 }  // namespace
 
-void run(const Queue& queue, const AttentionArgs& args) {
-  attend<Pass::forward>(queue, {args}, nullptr, args.out);
+template <class T>
+void run(const Queue& queue, const AttentionArgs<T>& args) {
+  attend<T, Pass::forward>(queue, {args}, nullptr, args.out);
 }
 
-void run(const Queue& queue, const AttentionGradientArgs& args) {
+template <class T>
+void run(const Queue& queue, const AttentionGradientArgs<T>& args) {
   constexpr uint32_t kFeatures = 0b1000;
-  const Lines<const float> d_out = lines_of(args.d_out, kFeatures);
-  const Scratch<> expected(queue.device, d_out.lines.count());
-  run(queue, SumArgs<float>{Term::product, d_out, lines_of(Input(args.forward.out), kFeatures),
+  const Lines<const T> d_out = lines_of(args.d_out, kFeatures);
+  const Scratch<T> expected(queue.device, d_out.lines.count());
+  run(queue, SumArgs<T>{Term::product, d_out, lines_of(Input<T>(args.forward.out), kFeatures),
                             nullptr, expected.data});
-  attend<Pass::d_q>(queue, args, expected.data, args.d_q);
-  attend<Pass::d_k>(queue, args, expected.data, args.d_k);
-  attend<Pass::d_v>(queue, args, expected.data, args.d_v);
+  attend<T, Pass::d_q>(queue, args, expected.data, args.d_q);
+  attend<T, Pass::d_k>(queue, args, expected.data, args.d_k);
+  attend<T, Pass::d_v>(queue, args, expected.data, args.d_v);
 }
+
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_KERNEL, AttentionArgs)
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_KERNEL, AttentionGradientArgs)
 
 }  // namespace samebits::cuda

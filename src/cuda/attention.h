@@ -1,4 +1,4 @@
-// Tiled attention. Each result is a weighted sum, for a row, of other rows:
+// Fused attention, in the manner of FlashAttention. Each result is a weighted sum, for a row, of other rows:
 //
 //   pass      rows      terms     weight        of
 //   forward   queries   keys      exp(s - max)  v
@@ -18,9 +18,10 @@ namespace samebits::cuda::tiles {
 
 enum class Pass : std::uint8_t { forward, d_q, d_k, d_v };
 
+template <class T>
 struct AttentionProblem {
-  AttentionGradientArgs args;
-  const float* expected;  // [sample, head, query]: the lane sum of d_out * out
+  AttentionGradientArgs<T> args;
+  const T* expected;  // [sample, head, query]: the lane sum of d_out * out
   Divider head_queries;
   Divider groups;
   Divider row_tiles;
@@ -29,28 +30,31 @@ struct AttentionProblem {
   int keys;
 };
 
+template <class T>
 struct Query {
   int position;  // -1 beyond the last
-  float top, sum, expected;
+  T top, sum, expected;
   int64_t number;  // over (sample, head, query)
-  const float* bias;
-  float* d_bias;
+  const T* bias;
+  T* d_bias;
 };
 
+template <class T>
 struct AttentionMemory {
-  Memory tiles;
-  Query queries[kSide];
+  Memory<T> tiles;
+  Query<T> queries[kSide];
 };
 
 // The lane sums of a thread's four rows. Its terms fall in two lanes of each.
+template <class T>
 class RowSums {
  public:
-  SAMEBITS_DEVICE void add(int pair, float term) { lanes_[pair / kEach][pair % 2] += term; }
+  SAMEBITS_DEVICE void add(int pair, T term) { lanes_[pair / kEach][pair % 2] += term; }
 
   SAMEBITS_DEVICE void close_block(int block) {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      const float total = fold(lanes_[i]);
+      const T total = fold(lanes_[i]);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         if (block % kSumLanes == own_term(half)) blocks_[i][half] += total;
@@ -59,24 +63,24 @@ class RowSums {
     }
   }
 
-  SAMEBITS_DEVICE float total(int i) const { return fold(blocks_[i]); }
+  SAMEBITS_DEVICE T total(int i) const { return fold(blocks_[i]); }
 
  private:
-  static SAMEBITS_DEVICE float fold(const float (&lanes)[2]) {
-    return fold_lanes<spec::Addition<float>, kTeam>(lanes[0] + lanes[1]);
+  static SAMEBITS_DEVICE T fold(const T (&lanes)[2]) {
+    return fold_lanes<spec::Addition<T>, kTeam>(lanes[0] + lanes[1]);
   }
 
-  float lanes_[kEach][2] = {};
-  float blocks_[kEach][2] = {};
+  T lanes_[kEach][2] = {};
+  T blocks_[kEach][2] = {};
 };
 
 // kPanels is the number of 64 features that the block writes.
-template <Pass kPass, int kPanels>
+template <class T, Pass kPass, int kPanels>
 class AttentionBlock {
  public:
   static constexpr bool kRowsAreQueries = kPass == Pass::forward || kPass == Pass::d_q;
 
-  SAMEBITS_DEVICE AttentionBlock(const AttentionProblem& problem, AttentionMemory& memory)
+  SAMEBITS_DEVICE AttentionBlock(const AttentionProblem<T>& problem, AttentionMemory<T>& memory)
       : problem_(problem), in_(problem.args.forward), memory_(memory), sample_(block_in_grid()) {
     first_feature_ = static_cast<int>(problem.feature_blocks.take(sample_)) * kPanels * kSide;
     first_row_ = static_cast<int>(problem.row_tiles.take(sample_)) * kSide;
@@ -86,16 +90,16 @@ class AttentionBlock {
   SAMEBITS_DEVICE void run() {
     if constexpr (kRowsAreQueries) describe_queries(first_row_);
     if constexpr (kPass == Pass::forward) find_maxima();
-    float sums[kPanels * kPairs] = {};
-    float upper[5][kPanels * kPairs];
-    ChainTotals<kPanels * kPairs> totals(upper);
-    RowSums row_sums;
+    T sums[kPanels * kPairs] = {};
+    T upper[5][kPanels * kPairs];
+    ChainTotals<T, kPanels * kPairs> totals(upper);
+    RowSums<T> row_sums;
 #pragma unroll 1
     for (int first = 0; first < terms(); first += kSide) {
       if (!is_all_masked(first)) {
         if constexpr (!kRowsAreQueries) describe_queries(first);
         set_weights(first, row_sums);
-        const float* values = summed_row(first + loaded_row());
+        const T* values = summed_row(first + loaded_row());
 #pragma unroll
         for (int panel = 0; panel < kPanels; ++panel) {
           weighted_sums(memory_.tiles, values, first_feature_ + panel * kSide, features(),
@@ -123,7 +127,7 @@ class AttentionBlock {
   SAMEBITS_DEVICE int first_key(int first_term) const {
     return kRowsAreQueries ? first_term : first_row_;
   }
-  SAMEBITS_DEVICE const Query& query_of(int pair) const {
+  SAMEBITS_DEVICE const Query<T>& query_of(int pair) const {
     return memory_.queries[kRowsAreQueries ? own_row(pair / kEach) : own_term(pair % kEach)];
   }
   SAMEBITS_DEVICE int key_of(int pair, int first_term) const {
@@ -132,14 +136,14 @@ class AttentionBlock {
   }
 
   // Null beyond the last row, and for an absent tensor.
-  template <class T>
-  SAMEBITS_DEVICE T* query_row(const View<T>& view, int64_t i) const {
+  template <class Element>
+  SAMEBITS_DEVICE Element* query_row(const View<Element>& view, int64_t i) const {
     if (i >= problem_.queries || view.data == nullptr) return nullptr;
     const int64_t position = problem_.head_queries.take(i);
     return &view(sample_, group_ * heads_per_group() + i, position);
   }
-  template <class T>
-  SAMEBITS_DEVICE T* key_row(const View<T>& view, int i) const {
+  template <class Element>
+  SAMEBITS_DEVICE Element* key_row(const View<Element>& view, int i) const {
     return i < problem_.keys ? &view(sample_, group_, i) : nullptr;
   }
   SAMEBITS_DEVICE int64_t heads_per_group() const {
@@ -148,13 +152,13 @@ class AttentionBlock {
     return heads;
   }
 
-  SAMEBITS_DEVICE const float* summed_row(int i) const {
+  SAMEBITS_DEVICE const T* summed_row(int i) const {
     if constexpr (kRowsAreQueries) return key_row(kPass == Pass::forward ? in_.v : in_.k, i);
     return query_row(kPass == Pass::d_k ? in_.q : problem_.args.d_out, i);
   }
 
-  SAMEBITS_DEVICE float* written_row(int i) const {
-    const AttentionGradientArgs& args = problem_.args;
+  SAMEBITS_DEVICE T* written_row(int i) const {
+    const AttentionGradientArgs<T>& args = problem_.args;
     if constexpr (kRowsAreQueries) return query_row(kPass == Pass::forward ? in_.out : args.d_q, i);
     return key_row(kPass == Pass::d_k ? args.d_k : args.d_v, i);
   }
@@ -163,7 +167,7 @@ class AttentionBlock {
     __syncthreads();
     if (thread_in_block() < kSide) {
       const int i = first + thread_in_block();
-      Query query{-1, 0, 1, 0, 0, query_row(in_.bias, i), nullptr};
+      Query<T> query{-1, 0, 1, 0, 0, query_row(in_.bias, i), nullptr};
       if (i < problem_.queries) {
         int64_t head = i;
         query.position = static_cast<int>(problem_.head_queries.take(head));
@@ -191,24 +195,24 @@ class AttentionBlock {
     return first_key(first_term) >= problem_.head_queries.take(head) + kSide;
   }
 
-  SAMEBITS_DEVICE void multiply(const Input& of_queries, const Input& of_keys, int first_term,
-                                float (&sums)[kPairs]) {
-    const float* query = query_row(of_queries, first_query(first_term) + loaded_row());
-    const float* key = key_row(of_keys, first_key(first_term) + loaded_row());
+  SAMEBITS_DEVICE void multiply(const Input<T>& of_queries, const Input<T>& of_keys, int first_term,
+                                T (&sums)[kPairs]) {
+    const T* query = query_row(of_queries, first_query(first_term) + loaded_row());
+    const T* key = key_row(of_keys, first_key(first_term) + loaded_row());
     dot_products(memory_.tiles, kRowsAreQueries ? query : key, kRowsAreQueries ? key : query,
                  static_cast<int>(of_keys.size(3)), sums);
   }
 
   // Returns a bit for each masked pair.
-  SAMEBITS_DEVICE uint32_t score(int first_term, float (&scores)[kPairs]) {
+  SAMEBITS_DEVICE uint32_t score(int first_term, T (&scores)[kPairs]) {
     multiply(in_.q, in_.k, first_term, scores);
     uint32_t masked = 0;
 #pragma unroll
     for (int p = 0; p < kPairs; ++p) {
-      const Query& query = query_of(p);
+      const Query<T>& query = query_of(p);
       const int key = key_of(p, first_term);
       const bool absent = query.position < 0 || key >= problem_.keys;
-      const float bias = absent || query.bias == nullptr ? 0 : query.bias[key * in_.bias.stride(3)];
+      const T bias = absent || query.bias == nullptr ? 0 : query.bias[key * in_.bias.stride(3)];
       scores[p] = scores[p] * in_.scale + bias;
       if (absent || (in_.causal && key > query.position) || bias == -kInfinity) masked |= 1U << p;
     }
@@ -216,10 +220,10 @@ class AttentionBlock {
   }
 
   SAMEBITS_DEVICE void find_maxima() {
-    float tops[kEach] = {-kInfinity, -kInfinity, -kInfinity, -kInfinity};
+    T tops[kEach] = {-kInfinity, -kInfinity, -kInfinity, -kInfinity};
 #pragma unroll 1
     for (int first = 0; first < terms() && !is_all_masked(first); first += kSide) {
-      float scores[kPairs];
+      T scores[kPairs];
       const uint32_t masked = score(first, scores);
 #pragma unroll
       for (int p = 0; p < kPairs; ++p) {
@@ -228,7 +232,7 @@ class AttentionBlock {
     }
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      const float top = fold_lanes<Maximum<float>, kTeam>(tops[i]) + 0.0F;
+      const T top = fold_lanes<Maximum<T>, kTeam>(tops[i]) + T(0);
       if (member() == 0) memory_.queries[own_row(i)].top = top;
     }
     __syncthreads();
@@ -248,10 +252,10 @@ class AttentionBlock {
     return dropped;
   }
 
-  SAMEBITS_DEVICE void set_weights(int first_term, RowSums& row_sums) {
+  SAMEBITS_DEVICE void set_weights(int first_term, RowSums<T>& row_sums) {
     constexpr bool kWeighsByScoreGradient = kPass == Pass::d_q || kPass == Pass::d_k;
-    float scores[kPairs];
-    float d_probabilities[kPairs];
+    T scores[kPairs];
+    T d_probabilities[kPairs];
     const uint32_t masked = score(first_term, scores);
     if constexpr (kWeighsByScoreGradient) {
       multiply(problem_.args.d_out, in_.v, first_term, d_probabilities);
@@ -260,10 +264,10 @@ class AttentionBlock {
     __syncthreads();  // the last tile's weights may still be in use
 #pragma unroll
     for (int p = 0; p < kPairs; ++p) {
-      const Query& query = query_of(p);
+      const Query<T>& query = query_of(p);
       const bool excluded = (masked >> p & 1) != 0 || query.top == -kInfinity;
-      const float factor = (dropped >> p & 1) != 0 ? 0 : in_.keep_scale;
-      float weight = excluded ? 0 : spec::exp(scores[p] - query.top);
+      const T factor = (dropped >> p & 1) != 0 ? 0 : in_.keep_scale;
+      T weight = excluded ? 0 : spec::exp(scores[p] - query.top);
       if constexpr (kPass == Pass::forward) {
         row_sums.add(p, weight);
       } else {
@@ -282,26 +286,26 @@ class AttentionBlock {
     }
   }
 
-  SAMEBITS_DEVICE void write(const float* sums, const RowSums& row_sums) const {
+  SAMEBITS_DEVICE void write(const T* sums, const RowSums<T>& row_sums) const {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
       const int row = first_row_ + own_row(i);
-      float top = 0;
-      float sum = 1;
+      T top = 0;
+      T sum = 1;
       if constexpr (kPass == Pass::forward) {
         top = memory_.queries[own_row(i)].top;
         sum = row_sums.total(i);
-        float* statistics = query_row(in_.statistics, row);
+        T* statistics = query_row(in_.statistics, row);
         if (statistics != nullptr && first_feature_ == 0 && member() < 2) {
           statistics[member()] = member() == 0 ? top : sum;
         }
       }
-      float* out = written_row(row);
+      T* out = written_row(row);
 #pragma unroll
       for (int k = 0; k < 4 * kPanels; ++k) {
         const int feature = first_feature_ + k / 4 * kSide + 4 * member() + k % 4;
         if (out == nullptr || feature >= features()) continue;
-        const float total = sums[k / 4 * kPairs + 4 * i + k % 4];
+        const T total = sums[k / 4 * kPairs + 4 * i + k % 4];
         if constexpr (kPass == Pass::forward) {
           out[feature] = top == -kInfinity ? 0 : total / sum;
         } else {
@@ -311,23 +315,23 @@ class AttentionBlock {
     }
   }
 
-  const AttentionProblem& problem_;
-  const AttentionArgs& in_;
-  AttentionMemory& memory_;
+  const AttentionProblem<T>& problem_;
+  const AttentionArgs<T>& in_;
+  AttentionMemory<T>& memory_;
   int64_t sample_;
   int64_t group_;
   int first_row_;
   int first_feature_;
 };
 
-template <Pass kPass, int kPanels>
+template <class T, Pass kPass, int kPanels>
 struct AttentionKernel {
   static constexpr int kThreads = kBlockThreads;
-  using Shared = AttentionMemory;
-  AttentionProblem problem;
+  using Shared = AttentionMemory<T>;
+  AttentionProblem<T> problem;
 
   SAMEBITS_DEVICE void operator()(Shared& memory) const {
-    AttentionBlock<kPass, kPanels>(problem, memory).run();
+    AttentionBlock<T, kPass, kPanels>(problem, memory).run();
   }
 };
 

@@ -1,5 +1,8 @@
+// The entry point of the CUDA library: checks a GPU, and forwards each kernel of spec/device.h to its
+// launcher.
 #include "cuda/backend.h"
 
+#include "cuda/gemm_plan.h"
 #include "cuda/kernels.h"
 
 namespace samebits::cuda {
@@ -21,35 +24,26 @@ class Gpu final : public Backend {
   void* allocate(std::size_t bytes) const override { return host_.allocate(bytes); }
   void release(void* memory) const override { host_.release(memory); }
 
-  void run(const MapArgs& args) const override { cuda::run(queue(), args); }
-  void run(const SumArgs<float>& args) const override { cuda::run(queue(), args); }
-  void run(const SumArgs<double>& args) const override { cuda::run(queue(), args); }
-  void run(const ExtremeArgs<float>& args) const override { cuda::run(queue(), args); }
-  void run(const ExtremeArgs<double>& args) const override { cuda::run(queue(), args); }
-  void run(const ScanArgs<float>& args) const override { cuda::run(queue(), args); }
-  void run(const ScanArgs<double>& args) const override { cuda::run(queue(), args); }
-  void run(const MatmulArgs& args) const override { cuda::run(queue(), args); }
-  void run(const ConvolutionArgs& args) const override { cuda::run(queue(), args); }
-  void run(const WindowArgs& args) const override { cuda::run(queue(), args); }
-  void run(const ScatterArgs& args) const override { cuda::run(queue(), args); }
-  void run(const SoftmaxArgs& args) const override { cuda::run(queue(), args); }
-  void run(const AttentionArgs& args) const override { cuda::run(queue(), args); }
-  void run(const AttentionGradientArgs& args) const override { cuda::run(queue(), args); }
-  void run(const CellArgs& args) const override { cuda::run(queue(), args); }
-  void run(const RandomArgs& args) const override { cuda::run(queue(), args); }
-  void run(const DigestArgs& args) const override { cuda::run(queue(), args); }
-  void run(const ForEachArgs& args) const override { cuda::run(queue(), args); }
+  int64_t panel_columns() const override { return kTilings[1].extent; }
 
-  bool try_run(const ScaledSumArgs& args) const override { return take(args); }
-  bool try_run(const NormArgs& args) const override { return cuda::try_run(queue(), args); }
-  bool try_run(const NormGradientArgs& args) const override { return cuda::try_run(queue(), args); }
-  bool try_run(const WindowAverageArgs& args) const override { return take(args); }
-  bool try_run(const WindowMaximaGradientArgs& args) const override { return take(args); }
-  bool try_run(const CellStepArgs& args) const override { return cuda::try_run(queue(), args); }
-  bool try_run(const LikelihoodArgs& args) const override { return take(args); }
-  bool try_run(const LikelihoodGradientArgs& args) const override { return take(args); }
-  bool try_run(const DistanceArgs& args) const override { return take(args); }
-  bool try_run(const DistanceGradientArgs& args) const override { return take(args); }
+#define X(Args) \
+  void run(const Args& args) const override { cuda::run(queue(), args); }
+  SAMEBITS_KERNELS(X)
+#undef X
+
+#define X(Args) \
+  bool try_run(const Args& args) const override { return cuda::try_run(queue(), args); }
+  X(ScaledSumArgs<float>)
+  X(NormArgs<float>)
+  X(NormGradientArgs<float>)
+  X(WindowAverageArgs<float>)
+  X(WindowMaximaGradientArgs<float>)
+  X(CellStepArgs<float>)
+  X(LikelihoodArgs<float>)
+  X(LikelihoodGradientArgs<float>)
+  X(DistanceArgs<float>)
+  X(DistanceGradientArgs<float>)
+#undef X
 
   void run_for_all(const MapArgs& model, std::span<const TensorEntry> entries) const override {
     cuda::run_for_all(queue(), model, entries);
@@ -77,12 +71,6 @@ class Gpu final : public Backend {
   void tune(const Tuning& tuning) override { tuning_ = tuning; }
 
  private:
-  template <class Args>
-  bool take(const Args& args) const {
-    cuda::run(queue(), args);
-    return true;
-  }
-
   Queue queue() const {
     // This library has its own copy of the CUDA runtime, and the host may have set its device only
     // in another.

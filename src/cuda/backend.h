@@ -51,7 +51,7 @@ struct ListNorm {
   Type result_type;
 };
 
-// Overrides the choice of a product's tiling, for tests and tuning. No choice changes a bit.
+// Overrides the choice of a GEMM's tiling, for tests and tuning. No choice changes a bit.
 struct Tuning {
   int tiling = -1;   // an index into kTilings
   int64_t span = 0;  // the terms that one block sums: 256, 4,096 or 65,536

@@ -1,5 +1,5 @@
-// Recurrent cells. One thread computes all of a hidden unit's gates. In a small layer, whose time
-// goes on launches, the same kernel first does the step's matrix multiplication.
+// An LSTM's or GRU's time step. One thread computes all of a hidden unit's gates. In a small layer,
+// whose time goes on launches, the same kernel first does the step's matrix multiplication.
 #include "cuda/indexing.h"
 #include "cuda/kernels.h"
 #include "spec/cells.h"
@@ -8,8 +8,9 @@
 namespace samebits::cuda {
 namespace {
 
+template <class T>
 struct CellUnit {
-  CellArgs args;
+  CellArgs<T> args;
   Divider units;
 
   SAMEBITS_DEVICE void operator()(int64_t row) const {
@@ -20,6 +21,7 @@ struct CellUnit {
 
 // A thread block takes 8 rows by 8 units. Each chain of each gate is a job, and four squads of
 // threads take the jobs in turn, through slices of both operands in shared memory.
+template <class T>
 struct CellStep {
   static constexpr int kSide = 8;
   static constexpr int kSquadThreads = kSide * kSide;
@@ -30,21 +32,21 @@ struct CellStep {
 
   // [row or column][term]. The padding spreads the lines over the banks.
   struct alignas(16) Slice {
-    float at[kSide][kDepth + 4];
+    T at[kSide][kDepth + 4];
   };
   struct Shared {
     Slice a[kSquads], b[kSquads];
-    float totals[kMostJobs][kSquadThreads];
+    T totals[kMostJobs][kSquadThreads];
   };
 
   // A slice's first element, and how much of the slice exists.
   struct Part {
-    const float* corner;
+    const T* corner;
     int64_t line_stride, term_stride;
     int lines, terms;
   };
 
-  CellStepArgs args;
+  CellStepArgs<T> args;
   int gates, chains;
   Divider unit_tiles;
 
@@ -63,7 +65,7 @@ struct CellStep {
     const int64_t unit = first_unit + member % kSide;
     if (squad != 0 || row >= args.cell.rows || unit >= args.cell.units) return;
     for (int gate = 0; gate < gates; ++gate) {
-      float total = 0;
+      T total = 0;
       for (int chain = 0; chain < chains; ++chain)
         total += shared.totals[gate * chains + chain][member];
       const int64_t column = gate * args.cell.units + unit;
@@ -74,10 +76,10 @@ struct CellStep {
 
  private:
   // A squad without a job keeps the barriers whole, with no terms.
-  SAMEBITS_DEVICE float chain_total(Shared& shared, int job, int64_t first_row,
+  SAMEBITS_DEVICE T chain_total(Shared& shared, int job, int64_t first_row,
                                     int64_t first_unit) const {
-    const Input& a = args.a;
-    const Input& b = args.b;
+    const Input<T>& a = args.a;
+    const Input<T>& b = args.b;
     const int squad = thread_in_block() / kSquadThreads;
     const int member = thread_in_block() % kSquadThreads;
     const int gate = min(job / chains, gates - 1);
@@ -87,7 +89,7 @@ struct CellStep {
                     static_cast<int>(args.cell.rows - first_row), terms};
     const Part columns{&b(first, gate * args.cell.units + first_unit), b.stride(1), b.stride(0),
                        static_cast<int>(args.cell.units - first_unit), terms};
-    float total = 0;
+    T total = 0;
 #pragma unroll 1
     for (int start = 0; start < lesser(kChainLength, a.size(1)); start += kDepth) {
       fetch(shared.a[squad], rows, start, member);
@@ -95,8 +97,8 @@ struct CellStep {
       __syncthreads();
 #pragma unroll
       for (int term = 0; term < kDepth; term += 4) {
-        const Quad x = Quad::load(&shared.a[squad].at[member / kSide][term]);
-        const Quad y = Quad::load(&shared.b[squad].at[member % kSide][term]);
+        const Quad<T> x = Quad<T>::load(&shared.a[squad].at[member / kSide][term]);
+        const Quad<T> y = Quad<T>::load(&shared.b[squad].at[member % kSide][term]);
 #pragma unroll
         for (int k = 0; k < 4; ++k) total = spec::fma(x.at[k], y.at[k], total);
       }
@@ -125,22 +127,27 @@ constexpr int64_t kLargestStep = int64_t{1} << 25;
 
 }  // namespace
 
-bool try_run(const Queue& queue, const CellStepArgs& args) {
+template <class T>
+bool try_run(const Queue& queue, const CellStepArgs<T>& args) {
   const int64_t terms = args.a.size(1);
   const int64_t products = args.out.layout.count() * terms;
   if (products == 0 || products > kLargestStep) return false;
   const int64_t gates = args.out.size(1) / args.cell.units;
   const int64_t chains = ceil_div(terms, kChainLength);
-  if (gates * chains > CellStep::kMostJobs) return false;
-  const int64_t unit_tiles = ceil_div(args.cell.units, CellStep::kSide);
-  launch(queue, "a recurrent step", ceil_div(args.cell.rows, CellStep::kSide) * unit_tiles,
-         CellStep{args, static_cast<int>(gates), static_cast<int>(chains), Divider(unit_tiles)});
+  if (gates * chains > CellStep<T>::kMostJobs) return false;
+  const int64_t unit_tiles = ceil_div(args.cell.units, CellStep<T>::kSide);
+  launch(queue, "a recurrent step", ceil_div(args.cell.rows, CellStep<T>::kSide) * unit_tiles,
+         CellStep<T>{args, static_cast<int>(gates), static_cast<int>(chains), Divider(unit_tiles)});
   return true;
 }
 
-void run(const Queue& queue, const CellArgs& args) {
+template <class T>
+void run(const Queue& queue, const CellArgs<T>& args) {
   launch_each(queue, "a recurrent cell", args.rows * args.units,
-              CellUnit{args, Divider(args.units)});
+              CellUnit<T>{args, Divider(args.units)});
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, CellArgs)
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_FUSED_KERNEL, CellStepArgs)
 
 }  // namespace samebits::cuda

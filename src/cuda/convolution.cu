@@ -1,5 +1,5 @@
-// Convolution and both gradients as implicit matrix products, one batch for each group. Dilation
-// only changes the steps of the taps.
+// Convolution and both gradients as implicit GEMMs (gemm.h, implicit_gemm.h), with one batch for each
+// group. Dilation only changes the steps of the taps.
 #include <array>
 
 #include "cuda/gemm.h"
@@ -21,36 +21,42 @@ Walks for_axes(const Make& make) {
   return {make(0), make(1), make(2)};
 }
 
-Walks whole(const Output& tensor) {
+template <class T>
+Walks whole(const Output<T>& tensor) {
   return for_axes([&](int axis) { return Walk{tensor.size(2 + axis), 0, 1}; });
 }
 
-IndexMap& add_walks(IndexMap& side, const Output& tensor, const Walks& walks) {
+template <class T>
+IndexMap& add_walks(IndexMap& map, const Output<T>& tensor, const Walks& walks) {
   for (int axis = 0; axis < kSpatialRank; ++axis) {
-    side.axis(tensor, axis, walks[axis].size, walks[axis].start, walks[axis].step);
+    map.axis(tensor, axis, walks[axis].size, walks[axis].start, walks[axis].step);
   }
-  return side;
+  return map;
 }
 
 // Counts through (sample, position).
-IndexMap positions(const Output& tensor, const Walks& walks) {
-  IndexMap side;
-  return add_walks(side.digit(tensor.size(0), tensor.stride(0)), tensor, walks);
+template <class T>
+IndexMap positions(const Output<T>& tensor, const Walks& walks) {
+  IndexMap map;
+  return add_walks(map.digit(tensor.size(0), tensor.stride(0)), tensor, walks);
 }
 
 // Counts through (tap, channel), with the channels in dimension `dim`.
-IndexMap taps(const Output& tensor, const Walks& walks, int dim, int64_t channels) {
-  IndexMap side;
-  return add_walks(side, tensor, walks).digit(channels, tensor.stride(dim));
+template <class T>
+IndexMap taps(const Output<T>& tensor, const Walks& walks, int dim, int64_t channels) {
+  IndexMap map;
+  return add_walks(map, tensor, walks).digit(channels, tensor.stride(dim));
 }
 
-IndexMap channels(const Output& tensor, int dim, int64_t count) {
+template <class T>
+IndexMap channels(const Output<T>& tensor, int dim, int64_t count) {
   return IndexMap().digit(count, tensor.stride(dim));
 }
 
+template <class T>
 class Convolution {
  public:
-  Convolution(const Queue& queue, const ConvolutionArgs& args)
+  Convolution(const Queue& queue, const ConvolutionArgs<T>& args)
       : queue_(queue),
         args_(args),
         inputs_(args.w.size(1)),
@@ -66,10 +72,10 @@ class Convolution {
   // Taps and channels are columns here, not terms, so their order may follow the memory of x.
   void weight_gradient() const {
     const auto& [pass, shape, x, w, y, bias] = args_;
-    const auto columns = [&](const Output& tensor, const Walks& walks) {
+    const auto columns = [&](const Output<T>& tensor, const Walks& walks) {
       if (args_.x.stride(1) == 1) return taps(tensor, walks, 1, inputs_);
-      IndexMap side = channels(tensor, 1, inputs_);
-      return add_walks(side, tensor, walks);
+      IndexMap map = channels(tensor, 1, inputs_);
+      return add_walks(map, tensor, walks);
     };
     run({y, 1, outputs_, channels(y, 1, outputs_), positions(y, whole(y))},
         {x, 1, inputs_, columns(x, dilated_taps()), positions(x, windows())},
@@ -77,9 +83,9 @@ class Convolution {
   }
 
   // The inputs whose coordinates leave the same remainders by the stride are reached by the same
-  // taps, and make one product.
+  // taps, and make one GEMM.
   void input_gradient() const {
-    const Output& x = args_.x;
+    const Output<T>& x = args_.x;
     const auto phases = [&](int axis) {
       return lesser(args_.shape.stride[axis], x.size(2 + axis));
     };
@@ -127,25 +133,26 @@ class Convolution {
         {x, 1, inputs_, channels(x, 1, inputs_), positions(x, x_points)});
   }
 
-  void run(const ImplicitOperand& a, const ImplicitOperand& b, const ImplicitOperand& out) const {
+  void run(const ImplicitOperand<T>& a, const ImplicitOperand<T>& b, const ImplicitOperand<T>& out) const {
     const int64_t rows = a.rows.count();
-    const Gemm<ImplicitOperand> product{{args_.shape.groups, rows, b.rows.count(), a.terms.count()},
+    const Gemm<ImplicitOperand<T>> problem{{args_.shape.groups, rows, b.rows.count(), a.terms.count()},
                                   a,
                                   b,
                                   out,
                                   {args_.bias, rows, 1, 0},
                                   1};
-    gemm(queue_, "a convolution", out.along_terms ? product : product.transposed());
+    gemm(queue_, "a convolution", out.along_terms ? problem : problem.transposed());
   }
 
   const Queue& queue_;
-  const ConvolutionArgs& args_;
+  const ConvolutionArgs<T>& args_;
   int64_t inputs_;  // of a group
   int64_t outputs_;
 };
 
-bool fits_places(const ConvolutionArgs& args) {
-  for (const Output* tensor : {&args.x, &args.w, &args.y}) {
+template <class T>
+bool fits_places(const ConvolutionArgs<T>& args) {
+  for (const Output<T>* tensor : {&args.x, &args.w, &args.y}) {
     int64_t last = 0;
     for (int d = 0; d < tensor->layout.rank; ++d) last += (tensor->size(d) - 1) * tensor->stride(d);
     if (last > UINT32_MAX) return false;
@@ -158,30 +165,29 @@ bool fits_places(const ConvolutionArgs& args) {
 }
 
 // For tensors beyond 2^32 elements, or axes beyond 2^29.
+template <class T>
 struct ConvolutionElement {
-  ConvolutionArgs args;
+  ConvolutionArgs<T> args;
 
-  SAMEBITS_DEVICE void operator()(int64_t i) const {
-    const Output& out = args.written();
-    const int64_t plane = i / plane_size(out);
-    out.data[out.layout.offset(i)] = spec::convolution_element(
-        args, plane / out.size(1), plane % out.size(1), point_in(out, i % plane_size(out)));
-  }
+  SAMEBITS_DEVICE void operator()(int64_t i) const { spec::write_convolution_element(args, i); }
 };
 
 }  // namespace
 
-void run(const Queue& queue, const ConvolutionArgs& args) {
+template <class T>
+void run(const Queue& queue, const ConvolutionArgs<T>& args) {
   if (!fits_places(args)) {
     return launch_each(queue, "a convolution", args.written().layout.count(),
-                       ConvolutionElement{args});
+                       ConvolutionElement<T>{args});
   }
-  const Convolution convolution(queue, args);
+  const Convolution<T> convolution(queue, args);
   switch (args.pass) {
     case ConvolutionPass::forward: return convolution.forward();
     case ConvolutionPass::input_gradient: return convolution.input_gradient();
     case ConvolutionPass::weight_gradient: return convolution.weight_gradient();
   }
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, ConvolutionArgs)
 
 }  // namespace samebits::cuda

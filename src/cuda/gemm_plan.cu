@@ -1,3 +1,4 @@
+// Chooses a GEMM's plan on the host, by a rough estimate of each candidate's cycles.
 #include "cuda/gemm_plan.h"
 
 #include <algorithm>
@@ -36,15 +37,15 @@ double estimated_cycles(const GemmShape& shape, const GemmPlan& plan, int multip
 
 }  // namespace
 
-GemmPlan plan_gemm(const GemmShape& shape, int multiprocessors, const Tuning& tuning) {
+GemmPlan plan_gemm(const GemmShape& shape, int largest_tiling, int multiprocessors, const Tuning& tuning) {
   GemmPlan best{};
   double least = HUGE_VAL;
   for (const int64_t span : kSpans) {
     const int64_t splits = std::max<int64_t>(ceil_div(shape.terms, span), 1);
     const bool affordable = span == kSpans[0] || splits * shape.outputs() <= kMostTotals;
     if (tuning.span != 0 ? span != tuning.span : !affordable) continue;
-    for (int tiling = 0; tiling <= kUntiled; ++tiling) {
-      if (tuning.tiling >= 0 && tiling != tuning.tiling) continue;
+    for (int tiling = largest_tiling; tiling <= kUntiled; ++tiling) {
+      if (tuning.tiling >= 0 && tiling != std::max(tuning.tiling, largest_tiling)) continue;
       const GemmPlan plan{tiling, span, splits};
       const double cycles = estimated_cycles(shape, plan, multiprocessors);
       if (cycles >= least) continue;

@@ -1,11 +1,12 @@
-// How a product is shared among blocks. Every plan gives the same bits.
+// How a GEMM is shared among thread blocks: its tile size, and whether k is split. Every plan gives
+// the same bits.
 #pragma once
 
 #include "cuda/backend.h"
 
 namespace samebits::cuda {
 
-// `batches` products of [rows, terms] by [terms, columns].
+// `batches` multiplications of [rows, terms] by [terms, columns].
 struct GemmShape {
   int64_t batches, rows, columns, terms;
 
@@ -23,6 +24,9 @@ struct Tiling {
 inline constexpr Tiling kTilings[] = {
     {128, 16, 8, 8, 0.85}, {64, 16, 8, 4, 0.65}, {32, 32, 2, 2, 0.25}, {1, 1, 1, 1, 0.04}};
 inline constexpr int kUntiled = 3;
+// In float64, the largest tile would not fit in shared memory.
+template <class T>
+inline constexpr int kLargestTiling = sizeof(T) == sizeof(float) ? 0 : 1;
 inline constexpr int kUntiledThreads = 256;
 
 struct GemmPlan {
@@ -33,6 +37,6 @@ struct GemmPlan {
   int64_t splits;
 };
 
-GemmPlan plan_gemm(const GemmShape& shape, int multiprocessors, const Tuning& tuning);
+GemmPlan plan_gemm(const GemmShape& shape, int largest_tiling, int multiprocessors, const Tuning& tuning);
 
 }  // namespace samebits::cuda

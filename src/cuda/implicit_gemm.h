@@ -1,4 +1,5 @@
-// The operand of an implicit matrix product: each element is found in a tensor, or is padding.
+// The Operand of gemm.h for an implicit GEMM. A convolution's im2col matrix is never built: each
+// element is found in the tensor, or is padding.
 #pragma once
 
 #include "cuda/indexing.h"
@@ -6,17 +7,17 @@
 
 namespace samebits::cuda {
 
-// One side's part of an element's offset and of its three coordinates. Both add modulo 2^32, so a
+// What a row or a term adds to an element's offset and to its three coordinates. Both add modulo 2^32, so a
 // negative coordinate is simply a very large one.
 struct alignas(16) Place {
   uint32_t offset = 0;
   uint32_t at[kSpatialRank] = {};
 };
 
-// Coordinates must stay below this in magnitude, so that one or two absent sides are still outside.
+// Coordinates must stay below this in magnitude, so that a row or a term past the end is still outside.
 inline constexpr int64_t kCoordinateLimit = int64_t{1} << 29;
 
-// The places of a side's indices, which count through four digits.
+// Maps a row or term of the matrix to its Place. The index is read as a number of four digits.
 class IndexMap {
  public:
   // Digits are added from the outermost. A step in one moves the offset, and the coordinate of
@@ -30,7 +31,8 @@ class IndexMap {
   }
 
   // A digit that walks along one axis of a tensor, from `start` in steps of `step`.
-  IndexMap& axis(const Output& tensor, int axis, int64_t size, int64_t start, int64_t step) {
+  template <class T>
+  IndexMap& axis(const Output<T>& tensor, int axis, int64_t size, int64_t start, int64_t step) {
     origin_.offset += static_cast<uint32_t>(start * tensor.stride(2 + axis));
     origin_.at[axis] = static_cast<uint32_t>(start);
     return digit(size, step * tensor.stride(2 + axis), axis, step);
@@ -68,16 +70,18 @@ class IndexMap {
   int64_t count_ = 1;
 };
 
+template <class T>
 struct ImplicitOperand {
+  using Element = T;
   using Position = Place;
-  float* data;
+  T* data;
   int64_t batch_stride;
   IndexMap rows, terms;
   uint32_t bounds[kSpatialRank];
   bool along_terms;
 
   // Batches are `channels` apart in dimension `dim`.
-  ImplicitOperand(const Output& tensor, int dim, int64_t channels, const IndexMap& rows, const IndexMap& terms)
+  ImplicitOperand(const Output<T>& tensor, int dim, int64_t channels, const IndexMap& rows, const IndexMap& terms)
       : data(tensor.data),
         batch_stride(channels * tensor.stride(dim)),
         rows(rows),
@@ -96,19 +100,19 @@ struct ImplicitOperand {
 
   SAMEBITS_DEVICE Place row(int64_t i) const { return rows(i); }
   SAMEBITS_DEVICE Place term(int64_t i) const { return terms(i); }
-  SAMEBITS_DEVICE float* base(int64_t batch) const { return data + batch * batch_stride; }
+  SAMEBITS_DEVICE T* base(int64_t batch) const { return data + batch * batch_stride; }
   static SAMEBITS_DEVICE int64_t offset(const Place& row, const Place& term) {
     return uint32_t{row.offset + term.offset};
   }
 
-  SAMEBITS_DEVICE float read(const float* base, Place row, Place term) const {
+  SAMEBITS_DEVICE T read(const T* base, Place row, Place term) const {
     const bool inside = row.at[0] + term.at[0] < bounds[0] && row.at[1] + term.at[1] < bounds[1] &&
                         row.at[2] + term.at[2] < bounds[2];
     return inside ? base[offset(row, term)] : 0;
   }
 
-  // Places come from tables in shared memory. A warp's lanes run along whichever side is nearer in
-  // memory, so each thread keeps one place of that side for a whole slice.
+  // Places come from tables in shared memory. A warp's lanes run along whichever index is nearer in
+  // memory, so each thread keeps one place of that index for a whole slice.
   template <class Tile>
   class Loader {
    public:
@@ -142,23 +146,23 @@ struct ImplicitOperand {
     }
 
    private:
-    struct Element {
+    struct Slot {
       int row, term;
     };
 
     template <bool kAlongTerms>
-    static SAMEBITS_DEVICE Element element(int i) {
+    static SAMEBITS_DEVICE Slot element(int i) {
       constexpr int kAcross = kAlongTerms ? Tile::kDepth : Tile::kExtent;
       const int along = thread_in_block() % kAcross;
       const int line = thread_in_block() / kAcross + i * (Tile::kThreads / kAcross);
-      return kAlongTerms ? Element{line, along} : Element{along, line};
+      return kAlongTerms ? Slot{line, along} : Slot{along, line};
     }
 
     template <bool kAlongTerms>
     SAMEBITS_DEVICE void fetch_along(int first) {
 #pragma unroll
       for (int i = 0; i < Tile::kLoads; ++i) {
-        const Element at = element<kAlongTerms>(i);
+        const Slot at = element<kAlongTerms>(i);
         values_[i] = gather_.read(base_, tables_.rows[at.row], tables_.terms[first + at.term]);
       }
     }
@@ -167,16 +171,16 @@ struct ImplicitOperand {
     SAMEBITS_DEVICE void store_along(typename Tile::Slice& slice) const {
 #pragma unroll
       for (int i = 0; i < Tile::kLoads; ++i) {
-        const Element at = element<kAlongTerms>(i);
+        const Slot at = element<kAlongTerms>(i);
         slice.at[at.term][at.row] = values_[i];
       }
     }
 
     const ImplicitOperand& gather_;
     Tables& tables_;
-    const float* base_;
+    const T* base_;
     int64_t first_term_;
-    float values_[Tile::kLoads];
+    T values_[Tile::kLoads];
   };
 };
 

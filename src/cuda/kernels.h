@@ -6,35 +6,39 @@
 namespace samebits::cuda {
 
 void run(const Queue& queue, const MapArgs& args);
-template <class T>
-void run(const Queue& queue, const SumArgs<T>& args);
-template <class T>
-void run(const Queue& queue, const ExtremeArgs<T>& args);
-template <class T>
-void run(const Queue& queue, const ScanArgs<T>& args);
-void run(const Queue& queue, const MatmulArgs& args);
-void run(const Queue& queue, const ConvolutionArgs& args);
-void run(const Queue& queue, const WindowArgs& args);
-void run(const Queue& queue, const ScatterArgs& args);
-void run(const Queue& queue, const SoftmaxArgs& args);
-void run(const Queue& queue, const AttentionArgs& args);
-void run(const Queue& queue, const AttentionGradientArgs& args);
-void run(const Queue& queue, const CellArgs& args);
 void run(const Queue& queue, const RandomArgs& args);
 void run(const Queue& queue, const DigestArgs& args);
 void run(const Queue& queue, const ForEachArgs& args);
+// clang-format off
+template <class T> void run(const Queue& queue, const SumArgs<T>& args);
+template <class T> void run(const Queue& queue, const ExtremeArgs<T>& args);
+template <class T> void run(const Queue& queue, const ScanArgs<T>& args);
+template <class T> void run(const Queue& queue, const MatmulArgs<T>& args);
+template <class T> void run(const Queue& queue, const ConvolutionArgs<T>& args);
+template <class T> void run(const Queue& queue, const WindowArgs<T>& args);
+template <class T> void run(const Queue& queue, const ScatterArgs<T>& args);
+template <class T> void run(const Queue& queue, const SoftmaxArgs<T>& args);
+template <class T> void run(const Queue& queue, const OptimizerArgs<T>& args);
+template <class T> void run(const Queue& queue, const CellArgs<T>& args);
+template <class T> void run(const Queue& queue, const AttentionArgs<T>& args);
+template <class T> void run(const Queue& queue, const AttentionGradientArgs<T>& args);
 
-// The shortcuts of spec/device.h. Those called `run` take every call.
-void run(const Queue& queue, const ScaledSumArgs& args);
-bool try_run(const Queue& queue, const NormArgs& args);
-bool try_run(const Queue& queue, const NormGradientArgs& args);
-void run(const Queue& queue, const WindowAverageArgs& args);
-void run(const Queue& queue, const WindowMaximaGradientArgs& args);
-bool try_run(const Queue& queue, const CellStepArgs& args);
-void run(const Queue& queue, const LikelihoodArgs& args);
-void run(const Queue& queue, const LikelihoodGradientArgs& args);
-void run(const Queue& queue, const DistanceArgs& args);
-void run(const Queue& queue, const DistanceGradientArgs& args);
+template <class T> bool try_run(const Queue& queue, const ScaledSumArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const NormArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const NormGradientArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const WindowAverageArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const WindowMaximaGradientArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const CellStepArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const LikelihoodArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const LikelihoodGradientArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const DistanceArgs<T>& args);
+template <class T> bool try_run(const Queue& queue, const DistanceGradientArgs<T>& args);
+// clang-format on
+
+// Each kernel's file ends by instantiating it, for the types that spec/device.h lists. The fused
+// kernels are built for float32 alone, since each type adds to the time that nvcc takes.
+#define SAMEBITS_CUDA_KERNEL(Args) template void run(const Queue&, const Args&);
+#define SAMEBITS_CUDA_FUSED_KERNEL(Args) template bool try_run(const Queue&, const Args&);
 
 // Those of cuda/backend.h.
 void run_for_all(const Queue& queue, const MapArgs& model, std::span<const TensorEntry> entries);

@@ -46,9 +46,10 @@ struct alignas(kCount * sizeof(T) < 16 ? kCount * sizeof(T) : 16) Pack {
   SAMEBITS_DEVICE void store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
 };
 
-using Quad = Pack<float, 4>;
+template <class T>
+using Quad = Pack<T, 4>;
 
-extern __shared__ Quad shared_memory[];
+extern __shared__ Quad<float> shared_memory[];
 
 template <class Kernel>
 concept UsesSharedMemory = requires {

@@ -1,4 +1,5 @@
-// A loss folds its terms as it computes them, and its gradient is one pass.
+// Fused losses. A loss is one reduction (fold.h) that computes its terms as it adds them, and its
+// gradient is one pointwise pass.
 #include "cuda/assertion.h"
 #include "cuda/fold.h"
 #include "cuda/kernels.h"
@@ -8,10 +9,11 @@ namespace samebits::cuda {
 namespace {
 
 // Each term is a loss and its weight.
+template <class T>
 struct LikelihoodTerms {
-  using Term = AddingPairs::Value;
-  Likelihood likelihood;
-  Input x;
+  using Term = typename AddingPairs<T>::Value;
+  Likelihood<T> likelihood;
+  Input<T> x;
   Divider positions;
 
   static SAMEBITS_DEVICE int line(int64_t /*index*/) { return 0; }
@@ -20,40 +22,42 @@ struct LikelihoodTerms {
     const int64_t target = likelihood.targets(sample, position);
     if (target == likelihood.ignored_target) return {0, 0};
     assert_index(target, 0, likelihood.classes);
-    const float weight = likelihood.weight_of(target);
+    const T weight = likelihood.weight_of(target);
     return {-(weight * x(sample, target, position)), weight};
   }
   static SAMEBITS_DEVICE Term add(Term lane, int /*line*/, int64_t /*i*/, Term term) {
-    return AddingPairs::combine(lane, term);
+    return AddingPairs<T>::combine(lane, term);
   }
 };
 
+template <class T>
 struct LikelihoodSink {
   bool mean;
-  float* loss;
-  float* total_weight;
+  T* loss;
+  T* total_weight;
 
-  SAMEBITS_DEVICE void operator()(int64_t /*index*/, AddingPairs::Value totals) const {
+  SAMEBITS_DEVICE void operator()(int64_t /*index*/, typename AddingPairs<T>::Value totals) const {
     *loss = mean ? totals.first / totals.second : totals.first;
     *total_weight = totals.second;
   }
 };
 
+template <class T>
 struct LikelihoodGradient {
-  LikelihoodGradientArgs args;
+  LikelihoodGradientArgs<T> args;
   Divider positions, classes;
 
   SAMEBITS_DEVICE void operator()(int64_t element) const {
-    const Likelihood& likelihood = args.likelihood;
+    const Likelihood<T>& likelihood = args.likelihood;
     int64_t sample = element;
     const int64_t position = positions.take(sample);
     const int64_t own_class = classes.take(sample);
     const int64_t target = likelihood.targets(sample, position);
-    float gradient = 0;
+    T gradient = 0;
     if (target != likelihood.ignored_target) {
       if (own_class == 0) assert_index(target, 0, likelihood.classes);
       if (own_class == target) {
-        const float share = likelihood.mean ? *args.d_loss / *args.total_weight : *args.d_loss;
+        const T share = likelihood.mean ? *args.d_loss / *args.total_weight : *args.d_loss;
         gradient = -(likelihood.weight_of(target) * share);
       }
     }
@@ -61,31 +65,34 @@ struct LikelihoodGradient {
   }
 };
 
+template <class T>
 struct DistanceTerms {
-  using Term = Pack<float, 2>;
-  Distance distance;
+  using Term = Pack<T, 2>;
+  Distance<T> distance;
 
   static SAMEBITS_DEVICE int line(int64_t /*index*/) { return 0; }
   SAMEBITS_DEVICE Term read(int /*line*/, int64_t i) const {
     return {{distance.x[i], distance.target[i]}};
   }
-  SAMEBITS_DEVICE float add(float lane, int /*line*/, int64_t /*i*/, Term term) const {
+  SAMEBITS_DEVICE T add(T lane, int /*line*/, int64_t /*i*/, Term term) const {
     if (distance.function == Function::binary_cross_entropy) {
-      for (const float value : term.at) assert_probability(value);
+      for (const T value : term.at) assert_probability(value);
     }
     return lane + distance.loss(term.at[0], term.at[1]);
   }
 };
 
+template <class T>
 struct DistanceSink {
-  float divisor;
-  float* loss;
+  T divisor;
+  T* loss;
 
-  SAMEBITS_DEVICE void operator()(int64_t /*index*/, float total) const { *loss = total / divisor; }
+  SAMEBITS_DEVICE void operator()(int64_t /*index*/, T total) const { *loss = total / divisor; }
 };
 
+template <class T>
 struct DistanceGradient {
-  DistanceGradientArgs args;
+  DistanceGradientArgs<T> args;
 
   SAMEBITS_DEVICE void operator()(int64_t i) const {
     args.d_x[i] = args.distance.gradient(*args.d_loss, args.distance.x[i], args.distance.target[i]);
@@ -94,27 +101,40 @@ struct DistanceGradient {
 
 }  // namespace
 
-void run(const Queue& queue, const LikelihoodArgs& args) {
+template <class T>
+bool try_run(const Queue& queue, const LikelihoodArgs<T>& args) {
   const View<const int64_t>& targets = args.likelihood.targets;
-  fold_one_line<AddingPairs>(
-      queue, "a likelihood", LikelihoodTerms{args.likelihood, args.x, Divider(targets.size(1))},
-      targets.layout.count(), LikelihoodSink{args.likelihood.mean, args.loss, args.total_weight});
+  fold_one_line<AddingPairs<T>>(
+      queue, "a likelihood", LikelihoodTerms<T>{args.likelihood, args.x, Divider(targets.size(1))},
+      targets.layout.count(), LikelihoodSink<T>{args.likelihood.mean, args.loss, args.total_weight});
+  return true;
 }
 
-void run(const Queue& queue, const LikelihoodGradientArgs& args) {
-  const Likelihood& likelihood = args.likelihood;
+template <class T>
+bool try_run(const Queue& queue, const LikelihoodGradientArgs<T>& args) {
+  const Likelihood<T>& likelihood = args.likelihood;
   launch_each(
       queue, "a likelihood's gradient", likelihood.targets.layout.count() * likelihood.classes,
-      LikelihoodGradient{args, Divider(likelihood.targets.size(1)), Divider(likelihood.classes)});
+      LikelihoodGradient<T>{args, Divider(likelihood.targets.size(1)), Divider(likelihood.classes)});
+  return true;
 }
 
-void run(const Queue& queue, const DistanceArgs& args) {
-  fold_one_line<Adding<float>>(queue, "a loss", DistanceTerms{args.distance}, args.distance.count,
-                               DistanceSink{args.distance.divisor, args.loss});
+template <class T>
+bool try_run(const Queue& queue, const DistanceArgs<T>& args) {
+  fold_one_line<Adding<T>>(queue, "a loss", DistanceTerms<T>{args.distance}, args.distance.count,
+                               DistanceSink<T>{args.distance.divisor, args.loss});
+  return true;
 }
 
-void run(const Queue& queue, const DistanceGradientArgs& args) {
-  launch_each(queue, "a loss's gradient", args.distance.count, DistanceGradient{args});
+template <class T>
+bool try_run(const Queue& queue, const DistanceGradientArgs<T>& args) {
+  launch_each(queue, "a loss's gradient", args.distance.count, DistanceGradient<T>{args});
+  return true;
 }
+
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_FUSED_KERNEL, LikelihoodArgs)
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_FUSED_KERNEL, LikelihoodGradientArgs)
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_FUSED_KERNEL, DistanceArgs)
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_FUSED_KERNEL, DistanceGradientArgs)
 
 }  // namespace samebits::cuda

@@ -1,4 +1,5 @@
-// The maps of everyday training: 16 bytes a thread, and many tensors a launch.
+// The pointwise functions of everyday training (see map.h). Each thread moves 16 bytes, and one launch
+// can take many tensors.
 #include "cuda/map.h"
 
 #include <utility>
@@ -11,7 +12,7 @@ namespace {
 template <class T, bool kWithTranscendentals>
 struct Everyday {
   using Value = T;
-  static constexpr int kWidth = sizeof(Quad) / sizeof(T);
+  static constexpr int kWidth = sizeof(Quad<float>) / sizeof(T);
   using Values = Pack<T, kWidth>;
 
   static bool has(Function function) {

@@ -140,7 +140,7 @@ template <class Rule>
 void fold_norms(const Queue& queue, const ListNorm& norm, std::span<const TensorEntry> entries) {
   NormBlocks<Rule> blocks{norm};
   blocks.table.fill(entries, [&] {
-    const Scratch<> totals(queue.device, blocks.table.blocks() * blocks.kWarps);
+    const Scratch<float> totals(queue.device, blocks.table.blocks() * blocks.kWarps);
     blocks.totals = totals.data;
     launch(queue, "norms of a list", blocks.table.blocks(), blocks);
     launch(queue, "norms of a list", blocks.table.size(), NormResults<Rule>{blocks});
@@ -157,6 +157,18 @@ void run_for_all(const Queue& queue, const OptimizerStep& step,
   }
   launch_table(queue, kName, OptimizerKernel<float>{step}, entries);
 }
+
+template <class T>
+void run(const Queue& queue, const OptimizerArgs<T>& args) {
+  OptimizerStep step{args.settings, args.state_count};
+  std::ranges::fill(step.types, type_of<T>());
+  TensorEntry entry{{args.x, args.gradient}, args.count};
+  std::copy_n(args.states, args.state_count, entry.data + 2);
+  entry.data[2 + kMaxOptimizerStates] = const_cast<float*>(args.steps);
+  run_for_all(queue, step, {&entry, 1});
+}
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, OptimizerArgs)
 
 void run_for_all(const Queue& queue, const Unscaling& unscaling,
                  std::span<const TensorEntry> entries) {

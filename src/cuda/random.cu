@@ -1,4 +1,4 @@
-// One thread turns one Philox block into four elements.
+// Random fills. Philox is counter-based, so each thread turns a block of its own into four elements.
 #include "cuda/kernels.h"
 #include "spec/random.h"
 

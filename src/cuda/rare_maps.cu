@@ -1,4 +1,5 @@
-// The other maps, one element a thread. Apart, their long code costs the rest no registers.
+// The rarer pointwise functions (see map.h), with one element for each thread. They have their own
+// kernel so that their long code costs the common ones no registers.
 #include "cuda/map.h"
 
 namespace samebits::cuda {

@@ -1,4 +1,5 @@
-// Lane sums and extremes: the terms that they fold, and where their results go.
+// Sums and extremes along any dimensions. fold.h does the reduction; this file gives it its terms,
+// and takes its results.
 #include "cuda/fold.h"
 #include "cuda/kernels.h"
 
@@ -111,8 +112,10 @@ void fold_elements(const Queue& queue, const Lines<const T>& x, T direction, T* 
 
 }  // namespace
 
-void run(const Queue& queue, const ScaledSumArgs& args) {
+template <class T>
+bool try_run(const Queue& queue, const ScaledSumArgs<T>& args) {
   fold_sums(queue, args.sum, args.divisor, args.root);
+  return true;
 }
 
 template <class T>
@@ -134,9 +137,8 @@ void run(const Queue& queue, const ExtremeArgs<T>& args) {
   fold_elements<FirstLargest<T>>(queue, args.x, direction, args.out, args.index);
 }
 
-template void run(const Queue&, const SumArgs<float>&);
-template void run(const Queue&, const SumArgs<double>&);
-template void run(const Queue&, const ExtremeArgs<float>&);
-template void run(const Queue&, const ExtremeArgs<double>&);
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, SumArgs)
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, ExtremeArgs)
+SAMEBITS_FLOAT32(SAMEBITS_CUDA_FUSED_KERNEL, ScaledSumArgs)
 
 }  // namespace samebits::cuda

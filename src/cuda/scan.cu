@@ -112,7 +112,6 @@ void run(const Queue& queue, const ScanArgs<T>& args) {
   scan<spec::Addition<T>>(queue, args);
 }
 
-template void run(const Queue&, const ScanArgs<float>&);
-template void run(const Queue&, const ScanArgs<double>&);
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, ScanArgs)
 
 }  // namespace samebits::cuda

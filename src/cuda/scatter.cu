@@ -1,5 +1,5 @@
-// Scatter: a stable sort brings each destination's terms together, in order, and one thread sums
-// each column of such a run.
+// Scatter-add without atomics. A stable radix sort brings each destination's terms together, in order,
+// and one thread sums each column of such a run.
 #include <bit>
 #include <cub/device/device_radix_sort.cuh>
 
@@ -36,6 +36,7 @@ struct ScatterKeys {
   }
 };
 
+template <class T>
 struct ScatterRuns {
   const uint64_t* keys;
   const int64_t* offsets;
@@ -43,11 +44,11 @@ struct ScatterRuns {
   uint64_t dropped;
   Divider width;
   Divider destinations;
-  const float* source;
-  float* out;
+  const T* source;
+  T* out;
   Offsets out_lines;
   int64_t out_stride;
-  float scale;
+  T scale;
 
   SAMEBITS_DEVICE int64_t end_of_run(int64_t inside, uint64_t key) const {
     const auto belongs = [&](int64_t i) { return i < count && keys[i] == key; };
@@ -64,27 +65,28 @@ struct ScatterRuns {
     const uint64_t key = keys[first];
     if (key == dropped || (first > 0 && keys[first - 1] == key)) return;
     const int64_t end = end_of_run(first, key);
-    float upper[7][1];
-    ChainTotals<1> totals(upper);
-    float sum[1] = {};
+    T upper[7][1];
+    ChainTotals<T, 1> totals(upper);
+    T sum[1] = {};
     for (; first < end; first += kChainLength) {
       read_ahead<4>(
           0, static_cast<int>(lesser(kChainLength, end - first)), 1,
           [&](int i) { return source[offsets[first + i] + column]; },
-          [&](int, float term) { sum[0] += term; });
+          [&](int, T term) { sum[0] += term; });
       totals.add(sum);
     }
     totals.finish(sum);
     auto line = static_cast<int64_t>(key);
     const int64_t destination = destinations.take(line);
-    float& to = out[out_lines(line) + destination * out_stride + column];
+    T& to = out[out_lines(line) + destination * out_stride + column];
     to = sum[0] * scale + to;
   }
 };
 
 }  // namespace
 
-void run(const Queue& queue, const ScatterArgs& args) {
+template <class T>
+void run(const Queue& queue, const ScatterArgs<T>& args) {
   const int64_t lines = args.index.lines.count();
   const auto [terms, index_stride] = args.index.along[0];
   const auto [destinations, out_stride] = args.out.along[0];
@@ -109,9 +111,11 @@ void run(const Queue& queue, const ScatterArgs& args) {
   sort(nullptr);  // only sets `bytes`
   sort(Scratch<char>(queue.device, static_cast<int64_t>(bytes)).data);
   launch_each(queue, "a scatter", count * args.width,
-              ScatterRuns{keys.Current(), offsets.Current(), count, dropped, Divider(args.width),
+              ScatterRuns<T>{keys.Current(), offsets.Current(), count, dropped, Divider(args.width),
                           Divider(destinations), args.source.data, args.out.data,
                           Offsets(args.out.lines), out_stride, args.scale});
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, ScatterArgs)
 
 }  // namespace samebits::cuda

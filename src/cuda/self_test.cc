@@ -15,9 +15,9 @@ uint64_t run_self_test(const Device& device) {
   constexpr int64_t kLength = 300;
   constexpr int64_t kPart = kRows * kLength;
   constexpr int64_t kParts = 10;
-  const Scratch<> memory(device, kParts * kPart);
+  const Scratch<float> memory(device, kParts * kPart);
   const auto part = [&](int64_t number, auto... sizes) {
-    return Output{memory.data + number * kPart,
+    return Output<float>{memory.data + number * kPart,
                   sizeof...(sizes) > 0 ? Layout::contiguous({1, sizes...}) : Layout{{kPart, 1}}};
   };
   const auto matrix = [&](int64_t number) { return part(number, kRows, kLength); };
@@ -28,14 +28,14 @@ uint64_t run_self_test(const Device& device) {
   composite::map(device, Function::gelu, part(1), {part(0)});
   composite::map(device, Function::multiply_twice, part(2), {part(1), 0x1p-100, 0x1p-30});  // subnormal
   composite::map(device, Function::addcdiv, part(3), {part(3), part(1), part(0), 0.3});
-  device.run(MatmulArgs{matrix(1), matrix(3).transpose(1, 2), part(4, kRows, kRows)});
-  device.run(ConvolutionArgs{ConvolutionPass::forward,
+  device.run(MatmulArgs<float>{matrix(1), matrix(3).transpose(1, 2), part(4, kRows, kRows)});
+  device.run(ConvolutionArgs<float>{ConvolutionPass::forward,
                              {1, {{1, 1, 1}}, {{0, 0, 2}}, {{1, 1, 2}}},
                              signal(1),
                              {part(4).data, Layout::contiguous({kRows, kRows, 1, 1, 3})},
                              signal(5)});
-  device.run(SoftmaxArgs{true, kRows, kLength, part(5).data, nullptr, part(6).data});
-  device.run(AttentionArgs{
+  device.run(SoftmaxArgs<float>{true, kRows, kLength, part(5).data, nullptr, part(6).data});
+  device.run(AttentionArgs<float>{
       heads(0), heads(1), heads(6), {}, true, 0.25F, 0.5F, 2, 1, heads(7), part(8, 2, 60, 2)});
   composite::sum<float>(device, Term::square, part(7), 0b1, part(9).data);
   composite::map(device, Function::sqrt, part(9), {part(9)});

@@ -1,4 +1,5 @@
-// Softmax and its gradient. A warp takes a row of up to 2,048, and a block takes a longer one.
+// Softmax and its gradient. Each row gets a team (teams.h): a warp for up to 2,048 elements, and a
+// thread block for more.
 #include "cuda/kernels.h"
 #include "cuda/teams.h"
 #include "spec/softmax.h"
@@ -6,35 +7,35 @@
 namespace samebits::cuda {
 namespace {
 
-template <class Team>
-SAMEBITS_DEVICE void softmax_row(const SoftmaxArgs& args, const Team& team, const Seat& seat) {
-  using Sum = Adding<float>;
+template <class T, class Team>
+SAMEBITS_DEVICE void softmax_row(const SoftmaxArgs<T>& args, const Team& team, const Seat& seat) {
+  using Sum = Adding<T>;
   const auto length = static_cast<int>(args.length);
   const int member = seat.member;
   const int64_t row = seat.line;
-  const float* x = args.x + row * length;
-  float* out = args.out + row * length;
+  const T* x = args.x + row * length;
+  T* out = args.out + row * length;
   if (args.gradient == nullptr) {
     const auto read = [&](int i) { return x[i]; };
-    const auto larger = [](float lane, int, float value) { return spec::maximum(lane, value); };
-    const float top = team.template fold<Largest<float>>(length, read, larger) + 0.0F;
-    const float sum = team.template fold<Sum>(
-        length, read, [&](float lane, int, float value) { return lane + spec::exp(value - top); });
-    const float log_sum = spec::log(sum);
-    return read_ahead<4>(member, length, Team::kSize, read, [&](int i, float value) {
+    const auto larger = [](T lane, int, T value) { return spec::maximum(lane, value); };
+    const T top = spec::softmax_shift(team.template fold<Largest<T>>(length, read, larger));
+    const T sum = team.template fold<Sum>(
+        length, read, [&](T lane, int, T value) { return lane + spec::exp(value - top); });
+    const T log_sum = spec::log(sum);
+    return read_ahead<4>(member, length, Team::kSize, read, [&](int i, T value) {
       out[i] = args.logarithm ? (value - top) - log_sum : spec::exp(value - top) / sum;
     });
   }
   struct Pair {
-    float g, y;
+    T g, y;
   };
-  const float* g = args.gradient + row * length;
-  const float sum = team.template fold<Sum>(
+  const T* g = args.gradient + row * length;
+  const T sum = team.template fold<Sum>(
       length,
       [&](int i) {
         return Pair{g[i], args.logarithm ? 1 : x[i]};
       },
-      [](float lane, int, Pair pair) { return spec::fma(pair.g, pair.y, lane); });
+      [](T lane, int, Pair pair) { return spec::softmax_multiply_add(pair.g, pair.y, lane); });
   read_ahead<4>(
       member, length, Team::kSize,
       [&](int i) {
@@ -42,12 +43,13 @@ SAMEBITS_DEVICE void softmax_row(const SoftmaxArgs& args, const Team& team, cons
       },
       [&](int i, Pair pair) {
         out[i] =
-            args.logarithm ? spec::fma(-spec::exp(pair.y), sum, pair.g) : pair.y * (pair.g - sum);
+            args.logarithm ? spec::softmax_multiply_add(-spec::exp(pair.y), sum, pair.g) : pair.y * (pair.g - sum);
       });
 }
 
+template <class T>
 struct SoftmaxRow {
-  SoftmaxArgs args;
+  SoftmaxArgs<T> args;
 
   template <class Team>
   SAMEBITS_DEVICE void operator()(const Team& team, const Seat& seat) const {
@@ -56,8 +58,9 @@ struct SoftmaxRow {
 };
 
 // Beyond four million elements.
+template <class T>
 struct HugeRow {
-  SoftmaxArgs args;
+  SoftmaxArgs<T> args;
 
   SAMEBITS_DEVICE void operator()(int64_t row) const {
     if (args.gradient == nullptr) return spec::softmax_row(args, row);
@@ -67,15 +70,18 @@ struct HugeRow {
 
 }  // namespace
 
-void run(const Queue& queue, const SoftmaxArgs& args) {
-  using LongTeam = BlockTeam<float, kBlockLength, 256>;
+template <class T>
+void run(const Queue& queue, const SoftmaxArgs<T>& args) {
+  using LongTeam = BlockTeam<T, kBlockLength, 256>;
   if (args.length <= kSumBlock) {
-    launch_teams<WarpTeam>(queue, "a softmax", args.rows, SoftmaxRow{args});
+    launch_teams<WarpTeam>(queue, "a softmax", args.rows, SoftmaxRow<T>{args});
   } else if (args.length <= LongTeam::kLongest) {
-    launch_teams<LongTeam>(queue, "a softmax", args.rows, SoftmaxRow{args});
+    launch_teams<LongTeam>(queue, "a softmax", args.rows, SoftmaxRow<T>{args});
   } else {
-    launch_each(queue, "a softmax", args.rows, HugeRow{args});
+    launch_each(queue, "a softmax", args.rows, HugeRow<T>{args});
   }
 }
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, SoftmaxArgs)
 
 }  // namespace samebits::cuda

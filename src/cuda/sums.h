@@ -14,13 +14,13 @@ static_assert(kWarp == kSumLanes);
 // Adds the totals of chains (or of larger nodes) for kCount sums at once. The open group of 16
 // stays in registers. The levels above it are touched rarely, and live in the caller's `upper`,
 // which is in local memory: it needs a row for each factor of 16 in the number of totals.
-template <int kCount>
+template <class T, int kCount>
 class ChainTotals {
  public:
-  SAMEBITS_DEVICE explicit ChainTotals(float (*upper)[kCount]) : upper_(upper) {}
+  SAMEBITS_DEVICE explicit ChainTotals(T (*upper)[kCount]) : upper_(upper) {}
 
   // Leaves `chains` at zero, ready for the next.
-  SAMEBITS_DEVICE void add(float (&chains)[kCount]) {
+  SAMEBITS_DEVICE void add(T (&chains)[kCount]) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       group_[i] += chains[i];
@@ -29,14 +29,14 @@ class ChainTotals {
     if (++added_ % kGroup == 0) carry();
   }
 
-  SAMEBITS_DEVICE void finish(float (&totals)[kCount]) {
+  SAMEBITS_DEVICE void finish(T (&totals)[kCount]) {
     int level = 0;
 #pragma unroll 1
     for (uint32_t nodes = added_ / kGroup; nodes > 0; nodes /= kGroup, ++level) {
       if (nodes % kGroup != 0) take_in(level);
     }
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) totals[i] = group_[i] + 0.0F;
+    for (int i = 0; i < kCount; ++i) totals[i] = group_[i] + T(0);
   }
 
  private:
@@ -61,8 +61,8 @@ class ChainTotals {
     }
   }
 
-  float (*upper_)[kCount];
-  float group_[kCount] = {};
+  T (*upper_)[kCount];
+  T group_[kCount] = {};
   uint32_t added_ = 0;
 };
 

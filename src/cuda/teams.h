@@ -26,9 +26,10 @@ template <class T>
 using Largest = Arithmetic<Maximum<T>>;
 
 // Two sums in one pass.
+template <class T>
 struct AddingPairs {
   struct Value {
-    float first, second;
+    T first, second;
   };
   static SAMEBITS_DEVICE Value identity() { return {0, 0}; }
   static SAMEBITS_DEVICE Value combine(Value a, Value b) {

@@ -21,9 +21,10 @@ enum class Cell : std::uint8_t {
 };
 
 // Each operand is [rows, units] with adjacent units. An output may be one of the inputs.
+template <class T>
 struct CellArgs {
   struct Rows {
-    float* data;
+    T* data;
     int64_t stride;
   };
 
@@ -37,20 +38,22 @@ struct CellArgs {
 // A time step: out = a b + bias for matrices, as in spec/matmul.h, and then the cell. The columns
 // of `out` are one or more runs of units, and each unit's cell touches only its own. It may
 // overwrite its own bias too, but nothing of `a` or `b`.
+template <class T>
 struct CellStepArgs {
-  Input a;
-  Input b;
-  Output out;
-  Input bias;  // optional
-  CellArgs cell;
+  Input<T> a;
+  Input<T> b;
+  Output<T> out;
+  Input<T> bias;  // optional
+  CellArgs<T> cell;
 };
 
 namespace spec {
 
-SAMEBITS_INLINE void cell_unit(const CellArgs& args, int64_t row, int64_t unit) {
-  float in[kMaxCellOperands];
-  float out[kMaxCellOperands];
-  const auto at = [&](const CellArgs::Rows& rows) { return rows.data + row * rows.stride + unit; };
+template <class T>
+SAMEBITS_INLINE void cell_unit(const CellArgs<T>& args, int64_t row, int64_t unit) {
+  T in[kMaxCellOperands];
+  T out[kMaxCellOperands];
+  const auto at = [&](const auto& rows) { return rows.data + row * rows.stride + unit; };
   switch (args.cell) {
 #define X(name, inputs, outputs)                                   \
   case Cell::name:                                                 \

@@ -27,15 +27,16 @@ enum class ConvolutionPass : std::uint8_t { forward, input_gradient, weight_grad
 // x is [sample, channel, 3 axes], w is [channel of y, channel of x in the group, 3 axes], and y is
 // like x. The forward pass writes y, and each gradient takes y's gradient and writes x's or w's.
 // `bias` is optional, with one element for each channel written; the weight gradient has none.
+template <class T>
 struct ConvolutionArgs {
   ConvolutionPass pass;
   ConvolutionShape shape;
-  Output x;
-  Output w;
-  Output y;
-  const float* bias = nullptr;
+  Output<T> x;
+  Output<T> w;
+  Output<T> y;
+  const T* bias = nullptr;
 
-  SAMEBITS_INLINE const Output& written() const {
+  SAMEBITS_INLINE const Output<T>& written() const {
     if (pass == ConvolutionPass::forward) return y;
     return pass == ConvolutionPass::input_gradient ? x : w;
   }
@@ -74,12 +75,12 @@ SAMEBITS_INLINE Point tapped_point(const ConvolutionShape& shape, const Point& o
   return in;
 }
 
-template <class Args, class T = typename decltype(Args::x)::Value>
-SAMEBITS_INLINE T convolve_element(const Args& args, int64_t sample, int64_t channel,
+template <class T>
+SAMEBITS_INLINE T convolve_element(const ConvolutionArgs<T>& args, int64_t sample, int64_t channel,
                                    const Point& point) {
   const int64_t inputs = args.w.size(1);
   const int64_t first = channel / (args.w.size(0) / args.shape.groups) * inputs;
-  Chain<Addition<T>> sum;
+  ChainSum<T> sum;
   for (int64_t t = 0; t < plane_size(args.w); ++t) {
     const Point tap = point_in(args.w, t);
     const T* x = channels_at(args.x, sample, tapped_point(args.shape, point, tap));
@@ -92,13 +93,13 @@ SAMEBITS_INLINE T convolve_element(const Args& args, int64_t sample, int64_t cha
   return sum.total();
 }
 
-template <class Args, class T = typename decltype(Args::x)::Value>
-SAMEBITS_INLINE T input_gradient_element(const Args& args, int64_t sample, int64_t channel,
+template <class T>
+SAMEBITS_INLINE T input_gradient_element(const ConvolutionArgs<T>& args, int64_t sample, int64_t channel,
                                          const Point& point) {
   const ConvolutionShape& shape = args.shape;
   const int64_t outputs = args.w.size(0) / shape.groups;
   const int64_t first = channel / args.w.size(1) * outputs;
-  Chain<Addition<T>> sum;
+  ChainSum<T> sum;
   for (int64_t t = 0; t < plane_size(args.w); ++t) {
     const Point tap = point_in(args.w, t);
     Point out{};
@@ -118,11 +119,11 @@ SAMEBITS_INLINE T input_gradient_element(const Args& args, int64_t sample, int64
   return sum.total();
 }
 
-template <class Args, class T = typename decltype(Args::x)::Value>
-SAMEBITS_INLINE T weight_gradient_element(const Args& args, int64_t output, int64_t input,
+template <class T>
+SAMEBITS_INLINE T weight_gradient_element(const ConvolutionArgs<T>& args, int64_t output, int64_t input,
                                           const Point& tap) {
   const int64_t channel = output / (args.w.size(0) / args.shape.groups) * args.w.size(1) + input;
-  Chain<Addition<T>> sum;
+  ChainSum<T> sum;
   for (int64_t sample = 0; sample < args.y.size(0); ++sample) {
     for (Point out{}; out[0] < args.y.size(2); ++out[0]) {
       for (out[1] = 0; out[1] < args.y.size(3); ++out[1]) {
@@ -138,8 +139,8 @@ SAMEBITS_INLINE T weight_gradient_element(const Args& args, int64_t output, int6
 }
 
 // The element [outer, channel, point] of the tensor that the pass writes.
-template <class Args, class T = typename decltype(Args::x)::Value>
-SAMEBITS_INLINE T convolution_element(const Args& args, int64_t outer, int64_t channel,
+template <class T>
+SAMEBITS_INLINE T convolution_element(const ConvolutionArgs<T>& args, int64_t outer, int64_t channel,
                                       const Point& point) {
   if (args.pass == ConvolutionPass::weight_gradient) {
     return weight_gradient_element(args, outer, channel, point);
@@ -150,28 +151,14 @@ SAMEBITS_INLINE T convolution_element(const Args& args, int64_t outer, int64_t c
   return args.bias == nullptr ? sum : sum + args.bias[channel];
 }
 
+// Writes one element of that tensor, by its row-major number.
+template <class T>
+SAMEBITS_INLINE void write_convolution_element(const ConvolutionArgs<T>& args, int64_t element) {
+  const Output<T>& out = args.written();
+  const int64_t plane = element / plane_size(out);
+  out.data[out.layout.offset(element)] = convolution_element(
+      args, plane / out.size(1), plane % out.size(1), point_in(out, element % plane_size(out)));
+}
+
 }  // namespace spec
-
-// The same in float64, as a body for `for_each` over the elements that the pass writes.
-struct Float64Convolution {
-  ConvolutionPass pass;
-  ConvolutionShape shape;
-  View<double> x;
-  View<double> w;
-  View<double> y;
-  const double* bias = nullptr;
-
-  SAMEBITS_INLINE const View<double>& written() const {
-    if (pass == ConvolutionPass::forward) return y;
-    return pass == ConvolutionPass::input_gradient ? x : w;
-  }
-
-  SAMEBITS_INLINE void operator()(int64_t element) const {
-    const View<double>& out = written();
-    const int64_t plane = element / plane_size(out);
-    out.data[out.layout.offset(element)] = spec::convolution_element(
-        *this, plane / out.size(1), plane % out.size(1), point_in(out, element % plane_size(out)));
-  }
-};
-
 }  // namespace samebits

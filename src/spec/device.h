@@ -1,43 +1,83 @@
 // The kernels that a backend supplies. Ops are composed from these alone.
+//
+// A kernel is named by the struct of its arguments, and its result is defined beside that struct.
+// To give a kernel another element type, widen its row below and instantiate it in each backend.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 
+#include "spec/element_type.h"
 #include "spec/layout.h"
 
 namespace samebits {
 
-struct AttentionArgs;
-struct AttentionGradientArgs;
-struct CellArgs;
-struct CellStepArgs;
-struct ConvolutionArgs;
 struct DigestArgs;
-struct DistanceArgs;
-struct DistanceGradientArgs;
 struct ForEachArgs;
-struct LikelihoodArgs;
-struct LikelihoodGradientArgs;
 struct MapArgs;
-struct MatmulArgs;
-struct NormArgs;
-struct NormGradientArgs;
 struct RandomArgs;
-struct ScaledSumArgs;
-struct ScatterArgs;
-struct SoftmaxArgs;
-struct WindowArgs;
-struct WindowAverageArgs;
-struct WindowMaximaGradientArgs;
-template <class T>
-struct ExtremeArgs;
-template <class T>
-struct ScanArgs;
-template <class T>
-struct SumArgs;
+// clang-format off
+template <class T> struct AttentionArgs;
+template <class T> struct AttentionGradientArgs;
+template <class T> struct CellArgs;
+template <class T> struct CellStepArgs;
+template <class T> struct ConvolutionArgs;
+template <class T> struct DistanceArgs;
+template <class T> struct DistanceGradientArgs;
+template <class T> struct ExtremeArgs;
+template <class T> struct LikelihoodArgs;
+template <class T> struct LikelihoodGradientArgs;
+template <class T> struct MatmulArgs;
+template <class T> struct NormArgs;
+template <class T> struct NormGradientArgs;
+template <class T> struct OptimizerArgs;
+template <class T> struct ScaledSumArgs;
+template <class T> struct ScanArgs;
+template <class T> struct ScatterArgs;
+template <class T> struct SoftmaxArgs;
+template <class T> struct SumArgs;
+template <class T> struct WindowArgs;
+template <class T> struct WindowAverageArgs;
+template <class T> struct WindowMaximaGradientArgs;
 
-// Each kernel's result is defined beside its arguments, in the header of the same name.
+#define SAMEBITS_FLOAT32(X, Args) X(Args<float>)
+#define SAMEBITS_REAL_TYPES(X, Args) X(Args<float>) X(Args<double>)
+#define SAMEBITS_16_BIT_TYPES(X, Args) X(Args<Float16>) X(Args<BFloat16>)
+
+// Every backend has these. Attention in float64 is defined as its unfused formula.
+#define SAMEBITS_KERNELS(X)                      \
+  X(MapArgs)                                     \
+  X(RandomArgs)                                  \
+  X(DigestArgs)                                  \
+  X(ForEachArgs)                                 \
+  SAMEBITS_REAL_TYPES(X, SumArgs)                \
+  SAMEBITS_REAL_TYPES(X, ExtremeArgs)            \
+  SAMEBITS_REAL_TYPES(X, ScanArgs)               \
+  SAMEBITS_REAL_TYPES(X, MatmulArgs)             \
+  SAMEBITS_16_BIT_TYPES(X, MatmulArgs)           \
+  SAMEBITS_REAL_TYPES(X, ConvolutionArgs)        \
+  SAMEBITS_REAL_TYPES(X, WindowArgs)             \
+  SAMEBITS_REAL_TYPES(X, ScatterArgs)            \
+  SAMEBITS_REAL_TYPES(X, SoftmaxArgs)            \
+  SAMEBITS_REAL_TYPES(X, OptimizerArgs)          \
+  SAMEBITS_REAL_TYPES(X, CellArgs)               \
+  SAMEBITS_FLOAT32(X, AttentionArgs)             \
+  SAMEBITS_FLOAT32(X, AttentionGradientArgs)
+
+// Fused kernels, for results that an op can also compose from those above. A backend may lack any.
+#define SAMEBITS_FUSED_KERNELS(X)                \
+  SAMEBITS_REAL_TYPES(X, ScaledSumArgs)          \
+  SAMEBITS_REAL_TYPES(X, NormArgs)               \
+  SAMEBITS_REAL_TYPES(X, NormGradientArgs)       \
+  SAMEBITS_REAL_TYPES(X, WindowAverageArgs)      \
+  SAMEBITS_REAL_TYPES(X, WindowMaximaGradientArgs) \
+  SAMEBITS_REAL_TYPES(X, CellStepArgs)           \
+  SAMEBITS_REAL_TYPES(X, LikelihoodArgs)         \
+  SAMEBITS_REAL_TYPES(X, LikelihoodGradientArgs) \
+  SAMEBITS_REAL_TYPES(X, DistanceArgs)           \
+  SAMEBITS_REAL_TYPES(X, DistanceGradientArgs)
+// clang-format on
+
 class Device {
  public:
   virtual ~Device() = default;
@@ -45,40 +85,22 @@ class Device {
   virtual void* allocate(std::size_t bytes) const = 0;
   virtual void release(void* memory) const = 0;
 
-  virtual void run(const MapArgs& args) const = 0;
-  virtual void run(const SumArgs<float>& args) const = 0;
-  virtual void run(const SumArgs<double>& args) const = 0;
-  virtual void run(const ExtremeArgs<float>& args) const = 0;
-  virtual void run(const ExtremeArgs<double>& args) const = 0;
-  virtual void run(const ScanArgs<float>& args) const = 0;
-  virtual void run(const ScanArgs<double>& args) const = 0;
-  virtual void run(const MatmulArgs& args) const = 0;
-  virtual void run(const ConvolutionArgs& args) const = 0;
-  virtual void run(const WindowArgs& args) const = 0;
-  virtual void run(const ScatterArgs& args) const = 0;
-  virtual void run(const SoftmaxArgs& args) const = 0;
-  virtual void run(const AttentionArgs& args) const = 0;
-  virtual void run(const AttentionGradientArgs& args) const = 0;
-  virtual void run(const CellArgs& args) const = 0;
-  virtual void run(const RandomArgs& args) const = 0;
-  virtual void run(const DigestArgs& args) const = 0;
-  virtual void run(const ForEachArgs& args) const = 0;
+  // A GEMM reads its second operand fastest as contiguous matrices of this many columns.
+  virtual int64_t panel_columns() const = 0;
 
-  // Shortcuts for what ops can compose from the kernels above. False means that nothing was done.
-  virtual bool try_run(const ScaledSumArgs& /*args*/) const { return false; }
-  virtual bool try_run(const NormArgs& /*args*/) const { return false; }
-  virtual bool try_run(const NormGradientArgs& /*args*/) const { return false; }
-  virtual bool try_run(const WindowAverageArgs& /*args*/) const { return false; }
-  virtual bool try_run(const WindowMaximaGradientArgs& /*args*/) const { return false; }
-  virtual bool try_run(const CellStepArgs& /*args*/) const { return false; }
-  virtual bool try_run(const LikelihoodArgs& /*args*/) const { return false; }
-  virtual bool try_run(const LikelihoodGradientArgs& /*args*/) const { return false; }
-  virtual bool try_run(const DistanceArgs& /*args*/) const { return false; }
-  virtual bool try_run(const DistanceGradientArgs& /*args*/) const { return false; }
+#define X(Args) virtual void run(const Args& args) const = 0;
+  SAMEBITS_KERNELS(X)
+#undef X
+
+// False means that nothing was done.
+#define X(Args) \
+  virtual bool try_run(const Args& /*args*/) const { return false; }
+  SAMEBITS_FUSED_KERNELS(X)
+#undef X
 };
 
 // A contiguous temporary in a device's memory, uninitialised.
-template <class T = float>
+template <class T>
 class Scratch : public View<T> {
  public:
   Scratch(const Device& device, const Layout& shape)

@@ -35,6 +35,26 @@ enum class Type : std::uint8_t {
 #undef X
 };
 
+// The type that arithmetic on a floating-point element type is done in. Templates call it T, and
+// call the element type S where the two may differ.
+template <class S>
+using Compute = std::conditional_t<std::is_same_v<std::remove_const_t<S>, double>, double, float>;
+
+// The signed integer as wide as T.
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
+// Instantiates a function template for both types that arithmetic is done in.
+#define SAMEBITS_INSTANTIATE(function)                \
+  template decltype(function<float>) function<float>; \
+  template decltype(function<double>) function<double>;
+
+// The same for all four floating-point element types.
+#define SAMEBITS_INSTANTIATE_STORED(function)             \
+  SAMEBITS_INSTANTIATE(function)                          \
+  template decltype(function<Float16>) function<Float16>; \
+  template decltype(function<BFloat16>) function<BFloat16>;
+
 template <class Stored>
 constexpr Type type_of() {
 #define X(name, Candidate) \

@@ -1,20 +1,17 @@
 // Every body that `for_each` can run. Only the backends include this.
 #pragma once
 
-#include "spec/convolution.h"
 #include "spec/ctc.h"
 #include "spec/for_each.h"
 #include "spec/grid.h"
 #include "spec/jacobi.h"
 #include "spec/linear_algebra.h"
-#include "spec/matmul.h"
 #include "spec/optimizers.h"
 #include "spec/ordering.h"
 #include "spec/regions.h"
 #include "spec/samplers.h"
 #include "spec/scatter.h"
 #include "spec/variance.h"
-#include "spec/windows.h"
 
 // Rows are X(type).
 // clang-format off
@@ -25,7 +22,7 @@
 
 #define SAMEBITS_FOR_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
-  X(Float64Matmul) X(Float64Convolution) X(Float64Windows) X(Samples) X(RunningLogSum)            \
+  X(Samples) X(RunningLogSum)                                                                     \
   X(CholeskyColumn) X(Substitution) X(MakeReflector) X(ApplyReflector) X(ChoosePivot)             \
   X(EliminateRow) X(PivotOrder) X(JacobiRound) X(ChooseRotations) X(RotateBothSides) X(ScaleUpdate)
 // clang-format on

@@ -144,7 +144,10 @@ struct View {
   }
 };
 
-using Input = View<const float>;
-using Output = View<float>;
+// A function deduces T from its outputs alone, so that an output can be passed as an input.
+template <class T>
+using Input = View<const std::type_identity_t<T>>;
+template <class T>
+using Output = View<T>;
 
 }  // namespace samebits

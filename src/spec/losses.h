@@ -1,5 +1,5 @@
-// The usual losses as single kernels, which a backend may offer. torch/kernels composes the same
-// results from other ops, in losses.cc and likelihoods.cc, and that is their definition.
+// The usual losses as fused kernels, which a backend may offer. torch/ops composes the same results
+// from other ops, in losses.cc and likelihoods.cc.
 #pragma once
 
 #include "spec/map.h"
@@ -7,43 +7,47 @@
 namespace samebits {
 
 // The negative log likelihood of class targets.
+template <class T>
 struct Likelihood {
   View<const int64_t> targets;  // [sample, position]
   int64_t classes;
-  const float* class_weights;  // optional
+  const T* class_weights;  // optional
   int64_t ignored_target;
   bool mean;  // or else the sum
 
-  SAMEBITS_INLINE float weight_of(int64_t target) const {
+  SAMEBITS_INLINE T weight_of(int64_t target) const {
     return class_weights == nullptr ? 1 : class_weights[target];
   }
 };
 
+template <class T>
 struct LikelihoodArgs {
-  Likelihood likelihood;
-  Input x;  // [sample, class, position]
-  float* loss;
-  float* total_weight;
+  Likelihood<T> likelihood;
+  Input<T> x;  // [sample, class, position]
+  T* loss;
+  T* total_weight;
 };
 
+template <class T>
 struct LikelihoodGradientArgs {
-  Likelihood likelihood;
-  const float* d_loss;
-  const float* total_weight;
-  float* d_x;  // contiguous
+  Likelihood<T> likelihood;
+  const T* d_loss;
+  const T* total_weight;
+  T* d_x;  // contiguous
 };
 
 // The sum of function(x, target, parameter) over contiguous elements, over `divisor`. The function
 // is a squared error, smooth L1, Huber, or a binary cross entropy whose weight is the parameter.
+template <class T>
 struct Distance {
   Function function;
-  const float* x;
-  const float* target;
+  const T* x;
+  const T* target;
   int64_t count;
-  float parameter;
-  float divisor;
+  T parameter;
+  T divisor;
 
-  SAMEBITS_INLINE float loss(float value, float goal) const {
+  SAMEBITS_INLINE T loss(T value, T goal) const {
     switch (function) {
       case Function::squared_error: return spec::squared_error(value, goal);
       case Function::smooth_l1: return spec::smooth_l1(value, goal, parameter);
@@ -52,8 +56,8 @@ struct Distance {
     }
   }
 
-  SAMEBITS_INLINE float gradient(float d_loss, float value, float goal) const {
-    const float g = d_loss / divisor;
+  SAMEBITS_INLINE T gradient(T d_loss, T value, T goal) const {
+    const T g = d_loss / divisor;
     switch (function) {
       case Function::squared_error: return spec::squared_error_gradient(g, value, goal);
       case Function::smooth_l1: return spec::smooth_l1_gradient(g, value, goal, parameter);
@@ -63,15 +67,17 @@ struct Distance {
   }
 };
 
+template <class T>
 struct DistanceArgs {
-  Distance distance;
-  float* loss;
+  Distance<T> distance;
+  T* loss;
 };
 
+template <class T>
 struct DistanceGradientArgs {
-  Distance distance;
-  const float* d_loss;
-  float* d_x;
+  Distance<T> distance;
+  const T* d_loss;
+  T* d_x;
 };
 
 }  // namespace samebits

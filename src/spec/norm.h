@@ -8,9 +8,7 @@ namespace samebits {
 
 // Arrays are contiguous. Statistics and parameters have one element for each line of x.
 template <class T>
-struct NormOf {
-  using Input = View<const T>;
-  using Output = View<T>;
+struct Norm {
   using Array = const T*;
 
   // Each is optional.
@@ -20,12 +18,12 @@ struct NormOf {
     double momentum = 0;
   };
   struct Gradients {
-    Output x;
+    Output<T> x;
     T* weight;
     T* bias;
   };
 
-  Input x;
+  Input<T> x;
   uint32_t statistics_dims;  // those that one mean covers
   uint32_t parameter_dims;   // those that one weight covers
   Array weight;              // optional
@@ -36,22 +34,22 @@ struct NormOf {
   bool has_one_weight_a_line() const { return statistics_dims == parameter_dims; }
 };
 
-using Norm = NormOf<float>;
-
 // Writes the output and the statistics, and updates the running ones.
+template <class T>
 struct NormArgs {
-  Norm norm;
-  const float* bias;  // optional
+  Norm<T> norm;
+  const T* bias;  // optional
   double epsilon;
-  Norm::Running running;
-  Output out;
+  typename Norm<T>::Running running;
+  Output<T> out;
 };
 
+template <class T>
 struct NormGradientArgs {
-  Norm norm;
+  Norm<T> norm;
   bool measured;  // false where the statistics did not come from x
-  Input d_out;
-  Norm::Gradients gradients;
+  Input<T> d_out;
+  typename Norm<T>::Gradients gradients;
 };
 
 }  // namespace samebits

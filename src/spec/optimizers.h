@@ -43,6 +43,18 @@ struct OptimizerSettings {
 // Adam's mean, squares and largest squares; SGD's velocity; Adagrad's squares.
 inline constexpr int kMaxOptimizerStates = 3;
 
+// Updates `count` adjacent elements of one parameter, and of its states.
+template <class T>
+struct OptimizerArgs {
+  OptimizerSettings settings;
+  int64_t count;
+  T* x;
+  T* gradient;                     // written only to unscale it
+  int state_count;
+  T* states[kMaxOptimizerStates];
+  const float* steps;  // counting this one; null for SGD
+};
+
 namespace spec {
 
 // What all the elements of one parameter share. Each is computed in float64, and rounded once.
@@ -66,40 +78,7 @@ SAMEBITS_INLINE StepFactors<T> step_factors(const OptimizerSettings& settings, d
           static_cast<T>(sqrt(1 - wide::pow(settings.beta2, steps)))};
 }
 
-// Returns the new parameter, and updates the states. `g` has been unscaled.
-template <class T>
-SAMEBITS_INLINE T optimizer_step(const OptimizerSettings& settings, const StepFactors<T>& factors,
-                                 T x, T g, T (&states)[kMaxOptimizerStates]) {
-  const auto number = [](double value) { return static_cast<T>(value); };
-  if (settings.maximize) g = -g;
-  if (settings.weight_decay != 0) {
-    if (settings.kind == Optimizer::adamw) {
-      x = x * factors.kept;
-    } else {
-      g = add_scaled(g, x, number(settings.weight_decay));
-    }
-  }
-  if (settings.kind == Optimizer::sgd) {
-    if (settings.momentum == 0) return add_scaled(x, g, factors.step_size);
-    const T momentum = number(settings.momentum);
-    T& velocity = states[0];
-    velocity = settings.first_step
-                   ? g
-                   : add_scaled(velocity * momentum, g, number(1 - settings.dampening));
-    return add_scaled(x, settings.nesterov ? add_scaled(g, velocity, momentum) : velocity,
-                      factors.step_size);
-  }
-  if (settings.kind == Optimizer::adagrad) {
-    states[0] = addcmul(states[0], g, g, T(1));
-    return addcdiv(x, g, sqrt(states[0]) + number(settings.epsilon), factors.step_size);
-  }
-  states[0] = lerp(states[0], g, number(1 - settings.beta1));
-  states[1] = addcmul(states[1] * number(settings.beta2), g, g, number(1 - settings.beta2));
-  if (settings.amsgrad) states[2] = maximum(states[1], states[2]);
-  const T squares = settings.amsgrad ? states[2] : states[1];
-  const T deviation = sqrt(squares) / factors.deviation_correction + number(settings.epsilon);
-  return addcdiv(x, states[0], deviation, factors.step_size);
-}
+#include "spec/optimizers.inc"
 
 }  // namespace spec
 

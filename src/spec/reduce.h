@@ -43,9 +43,10 @@ struct SumArgs {
 };
 
 // Each sum over `divisor`, and then its square root if `root` is set. The term is no factor.
+template <class T>
 struct ScaledSumArgs {
-  SumArgs<float> sum;
-  float divisor;
+  SumArgs<T> sum;
+  T divisor;
   bool root;
 };
 

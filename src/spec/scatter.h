@@ -8,12 +8,13 @@ namespace samebits {
 // In each line, term i goes to destination index[i]; a negative index drops the term. Terms and
 // destinations are runs of `width` adjacent elements. Each `along` has one dimension, and indices
 // lie below out's size in it.
+template <class T>
 struct ScatterArgs {
-  Lines<float> out;
-  Lines<const float> source;
+  Lines<T> out;
+  Lines<const T> source;
   Lines<const int64_t> index;
   int64_t width = 1;
-  float scale = 1;
+  T scale = 1;
   // For a backend that can check them as it goes: it must fail unless each lies in out.
   bool checks_indices = false;
 };
@@ -22,9 +23,10 @@ namespace spec {
 
 // A destination's new value. `terms` are the positions that chose it, ascending; without any, the
 // destination is left alone.
-SAMEBITS_INLINE float scattered_element(const float* source, int64_t stride, const int64_t* terms,
-                                        int64_t count, float scale, float old) {
-  ChainSum sum;
+template <class T>
+SAMEBITS_INLINE T scattered_element(const T* source, int64_t stride, const int64_t* terms,
+                                        int64_t count, T scale, T old) {
+  ChainSum<T> sum;
   for (int64_t i = 0; i < count; ++i) sum.add(source[terms[i] * stride]);
   return sum.total() * scale + old;
 }
@@ -33,7 +35,7 @@ SAMEBITS_INLINE float scattered_element(const float* source, int64_t stride, con
 
 enum class Fold : std::uint8_t { sum, product, maximum, minimum };
 
-// Any fold, in either type, from each line's indices in stable ascending order and the positions
+// Any fold but the sum, from each line's indices in stable ascending order and the positions
 // that they came from. A body for `for_each` over (line, sorted term, element of the run).
 template <class T>
 struct SortedScatter {
@@ -43,7 +45,6 @@ struct SortedScatter {
   const int64_t* sorted;
   const int64_t* positions;
   int64_t width;
-  T scale;
 
   SAMEBITS_INLINE void operator()(int64_t element) const {
     const int64_t terms = source.along[0].size;
@@ -59,11 +60,7 @@ struct SortedScatter {
         use(from[positions[i] * source.along[0].stride]);
       }
     };
-    if (fold == Fold::sum) {
-      spec::Chain<spec::Addition<T>> sum;
-      for_each_term([&](T term) { sum.add(term); });
-      to = sum.total() * scale + to;
-    } else if (fold == Fold::product) {
+    if (fold == Fold::product) {
       using Rule = spec::UnboundedMultiplication<T>;
       spec::Chain<Rule> product;
       for_each_term([&](T term) { product.add(term); });

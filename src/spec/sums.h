@@ -59,7 +59,8 @@ class Chain {
   int64_t terms_ = 0;
 };
 
-using ChainSum = Chain<Addition<float>>;
+template <class T>
+using ChainSum = Chain<Addition<T>>;
 
 // The total of terms [begin, end), a node that lies kLevel levels above the blocks of 2,048.
 template <class Rule, int kLevel, class Step>
@@ -88,9 +89,9 @@ SAMEBITS_HOST_DEVICE auto lane_fold(int64_t count, const Step& step) {
                             : lane_node<Rule, 4>(0, count, step);
 }
 
-template <class Step>
-SAMEBITS_HOST_DEVICE float lane_sum(int64_t count, const Step& step) {
-  return lane_fold<Addition<float>>(count, step);
+template <class T, class Step>
+SAMEBITS_HOST_DEVICE T lane_sum(int64_t count, const Step& step) {
+  return lane_fold<Addition<T>>(count, step);
 }
 
 }  // namespace spec

@@ -8,17 +8,19 @@
 namespace samebits {
 
 // Along one axis, output i reads the taps from starts[i] up to starts[i + 1]. In host memory.
+template <class T>
 struct AxisTaps {
   const int64_t* starts;
   const int64_t* sources;
-  const float* weights;
+  const T* weights;
 };
 
 // A window is the product of three axes' taps, in row-major order.
+template <class T>
 struct WindowArgs {
-  Input x;
-  Output out;
-  AxisTaps taps[kSpatialRank];
+  Input<T> x;
+  Output<T> out;
+  AxisTaps<T> taps[kSpatialRank];
   // Null for a weighted sum. Otherwise the kernel takes each window's maximum, and writes its
   // row-major position in the plane here, in out's layout. No window may then be empty.
   int64_t* positions = nullptr;
@@ -26,16 +28,18 @@ struct WindowArgs {
 
 // A window's divisor is (depth * height) * width, of one number for each output of the forward pass
 // along each axis. The forward pass divides its sums, and the gradient its inputs.
+template <class T>
 struct WindowAverageArgs {
-  WindowArgs sums;
-  const float* divisors[kSpatialRank];  // in host memory
+  WindowArgs<T> sums;
+  const T* divisors[kSpatialRank];  // in host memory
   bool is_gradient;
 };
 
 // `windows` has the gradient's taps, from d_out to d_x. An element of d_x is the chain sum of those
 // of its taps whose position names it.
+template <class T>
 struct WindowMaximaGradientArgs {
-  WindowArgs windows;
+  WindowArgs<T> windows;
   View<const int64_t> positions;  // with d_out's sizes, each inside its own window
 };
 
@@ -65,7 +69,7 @@ SAMEBITS_INLINE void window_element(const Args& args, int64_t sample, int64_t ch
   const T* x = &args.x(sample, channel);
   T& out = args.out(sample, channel, point[0], point[1], point[2]);
   if (args.positions == nullptr) {
-    Chain<Addition<T>> sum;
+    ChainSum<T> sum;
     for_each_tap(args, point,
                  [&](int64_t, int64_t offset, T weight) { sum.add_product(weight, x[offset]); });
     out = sum.total();
@@ -84,25 +88,4 @@ SAMEBITS_INLINE void window_element(const Args& args, int64_t sample, int64_t ch
 }
 
 }  // namespace spec
-
-// The same in float64, as a body for `for_each` over the outputs. Its taps are on the device.
-struct Float64Windows {
-  struct Axis {
-    const int64_t* starts;
-    const int64_t* sources;
-    const double* weights;
-  };
-
-  View<const double> x;
-  View<double> out;
-  Axis taps[kSpatialRank];
-  int64_t* positions = nullptr;
-
-  SAMEBITS_INLINE void operator()(int64_t element) const {
-    const int64_t plane = element / plane_size(out);
-    spec::window_element(*this, plane / out.size(1), plane % out.size(1),
-                         point_in(out, element % plane_size(out)));
-  }
-};
-
 }  // namespace samebits

@@ -10,6 +10,7 @@
 #include "spec/attention.h"
 #include "spec/digest.h"
 #include "spec/matmul.h"
+#include "spec/optimizers.h"
 #include "spec/scatter.h"
 #include "spec/softmax.h"
 
@@ -57,11 +58,12 @@ void rare_map(Arena& arena, const Device& device) {
   run_map(arena, device, {function, wide ? Type::float64 : Type::float32}, 2000);
 }
 
+template <class T>
 void copy(Arena& arena, const Device& device) {
   const auto rank = static_cast<int>(arena.between(1, 5));
   const Sizes sizes = arena.sizes(rank, 150000);
-  const Input from = arena.tensor(sizes, any);
-  composite::map(device, Function::identity, arena.tensor(sizes), {from});
+  const Input<T> from = arena.tensor<T>(sizes, any);
+  composite::map(device, Function::identity, arena.tensor<T>(sizes), {from});
 }
 
 template <class T>
@@ -108,35 +110,39 @@ void out_of_range(Arena& arena, const Device& device) {
 
 // More blocks than one block of totals holds.
 void long_sum(Arena& arena, const Device& device) {
-  const Input x = arena.tensor({arena.between(2050, 2100), arena.between(2047, 2049)}, any);
+  const Input<float> x = arena.tensor({arena.between(2050, 2100), arena.between(2047, 2049)}, any);
   composite::sum(device, Term::value, x, 0b11, arena.array(1));
 }
 
+template <class S>
 void multiply(Arena& arena, const Device& device, int64_t batch, int64_t m, int64_t n, int64_t k) {
-  MatmulArgs args{arena.tensor({batch, m, k}, any), arena.tensor({batch, k, n}, any),
-                  arena.tensor({batch, m, n})};
-  if (arena.one_in(2)) args.bias = arena.tensor({batch, m, n}, any);
+  MatmulArgs<S> args{arena.tensor<S>({batch, m, k}, any), arena.tensor<S>({batch, k, n}, any),
+                  arena.tensor<S>({batch, m, n})};
+  if (arena.one_in(2)) args.bias = arena.tensor<S>({batch, m, n}, any);
   if (arena.one_in(3)) args.scale = arena.value();
   device.run(args);
 }
 
+template <class S>
 void matmul(Arena& arena, const Device& device) {
   const int64_t batch = arena.one_in(3) ? arena.size(6) : 1;
   const Sizes s = arena.sizes(3, 400000 / batch);
-  multiply(arena, device, batch, s[0], s[1], arena.one_in(40) ? 0 : s[2]);
+  multiply<S>(arena, device, batch, s[0], s[1], arena.one_in(40) ? 0 : s[2]);
 }
 
 // Several blocks, panels and chains at once, or more than one level of chain totals.
+template <class S>
 void large_matmul(Arena& arena, const Device& device) {
   const bool deep = arena.one_in(3);
   const Sizes s{deep ? arena.size(8) : arena.between(30, 260),
                 deep ? arena.size(20) : arena.between(60, 300),
                 deep ? arena.between(4000, 70000) : arena.size(520)};
-  multiply(arena, device, 1, s[0], s[1], s[2]);
+  multiply<S>(arena, device, 1, s[0], s[1], s[2]);
 }
 
 // Several bands or blocks of rows, mostly with whole panels, whole runs of steps and strides that
 // alias in the cache.
+template <class S>
 void tall_matmul(Arena& arena, const Device& device) {
   const bool very = arena.one_in(3);
   const int64_t m = very ? arena.between(1000, 1200) : arena.between(49, 150);
@@ -147,26 +153,28 @@ void tall_matmul(Arena& arena, const Device& device) {
     const int64_t pitch = arena.one_in(4) ? 1024 : 1;
     const bool flipped = arena.one_in(2);
     const int64_t inner = flipped ? rows : columns;
-    const Output stored =
-        arena.tensor({1, flipped ? columns : rows, round_up(inner, pitch)}, contiguous)
+    const Output<S> stored =
+        arena.tensor<S>({1, flipped ? columns : rows, round_up(inner, pitch)}, contiguous)
             .narrow(2, 0, inner);
     return flipped ? stored.transpose(1, 2) : stored;
   };
-  MatmulArgs args{matrix(m, k), matrix(k, n), matrix(m, n)};
-  if (arena.one_in(2)) args.bias = arena.tensor({1, m, n}, any);
+  MatmulArgs<S> args{matrix(m, k), matrix(k, n), matrix(m, n)};
+  if (arena.one_in(2)) args.bias = arena.tensor<S>({1, m, n}, any);
   device.run(args);
 }
 
 // A few rows or columns against many, or against a long depth.
+template <class S>
 void thin_matmul(Arena& arena, const Device& device) {
   const int64_t batch = arena.one_in(4) ? arena.size(3) : 1;
   const int64_t few = arena.size(4);
   const int64_t other = arena.one_in(3) ? arena.size(4) : arena.size(5000);
   const int64_t depth = arena.between(16, std::max<int64_t>(200000 / (batch * few * other), 16));
   const bool few_rows = arena.one_in(2);
-  multiply(arena, device, batch, few_rows ? few : other, few_rows ? other : few, depth);
+  multiply<S>(arena, device, batch, few_rows ? few : other, few_rows ? other : few, depth);
 }
 
+template <class T>
 void convolution(Arena& arena, const Device& device) {
   const bool depthwise = arena.one_in(5);
   const int64_t groups = depthwise ? arena.size(40) : arena.one_in(3) ? arena.size(3) : 1;
@@ -191,10 +199,10 @@ void convolution(Arena& arena, const Device& device) {
     w[2 + axis] = taps[i];
     y[2 + axis] = outputs[i];
   }
-  ConvolutionArgs args{static_cast<ConvolutionPass>(arena.between(0, 2)), shape, arena.tensor(x),
-                       arena.tensor(w), arena.tensor(y)};
+  ConvolutionArgs<T> args{static_cast<ConvolutionPass>(arena.between(0, 2)), shape, arena.tensor<T>(x),
+                       arena.tensor<T>(w), arena.tensor<T>(y)};
   if (args.pass != ConvolutionPass::weight_gradient && arena.one_in(2)) {
-    args.bias = arena.array(args.written().size(1));
+    args.bias = arena.array<T>(args.written().size(1));
   }
   device.run(args);
 }
@@ -213,6 +221,7 @@ composite::Taps any_taps(Arena& arena, int64_t inputs) {
   }
 }
 
+template <class T>
 void windows(Arena& arena, const Device& device) {
   const Sizes inputs = arena.sizes(5, 60000);
   Sizes outputs = inputs;
@@ -221,8 +230,8 @@ void windows(Arena& arena, const Device& device) {
     pool.set_axis(axis, any_taps(arena, inputs[2 + axis]));
     outputs[2 + axis] = pool.windows[axis].outputs();
   }
-  const Output x = arena.tensor(inputs);
-  const Output out = arena.tensor(outputs);
+  const Output<T> x = arena.tensor<T>(inputs);
+  const Output<T> out = arena.tensor<T>(outputs);
   switch (arena.between(0, 4)) {
     case 0: return composite::window_sums(device, pool.windows, x, out);
     case 1: return composite::window_sums_gradient(device, pool.windows, out, x);
@@ -234,6 +243,7 @@ void windows(Arena& arena, const Device& device) {
   }
 }
 
+template <class T>
 void scatter(Arena& arena, const Device& device) {
   const Sizes s = arena.sizes(3, 200000);
   const int64_t width = arena.one_in(3) ? 1 : s[2];
@@ -242,20 +252,21 @@ void scatter(Arena& arena, const Device& device) {
   for (int64_t i = 0; i < index.layout.count(); ++i) {
     index.data[index.layout.offset(i)] = arena.between(-1, destinations - 1);
   }
-  const auto lines = []<class T>(const View<T>& view) {
-    return Lines<T>{view.data, {view.layout[0]}, {view.layout[1]}};
+  const auto lines = []<class Element>(const View<Element>& view) {
+    return Lines<Element>{view.data, {view.layout[0]}, {view.layout[1]}};
   };
-  device.run(ScatterArgs{lines(arena.tensor({s[0], destinations, width}, adjacent_rows)),
-                         lines(Input(arena.tensor({s[0], s[1], width}, adjacent_rows))),
+  device.run(ScatterArgs<T>{lines(arena.tensor<T>({s[0], destinations, width}, adjacent_rows)),
+                         lines(Input<T>(arena.tensor<T>({s[0], s[1], width}, adjacent_rows))),
                          lines(View<const int64_t>(index)), width,
                          arena.one_in(3) ? arena.value() : 1});
 }
 
+template <class T>
 void softmax(Arena& arena, const Device& device) {
   const Sizes s = arena.sizes(2, 60000);
   const int64_t count = s[0] * s[1];
-  device.run(SoftmaxArgs{arena.one_in(2), s[0], s[1], arena.array(count),
-                         arena.one_in(2) ? arena.array(count) : nullptr, arena.array(count)});
+  device.run(SoftmaxArgs<T>{arena.one_in(2), s[0], s[1], arena.array<T>(count),
+                         arena.one_in(2) ? arena.array<T>(count) : nullptr, arena.array<T>(count)});
 }
 
 struct Heads {
@@ -275,7 +286,7 @@ void attend(Arena& arena, const Device& device, const Heads& counts, int64_t fea
     return arena.tensor({samples, groups, lengths[1], width}, adjacent_rows);
   };
   const float keep = arena.one_in(3) ? 0.75F : 1;
-  AttentionArgs args{per_query(features),
+  AttentionArgs<float> args{per_query(features),
                      per_key(features),
                      per_key(values),
                      {},
@@ -287,16 +298,16 @@ void attend(Arena& arena, const Device& device, const Heads& counts, int64_t fea
                      per_query(values),
                      per_query(2)};
   if (arena.one_in(2)) {
-    const Output bias = arena.tensor({samples, heads, lengths[0], lengths[1]}, any);
+    const Output<float> bias = arena.tensor({samples, heads, lengths[0], lengths[1]}, any);
     for (int64_t i = 0; i < bias.layout.count(); ++i) {
       if (arena.one_in(5)) bias.data[bias.layout.offset(i)] = -kInfinity;
     }
     args.bias = bias;
   }
   device.run(args);
-  device.run(AttentionGradientArgs{args, per_query(values), per_query(features), per_key(features),
+  device.run(AttentionGradientArgs<float>{args, per_query(values), per_query(features), per_key(features),
                                    per_key(values),
-                                   arena.one_in(3) ? per_query(lengths[1]) : Output()});
+                                   arena.one_in(3) ? per_query(lengths[1]) : Output<float>()});
 }
 
 void attention(Arena& arena, const Device& device) {
@@ -320,6 +331,7 @@ void blocked_attention(Arena& arena, const Device& device) {
   attend(arena, device, {1, 1, heads}, features, values, lengths);
 }
 
+template <class T>
 void recurrent(Arena& arena, const Device& device) {
   const int64_t units = arena.size(70);
   Sizes batch_sizes{arena.size(std::min<int64_t>(20, 400 / units))};
@@ -328,58 +340,83 @@ void recurrent(Arena& arena, const Device& device) {
     batch_sizes.push_back(arena.one_in(2) ? batch_sizes.back() : arena.size(batch_sizes.back()));
     rows += batch_sizes.back();
   }
-  const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor({m, n}, contiguous); };
+  const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor<T>({m, n}, contiguous); };
   const auto state = [&] {
-    return composite::RecurrentState{matrix(batch_sizes[0], units), matrix(batch_sizes[0], units)};
+    return composite::RecurrentState<T>{matrix(batch_sizes[0], units), matrix(batch_sizes[0], units)};
   };
-  composite::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
+  composite::RecurrentLayer<T> layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
   const int64_t width = layer.gates() * units;
   layer.weight = matrix(width, units);
-  const float* bias = arena.one_in(3) ? nullptr : arena.array(width);
-  const Input gates = matrix(rows, width);
-  const Output out = matrix(rows, units);
-  const Output saved = matrix(rows, layer.saved_values() * units);
+  const T* bias = arena.one_in(3) ? nullptr : arena.array<T>(width);
+  const Input<T> gates = matrix(rows, width);
+  const Output<T> out = matrix(rows, units);
+  const Output<T> saved = matrix(rows, layer.saved_values() * units);
   composite::recur(device, layer, bias, gates, state(), out, saved);
-  const Input d_out = matrix(rows, units);
+  const Input<T> d_out = matrix(rows, units);
   composite::recur_backward(device, layer, saved, d_out,
-                      {state(), matrix(rows, width), matrix(width, units), arena.array(width)});
+                      {state(), matrix(rows, width), matrix(width, units), arena.array<T>(width)});
 }
 
+template <class T>
 void normalization(Arena& arena, const Device& device) {
   constexpr uint32_t kDims[][2] = {{0b1101, 0b1101}, {0b1100, 0b0011}, {0b1100, 0b1001}};
   const uint32_t* dims = kDims[arena.between(0, 2)];
   const Sizes sizes = arena.sizes(4, 100000);
-  const Input x = arena.tensor(sizes);
+  const Input<T> x = arena.tensor<T>(sizes);
   const int64_t statistics = x.layout.subset(~dims[0]).count();
   const int64_t parameters = x.layout.subset(~dims[1]).count();
   const auto optional = [&](int64_t count) {
-    return arena.one_in(4) ? nullptr : arena.array(count);
+    return arena.one_in(4) ? nullptr : arena.array<T>(count);
   };
-  const Norm norm{
-      x, dims[0], dims[1], optional(parameters), arena.array(statistics), arena.array(statistics)};
+  const Norm<T> norm{
+      x, dims[0], dims[1], optional(parameters), arena.array<T>(statistics), arena.array<T>(statistics)};
   composite::measure(device, norm, 1e-5, {optional(statistics), optional(statistics), 0.1});
-  const float* bias = optional(parameters);
-  composite::normalize(device, norm, bias, arena.tensor(sizes));
-  const Input d_out = arena.tensor(sizes, any);
+  const T* bias = optional(parameters);
+  composite::normalize(device, norm, bias, arena.tensor<T>(sizes));
+  const Input<T> d_out = arena.tensor<T>(sizes, any);
   const bool measured = dims[0] != dims[1] || !arena.one_in(4);
   composite::norm_gradients(device, norm, measured, d_out,
-                      {arena.one_in(5) ? Output() : arena.tensor(sizes), optional(parameters),
+                      {arena.one_in(5) ? Output<T>() : arena.tensor<T>(sizes), optional(parameters),
                        optional(parameters)});
 }
 
 // The shapes that a backend may take in one kernel, some with several blocks of rows or of columns.
+template <class T>
 void layer_norm(Arena& arena, const Device& device) {
   Sizes sizes = arena.sizes(2, 20000);
   if (arena.one_in(4)) sizes = {arena.between(2040, 4200), arena.size(20)};
   if (arena.one_in(8)) sizes = {arena.size(8), arena.between(2040, 4200)};
-  const auto matrix = [&] { return arena.tensor(sizes, arena.one_in(8) ? distinct : contiguous); };
-  const auto optional = [&] { return arena.one_in(4) ? nullptr : arena.array(sizes[1]); };
-  const Norm norm{matrix(), 0b10, 0b01, optional(), arena.array(sizes[0]), arena.array(sizes[0])};
-  const float* bias = optional();
+  const auto matrix = [&] { return arena.tensor<T>(sizes, arena.one_in(8) ? distinct : contiguous); };
+  const auto optional = [&] { return arena.one_in(4) ? nullptr : arena.array<T>(sizes[1]); };
+  const Norm<T> norm{matrix(), 0b10, 0b01, optional(), arena.array<T>(sizes[0]), arena.array<T>(sizes[0])};
+  const T* bias = optional();
   composite::measure_and_normalize(device, norm, 1e-5, {}, bias, matrix());
-  const Input d_out = matrix();
+  const Input<T> d_out = matrix();
   composite::norm_gradients(device, norm, true, d_out,
-                      {arena.one_in(5) ? Output() : matrix(), optional(), optional()});
+                      {arena.one_in(5) ? Output<T>() : matrix(), optional(), optional()});
+}
+
+template <class T>
+void optimizer(Arena& arena, const Device& device) {
+  const auto scalar = [&](float value) { return &(*arena.array(1) = value); };
+  const OptimizerSettings settings{.kind = static_cast<Optimizer>(arena.between(0, 3)),
+                                   .rate = {.constant = 0.01},
+                                   .weight_decay = arena.one_in(2) ? 0.1 : 0,
+                                   .maximize = arena.one_in(4),
+                                   .epsilon = 1e-8,
+                                   .beta1 = 0.9,
+                                   .beta2 = 0.99,
+                                   .amsgrad = arena.one_in(2),
+                                   .momentum = arena.one_in(4) ? 0 : 0.9,
+                                   .dampening = 0.2,
+                                   .nesterov = arena.one_in(2),
+                                   .first_step = arena.one_in(4),
+                                   .rate_decay = 0.05,
+                                   .grad_scale = arena.one_in(2) ? scalar(3) : nullptr,
+                                   .found_inf = arena.one_in(2) ? scalar(arena.one_in(3) ? 1 : 0) : nullptr};
+  const int64_t count = arena.size(20000);
+  const auto values = [&] { return arena.array<T>(count); };
+  device.run(OptimizerArgs<T>{settings, count, values(), values(), kMaxOptimizerStates, {values(), values(), values()}, scalar(static_cast<float>(arena.size(1000)))});
 }
 
 void random(Arena& arena, const Device& device) {
@@ -401,27 +438,47 @@ void digest(Arena& arena, const Device& device) {
 constexpr Family kFamilies[] = {
     {"map", map, 1500},
     {"rare_map", rare_map, 400},
-    {"copy", copy, 100},
+    {"copy", copy<float>, 100},
     {"reduce", reduce<float>, 150},
     {"reduce_float64", reduce<double>, 20},
     {"range", out_of_range<float>, 100},
     {"range_float64", out_of_range<double>, 40},
     {"long_sum", long_sum, 2},
-    {"matmul", matmul, 200},
-    {"large_matmul", large_matmul, 20},
-    {"tall_matmul", tall_matmul, 16},
-    {"thin_matmul", thin_matmul, 120},
-    {"convolution", convolution, 400},
-    {"windows", windows, 150},
-    {"scatter", scatter, 100},
-    {"softmax", softmax, 100},
+    {"matmul", matmul<float>, 200},
+    {"large_matmul", large_matmul<float>, 20},
+    {"tall_matmul", tall_matmul<float>, 16},
+    {"thin_matmul", thin_matmul<float>, 120},
+    {"convolution", convolution<float>, 400},
+    {"windows", windows<float>, 150},
+    {"scatter", scatter<float>, 100},
+    {"softmax", softmax<float>, 100},
     {"attention", attention, 150},
     {"blocked_attention", blocked_attention, 12},
-    {"recurrent", recurrent, 60},
-    {"normalization", normalization, 100},
-    {"layer_norm", layer_norm, 60},
+    {"recurrent", recurrent<float>, 60},
+    {"normalization", normalization<float>, 100},
+    {"layer_norm", layer_norm<float>, 60},
     {"random", random, 40},
     {"digest", digest, 150},
+    {"copy_float64", copy<double>, 30},
+    {"matmul_float64", matmul<double>, 100},
+    {"large_matmul_float64", large_matmul<double>, 8},
+    {"tall_matmul_float64", tall_matmul<double>, 8},
+    {"thin_matmul_float64", thin_matmul<double>, 60},
+    {"convolution_float64", convolution<double>, 120},
+    {"windows_float64", windows<double>, 50},
+    {"scatter_float64", scatter<double>, 40},
+    {"softmax_float64", softmax<double>, 30},
+    {"recurrent_float64", recurrent<double>, 15},
+    {"normalization_float64", normalization<double>, 25},
+    {"layer_norm_float64", layer_norm<double>, 20},
+    {"matmul_float16", matmul<Float16>, 50},
+    {"tall_matmul_float16", tall_matmul<Float16>, 3},
+    {"thin_matmul_float16", thin_matmul<Float16>, 40},
+    {"matmul_bfloat16", matmul<BFloat16>, 50},
+    {"tall_matmul_bfloat16", tall_matmul<BFloat16>, 3},
+    {"thin_matmul_bfloat16", thin_matmul<BFloat16>, 40},
+    {"optimizer", optimizer<float>, 60},
+    {"optimizer_float64", optimizer<double>, 30},
 };
 
 }  // namespace

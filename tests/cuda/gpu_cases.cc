@@ -17,7 +17,7 @@ namespace {
 using enum Arena::Strides;
 
 // Rows that start on 16 bytes, which the other cases' guards prevent.
-Output aligned(Arena& arena, const Layout& shape) {
+Output<float> aligned(Arena& arena, const Layout& shape) {
   float* data = arena.array(shape.count() + 3);
   while (reinterpret_cast<std::uintptr_t>(data) % 16 != 0) ++data;
   return {data, shape.packed()};
@@ -31,8 +31,8 @@ void aligned_matmul(Arena& arena, const Device& device) {
     return arena.one_in(2) ? aligned(arena, Layout::contiguous({batch, m, n}))
                            : aligned(arena, Layout::contiguous({batch, n, m})).transpose(1, 2);
   };
-  device.run(MatmulArgs{matrix(s[0], s[2]), matrix(s[2], s[1]), matrix(s[0], s[1]),
-                        arena.one_in(2) ? matrix(s[0], s[1]) : Output()});
+  device.run(MatmulArgs<float>{matrix(s[0], s[2]), matrix(s[2], s[1]), matrix(s[0], s[1]),
+                        arena.one_in(2) ? matrix(s[0], s[1]) : Output<float>()});
 }
 
 // Several tiles each way, and several chains.
@@ -43,7 +43,7 @@ void wide_convolution(Arena& arena, const Device& device) {
   const int64_t dilation = arena.size(3);
   const int64_t length = arena.between(70, 200);
   const ConvolutionShape shape{1, {{1, 1, stride}}, {{0, 0, dilation}}, {{1, 1, dilation}}};
-  device.run(ConvolutionArgs{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
+  device.run(ConvolutionArgs<float>{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
                              arena.tensor({2, inputs, 1, 1, length}),
                              arena.tensor({outputs, inputs, 1, 1, 3}),
                              arena.tensor({2, outputs, 1, 1, (length - 1) / stride + 1})});
@@ -57,7 +57,7 @@ void far_convolution(Arena& arena, const Device& device) {
   const TestDevice spec("scalar");
   const bool is_gpu = dynamic_cast<const cuda::Backend*>(&device) != nullptr;
   (is_gpu ? device : *spec)
-      .run(ConvolutionArgs{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
+      .run(ConvolutionArgs<float>{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
                            arena.tensor({2, 3, 1, 2, 9}), arena.tensor({4, 3, 1, 1, 3}),
                            arena.tensor({2, 4, 1, 2, 9})});
 }
@@ -75,7 +75,7 @@ void large_attention(Arena& arena, const Device& device) {
   const auto per_key = [&](int64_t width) {
     return aligned(arena, Layout::contiguous({1, 1, keys, width}));
   };
-  const AttentionArgs args{per_query(features),
+  const AttentionArgs<float> args{per_query(features),
                            per_key(features),
                            per_key(values),
                            {},
@@ -87,37 +87,37 @@ void large_attention(Arena& arena, const Device& device) {
                            per_query(values),
                            per_query(2)};
   device.run(args);
-  device.run(AttentionGradientArgs{args, per_query(values), per_query(features), per_key(features),
+  device.run(AttentionGradientArgs<float>{args, per_query(values), per_query(features), per_key(features),
                                    per_key(values)});
 }
 
 void huge_softmax(Arena& arena, const Device& device) {
   const int64_t length = kSumBlock * kSumBlock + arena.between(-1, 1);
   device.run(
-      SoftmaxArgs{arena.one_in(2), 1, length, arena.array(length), nullptr, arena.array(length)});
+      SoftmaxArgs<float>{arena.one_in(2), 1, length, arena.array(length), nullptr, arena.array(length)});
 }
 
 // Too many taps to send as a kernel's arguments.
 void long_windows(Arena& arena, const Device& device) {
   const int64_t inputs = arena.between(300, 9000);
   const composite::Windows windows{composite::Taps(), composite::Taps(), composite::adaptive_taps(inputs, inputs / 2)};
-  const Input x = arena.tensor({1, 2, 1, 1, inputs});
+  const Input<float> x = arena.tensor({1, 2, 1, 1, inputs});
   composite::window_sums(device, windows, x, arena.tensor({1, 2, 1, 1, inputs / 2}));
 }
 
 // x += y * c on many tensors: together on a GPU, and one by one on the CPU.
 void many_maps(Arena& arena, const Device& device) {
   const Function function = arena.one_in(4) ? Function::elu : Function::addcmul;
-  const Output shared = {arena.array(1), {{1, 0}}};
+  const Output<float> shared = {arena.array(1), {{1, 0}}};
   const double constant = arena.value();
   const auto* gpu = dynamic_cast<const cuda::Backend*>(&device);
   std::vector<cuda::TensorEntry> entries;
   MapArgs model{};
   for (int64_t left = arena.size(200); left > 0; --left) {
     const int64_t count = arena.one_in(10) ? 0 : arena.size(3000);
-    const Output x = aligned(arena, {{count, 1}});
-    const Output y = composite::flat(arena.array(count), count);
-    const Output c{shared.data, {{count, 0}}};
+    const Output<float> x = aligned(arena, {{count, 1}});
+    const Output<float> y = composite::flat(arena.array(count), count);
+    const Output<float> c{shared.data, {{count, 0}}};
     model = {function, Type::float32, x, {x, y, c, constant}};
     entries.push_back({{x.data, x.data, y.data, c.data}, count});
     if (gpu == nullptr) device.run(model);
@@ -132,13 +132,13 @@ void wide_recurrence(Arena& arena, const Device& device) {
   const std::vector<int64_t> batch_sizes{sequences, sequences, arena.size(sequences)};
   const int64_t rows = 2 * sequences + batch_sizes[2];
   const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor({m, n}, contiguous); };
-  composite::RecurrentLayer layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
+  composite::RecurrentLayer<float> layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
   const int64_t width = layer.gates() * units;
   layer.weight = matrix(width, units);
-  const composite::RecurrentState state{matrix(sequences, units), matrix(sequences, units)};
-  const Output gates = matrix(rows, width);
-  const Output out = matrix(rows, units);
-  const Output saved = matrix(rows, layer.saved_values() * units);
+  const composite::RecurrentState<float> state{matrix(sequences, units), matrix(sequences, units)};
+  const Output<float> gates = matrix(rows, width);
+  const Output<float> out = matrix(rows, units);
+  const Output<float> saved = matrix(rows, layer.saved_values() * units);
   composite::recur(device, layer, arena.array(width), gates, state, out, saved);
   composite::recur_backward(device, layer, saved, out,
                       {state, gates, matrix(width, units), arena.array(width)});
@@ -150,18 +150,18 @@ void long_norms(Arena& arena, const Device& device) {
   const uint32_t* dims = kDims[arena.between(0, 2)];
   const int64_t channels = arena.one_in(3) ? arena.between(64, 70) : arena.size(9);
   const std::vector<int64_t> sizes{arena.size(2), channels, arena.size(300000 / channels)};
-  const Input x = arena.tensor(sizes);
+  const Input<float> x = arena.tensor(sizes);
   const int64_t statistics = x.layout.subset(~dims[0]).count();
   const int64_t parameters = x.layout.subset(~dims[1]).count();
-  const Norm norm{x,
+  const Norm<float> norm{x,
                   dims[0],
                   dims[1],
                   arena.array(parameters),
                   arena.array(statistics),
                   arena.array(statistics)};
-  const Norm::Running running{arena.array(statistics), arena.array(statistics), 0.1};
+  const Norm<float>::Running running{arena.array(statistics), arena.array(statistics), 0.1};
   const float* bias = arena.array(parameters);
-  const Output out = arena.tensor(sizes);
+  const Output<float> out = arena.tensor(sizes);
   composite::measure_and_normalize(device, norm, 1e-5, running, bias, out);
   composite::norm_gradients(device, norm, true, out,
                       {arena.tensor(sizes), arena.array(parameters), arena.array(parameters)});
@@ -176,8 +176,8 @@ void maxima_gradient(Arena& arena, const Device& device) {
     windows[axis] = composite::adaptive_taps(inputs[2 + axis], arena.size(2 * inputs[2 + axis]));
     outputs[2 + axis] = windows[axis].outputs();
   }
-  const Output x = arena.tensor(inputs, contiguous);
-  const Output maxima = arena.tensor(outputs, contiguous);
+  const Output<float> x = arena.tensor(inputs, contiguous);
+  const Output<float> maxima = arena.tensor(outputs, contiguous);
   const View<int64_t> positions = arena.tensor<int64_t>(outputs, contiguous);
   composite::window_maxima(device, windows, x, maxima, positions.data);
   if (composite::gather_window_maxima_gradient(device, windows, maxima, positions, x)) return;
@@ -189,15 +189,15 @@ void maxima_gradient(Arena& arena, const Device& device) {
 
 void distance_loss(Arena& arena, const Device& device) {
   const int64_t count = arena.size(100000);
-  const Distance distance{Function::huber, arena.array(count), arena.array(count), count, 0.5F, 3};
+  const Distance<float> distance{Function::huber, arena.array(count), arena.array(count), count, 0.5F, 3};
   float* loss = arena.array(1);
   float* d_x = arena.array(count);
-  if (device.try_run(DistanceArgs{distance, loss})) {
-    device.try_run(DistanceGradientArgs{distance, loss, d_x});
+  if (device.try_run(DistanceArgs<float>{distance, loss})) {
+    device.try_run(DistanceGradientArgs<float>{distance, loss, d_x});
     return;
   }
   const auto term = [&](int64_t i) { return distance.loss(distance.x[i], distance.target[i]); };
-  *loss = spec::lane_sum(count, [&](float lane, int64_t i) { return lane + term(i); }) / 3;
+  *loss = spec::lane_sum<float>(count, [&](float lane, int64_t i) { return lane + term(i); }) / 3;
   for (int64_t i = 0; i < count; ++i)
     d_x[i] = distance.gradient(*loss, distance.x[i], distance.target[i]);
 }

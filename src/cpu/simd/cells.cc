@@ -1,4 +1,5 @@
-// One row of a recurrent cell.
+// The inner loop of cpu/cells.cc: the gates of an LSTM or GRU cell for one row, with a hidden unit in
+// each lane.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -8,12 +9,12 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 
 namespace {
 
-template <int kInputs, int kOutputs, void (*kCell)(const Floats*, Floats*)>
-void run_cell(const CellArgs& args, int64_t row) {
-  for (int64_t unit = 0; unit < args.units; unit += kLanes) {
+template <class T, int kInputs, int kOutputs, void (*kCell)(const Vector<T>*, Vector<T>*)>
+void run_cell(const CellArgs<T>& args, int64_t row) {
+  for (int64_t unit = 0; unit < args.units; unit += kLanes<T>) {
     const int64_t rest = args.units - unit;
-    Floats in[kInputs];
-    Floats out[kOutputs];
+    Vector<T> in[kInputs];
+    Vector<T> out[kOutputs];
     for (int i = 0; i < kInputs; ++i) {
       in[i] = load(args.in[i].data + row * args.in[i].stride + unit, rest);
     }
@@ -26,14 +27,17 @@ void run_cell(const CellArgs& args, int64_t row) {
 
 }  // namespace
 
-void cell_row(const CellArgs& args, int64_t row) {
+template <class T>
+void cell_row(const CellArgs<T>& args, int64_t row) {
   switch (args.cell) {
 #define X(name, inputs, outputs) \
-  case Cell::name: return run_cell<inputs, outputs, name<Floats>>(args, row);
+  case Cell::name: return run_cell<T, inputs, outputs, name<Vector<T>>>(args, row);
     SAMEBITS_CELLS(X)
 #undef X
   }
 }
+
+SAMEBITS_INSTANTIATE(cell_row)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

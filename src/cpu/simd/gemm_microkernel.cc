@@ -1,4 +1,7 @@
-// The register tiles of every matrix product and convolution, and their last step.
+// The GEMM microkernel and its epilogue: the innermost level under cpu/gemm_macrokernel.cc.
+//
+// A tile of 6 rows by 2 or 4 vectors stays in registers. Each step along k loads one row of b's
+// packed panel, broadcasts one element of each of a's rows, and adds their products with FMA.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -6,57 +9,57 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 // Only the last vector may be partial.
-template <int kVectors>
-SAMEBITS_INLINE void finish_row(const Epilogue& finish, int64_t row, int64_t column,
-                                const Floats (&sums)[kVectors]) {
-  const int64_t last = finish.columns - column - (kVectors - 1) * kLanes;
-  const float* bias = finish.bias.data == nullptr ? nullptr : finish.bias[row];
-  const bool varies = bias != nullptr && finish.bias_varies_by_column;
+template <int kVectors, class T>
+SAMEBITS_INLINE void epilogue_row(const Epilogue<T>& epilogue, int64_t row, int64_t column,
+                                const Vector<T> (&sums)[kVectors]) {
+  const int64_t last = epilogue.columns - column - (kVectors - 1) * kLanes<T>;
+  const T* bias = epilogue.bias.data == nullptr ? nullptr : epilogue.bias[row];
+  const bool varies = bias != nullptr && epilogue.bias_varies_by_column;
   // Adding -0 changes nothing, not even a zero's sign.
-  const Floats constant = bias == nullptr ? -0.0F : *bias;
-  const Floats scale = finish.scale;
-  float* out = finish.out[row] + column;
+  const Vector<T> constant = bias == nullptr ? -T(0) : *bias;
+  const Vector<T> scale = epilogue.scale;
+  T* out = epilogue.out[row] + column;
 #pragma GCC unroll 4
   for (int v = 0; v < kVectors; ++v) {
-    const int64_t count = v + 1 < kVectors ? kLanes : last;
-    const Floats addend = varies ? load(bias + column + v * kLanes, count) : constant;
-    store(out + v * kLanes, (sums[v] + 0.0F) * scale + addend, count);
+    const int64_t count = v + 1 < kVectors ? kLanes<T> : last;
+    const Vector<T> addend = varies ? load(bias + column + v * kLanes<T>, count) : constant;
+    store(out + v * kLanes<T>, (sums[v] + T(0)) * scale + addend, count);
   }
 }
 
 // One copy for all heights of tile, which keeps the build short.
-template <int kVectors>
-__attribute__((noinline)) void finish_tile(const Epilogue& shared, int64_t row, int64_t column,
-                                           const Floats (*sums)[kVectors], int rows) {
-  const Epilogue finish = shared;
-  for (int i = 0; i < rows; ++i) finish_row(finish, row + i, column, sums[i]);
+template <int kVectors, class T>
+__attribute__((noinline)) void epilogue_tile(const Epilogue<T>& shared, int64_t row, int64_t column,
+                                           const Vector<T> (*sums)[kVectors], int rows) {
+  const Epilogue<T> epilogue = shared;
+  for (int i = 0; i < rows; ++i) epilogue_row(epilogue, row + i, column, sums[i]);
 }
 
-// Into the nearest cache at locality 3, and into the second at 2.
+// Into the L1 cache at locality 3, and into L2 at 2.
 template <int kVectors, int kLocality>
-SAMEBITS_INLINE void fetch(const float* from) {
+SAMEBITS_INLINE void fetch(const void* from) {
 #pragma GCC unroll 4
-  for (int at = 0; at < kVectors * kLanes; at += kMaxLanes) {
-    __builtin_prefetch(from + at, 0, kLocality);
+  for (int at = 0; at < kVectors * kLanes<char>; at += kLineElements<char>) {
+    __builtin_prefetch(static_cast<const char*>(from) + at, 0, kLocality);
   }
 }
 
-// One chain of each of its elements, in registers.
-template <int kRows, int kVectors, bool kDepthwise = false>
+// The accumulators: one chain for each output.
+template <class T, int kRows, int kVectors, bool kDepthwise = false>
 class Tile {
  public:
-  SAMEBITS_INLINE Tile(const MicrokernelArgs& block, int64_t row, int64_t column) {
+  SAMEBITS_INLINE Tile(const MicrokernelArgs<T>& block, int64_t row, int64_t column) {
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       rows_[i] = block.a[row + i] + (kDepthwise ? column : 0);
       // Otherwise the compiler keeps the base apart, and adds it again at every step.
       asm("" : "+r"(rows_[i]));
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) chains_[i][v] = 0.0F;
+      for (int v = 0; v < kVectors; ++v) chains_[i][v] = T(0);
     }
     // The results' memory arrives while the chains are summed.
-    for (int i = 0; block.finish != nullptr && i < kRows; ++i) {
-      fetch<kVectors, 3>(block.finish->out[row + i] + column);
+    for (int i = 0; block.epilogue != nullptr && i < kRows; ++i) {
+      fetch<kVectors, 3>(block.epilogue->out[row + i] + column);
     }
   }
 
@@ -66,48 +69,48 @@ class Tile {
   }
 
   // The terms of a's elements at `offset` and of one row of the panel.
-  SAMEBITS_INLINE void add(int64_t offset, const float* panel) {
-    Floats b[kVectors];
+  SAMEBITS_INLINE void add(int64_t offset, const T* panel) {
+    Vector<T> b[kVectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) b[v] = load(panel + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) b[v] = load(panel + v * kLanes<T>);
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
-      const float* a = rows_[i] + offset;
+      const T* a = rows_[i] + offset;
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
-        chains_[i][v] = fma(kDepthwise ? load(a + v * kLanes) : Floats(*a), b[v], chains_[i][v]);
+        chains_[i][v] = fma(kDepthwise ? load(a + v * kLanes<T>) : Vector<T>(*a), b[v], chains_[i][v]);
       }
     }
   }
 
-  SAMEBITS_INLINE void write(const MicrokernelArgs& block, int64_t row, int64_t column) const {
+  SAMEBITS_INLINE void write(const MicrokernelArgs<T>& block, int64_t row, int64_t column) const {
     const int64_t stride = block.totals_stride;
     const bool accumulate = block.accumulate;
-    const Epilogue* finish = block.finish;
-    float* totals = block.totals + row * stride + column;
-    Floats sums[kRows][kVectors];
-    float* to = finish == nullptr ? totals : reinterpret_cast<float*>(sums);
-    const int64_t to_stride = finish == nullptr ? stride : kVectors * kLanes;
+    const Epilogue<T>* epilogue = block.epilogue;
+    T* totals = block.totals + row * stride + column;
+    Vector<T> sums[kRows][kVectors];
+    T* to = epilogue == nullptr ? totals : reinterpret_cast<T*>(sums);
+    const int64_t to_stride = epilogue == nullptr ? stride : kVectors * kLanes<T>;
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i, totals += stride, to += to_stride) {
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
-        const Floats chain = chains_[i][v];
-        store(to + v * kLanes, accumulate ? load(totals + v * kLanes) + chain : chain);
+        const Vector<T> chain = chains_[i][v];
+        store(to + v * kLanes<T>, accumulate ? load(totals + v * kLanes<T>) + chain : chain);
       }
     }
-    if (finish != nullptr) finish_tile<kVectors>(*finish, row, column, sums, kRows);
+    if (epilogue != nullptr) epilogue_tile<kVectors>(*epilogue, row, column, sums, kRows);
   }
 
  private:
-  const float* rows_[kRows];
-  Floats chains_[kRows][kVectors];
+  const T* rows_[kRows];
+  Vector<T> chains_[kRows][kVectors];
 };
 
-template <int kRows, int kVectors, bool kDepthwise>
-void multiply_tile(const MicrokernelArgs& block, int64_t row, int64_t column) {
-  Tile<kRows, kVectors, kDepthwise> tile(block, row, column);
-  const float* panel = block.panel;
+template <class T, int kRows, int kVectors, bool kDepthwise>
+void multiply_tile(const MicrokernelArgs<T>& block, int64_t row, int64_t column) {
+  Tile<T, kRows, kVectors, kDepthwise> tile(block, row, column);
+  const T* panel = block.panel;
   const int64_t panel_stride = block.panel_stride;
   const int64_t* const end = block.a_depth + block.depth;
 #pragma GCC unroll 2
@@ -119,15 +122,15 @@ void multiply_tile(const MicrokernelArgs& block, int64_t row, int64_t column) {
 
 // Most of the time goes here, so it spends few instructions on addresses. That counts when another
 // thread shares the core.
-template <bool kAdjacentTerms>
-void multiply_whole_tile(const MicrokernelArgs& block, int64_t row, int64_t column) {
-  constexpr int64_t kWidth = kTileVectors * kLanes;
-  // A wide panel drives `a` out of the nearest cache, and the hardware cannot foresee its offsets.
-  constexpr bool kFetchesTerms = !kAdjacentTerms && kWidth > kMaxLanes;
+template <class T, bool kAdjacentTerms>
+void multiply_full_tile(const MicrokernelArgs<T>& block, int64_t row, int64_t column) {
+  constexpr int64_t kWidth = kTileVectors * kLanes<T>;
+  // A wide panel drives `a` out of the L1 cache, and the hardware cannot foresee its offsets.
+  constexpr bool kFetchesTerms = !kAdjacentTerms && kWidth > kLineElements<T>;
   constexpr int kSteps = kMaxTileVectors / kTileVectors;
-  Tile<kTileRows, kTileVectors> tile(block, row, column);
-  const float* panel = block.panel;
-  const float* upcoming = block.upcoming.run;
+  Tile<T, kTileRows, kTileVectors> tile(block, row, column);
+  const T* panel = block.panel;
+  const char* upcoming = block.upcoming.run;
   const int64_t* const depth = block.a_depth;
   int64_t start = kAdjacentTerms ? depth[0] : 0;
   for (const int64_t end = start + block.depth; start != end;) {
@@ -150,35 +153,42 @@ void multiply_whole_tile(const MicrokernelArgs& block, int64_t row, int64_t colu
   tile.write(block, row, column);
 }
 
-template <int kRows, int kVectors>
-Microkernel find_tile(int rows, int vectors, bool depthwise) {
+template <class T, int kRows, int kVectors>
+Microkernel<T> find_tile(int rows, int vectors, bool depthwise) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return find_tile<kRows - 1, kVectors>(rows, vectors, depthwise);
+    if (rows < kRows) return find_tile<T, kRows - 1, kVectors>(rows, vectors, depthwise);
   }
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return find_tile<kRows, kVectors - 1>(rows, vectors, depthwise);
+    if (vectors < kVectors) return find_tile<T, kRows, kVectors - 1>(rows, vectors, depthwise);
   }
-  return depthwise ? multiply_tile<kRows, kVectors, true> : multiply_tile<kRows, kVectors, false>;
+  return depthwise ? multiply_tile<T, kRows, kVectors, true> : multiply_tile<T, kRows, kVectors, false>;
 }
 
 }  // namespace
 
-Microkernel microkernel(int rows, int vectors, bool depthwise) {
-  return find_tile<kTileRows, kTileVectors>(rows, vectors, depthwise);
+template <class T>
+Microkernel<T> microkernel(int rows, int vectors, bool depthwise) {
+  return find_tile<T, kTileRows, kTileVectors>(rows, vectors, depthwise);
 }
 
-Microkernel full_tile_microkernel(bool adjacent_terms) {
-  return adjacent_terms ? multiply_whole_tile<true> : multiply_whole_tile<false>;
+template <class T>
+Microkernel<T> full_tile_microkernel(bool adjacent_terms) {
+  return adjacent_terms ? multiply_full_tile<T, true> : multiply_full_tile<T, false>;
 }
 
-void finish(const Epilogue& shared, const float* sums, int64_t stride, int64_t rows) {
-  const Epilogue finish = shared;
+template <class T>
+void apply_epilogue(const Epilogue<T>& shared, const T* sums, int64_t stride, int64_t rows) {
+  const Epilogue<T> epilogue = shared;
   for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t c = 0; c < finish.columns; c += kLanes) {
-      finish_row<1>(finish, r, c, {load(sums + r * stride + c, finish.columns - c)});
+    for (int64_t c = 0; c < epilogue.columns; c += kLanes<T>) {
+      epilogue_row<1, T>(epilogue, r, c, {load(sums + r * stride + c, epilogue.columns - c)});
     }
   }
 }
+
+SAMEBITS_INSTANTIATE(microkernel)
+SAMEBITS_INSTANTIATE(full_tile_microkernel)
+SAMEBITS_INSTANTIATE(apply_epilogue)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

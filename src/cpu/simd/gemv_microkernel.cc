@@ -1,5 +1,7 @@
-// The chains of a product with few rows. One chain cannot fill a vector, so the lanes hold
-// neighbouring columns or, where those are few too, consecutive chains.
+// The GEMV microkernels, under cpu/gemv.cc: up to four rows of `a` against b, which is read in place.
+//
+// The terms of one chain must be added in order, so a chain cannot be spread over a vector. The lanes
+// hold neighbouring columns instead or, where those are few too, consecutive chains.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -7,27 +9,27 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 // Adds rows [first, first + kSteps) of b to the chains, which wait in memory between calls.
-template <int kRows, int kSteps>
-SAMEBITS_INLINE void stream_rows(const GemvArgs& strip, int64_t first) {
-  const int64_t columns = strip.columns;
-  const int64_t b_stride = strip.b.row_stride;
-  const int64_t row_stride = strip.row_stride;
-  const float* b = strip.b.at(first, 0);
-  float* totals = strip.totals;
-  Floats factors[kRows][kSteps];
+template <int kRows, int kSteps, class S, class T = Compute<S>>
+SAMEBITS_INLINE void stream_rows(const GemvArgs<S>& args, int64_t first) {
+  const int64_t columns = args.columns;
+  const int64_t b_stride = args.b.row_stride;
+  const int64_t row_stride = args.row_stride;
+  const S* b = args.b.at(first, 0);
+  T* totals = args.totals;
+  Vector<T> factors[kRows][kSteps];
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kSteps; ++i) {
-    factors[i / kSteps][i % kSteps] = *strip.a.at(i / kSteps, first + i % kSteps);
+    factors[i / kSteps][i % kSteps] = *args.a.at(i / kSteps, first + i % kSteps);
   }
-  for (int64_t c = 0; c < columns; c += kLanes) {
-    Floats chains[kRows];
+  for (int64_t c = 0; c < columns; c += kLanes<T>) {
+    Vector<T> chains[kRows];
 #pragma GCC unroll 4
     for (int i = 0; i < kRows; ++i) {
-      chains[i] = first == 0 ? 0.0F : load(totals + i * row_stride + c);
+      chains[i] = first == 0 ? T(0) : load(totals + i * row_stride + c);
     }
 #pragma GCC unroll 8
     for (int k = 0; k < kSteps; ++k) {
-      const Floats values = load(b + k * b_stride + c, columns - c);
+      const Vector<T> values = load(b + k * b_stride + c, columns - c);
 #pragma GCC unroll 4
       for (int i = 0; i < kRows; ++i) chains[i] = fma(factors[i][k], values, chains[i]);
     }
@@ -36,122 +38,129 @@ SAMEBITS_INLINE void stream_rows(const GemvArgs& strip, int64_t first) {
   }
 }
 
-template <int kRows>
-void sum_streamed(const GemvArgs& strip) {
+template <int kRows, class S>
+void sum_streamed(const GemvArgs<S>& args) {
   constexpr int kSteps = kRows <= 2 ? 8 : 4;
   int64_t k = 0;
-  for (; k + kSteps <= strip.depth; k += kSteps) stream_rows<kRows, kSteps>(strip, k);
-  for (; k < strip.depth; ++k) stream_rows<kRows, 1>(strip, k);
+  for (; k + kSteps <= args.depth; k += kSteps) stream_rows<kRows, kSteps>(args, k);
+  for (; k < args.depth; ++k) stream_rows<kRows, 1>(args, k);
 }
 
 // Lanes from `count` on repeat the last offset, so that they read nothing new.
-SAMEBITS_INLINE void fill_lane_offsets(int64_t (&offsets)[kLanes], int64_t count, int64_t stride) {
-  for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = lesser(lane, count - 1) * stride;
+template <int64_t kCount>
+SAMEBITS_INLINE void fill_lane_offsets(int64_t (&offsets)[kCount], int64_t count, int64_t stride) {
+  for (int lane = 0; lane < kCount; ++lane) offsets[lane] = lesser(lane, count - 1) * stride;
 }
 
 // The processor does not foresee reads across short rows, so the next rows are fetched in order,
 // a square's worth at a time.
-SAMEBITS_INLINE void prefetch_square(const float* from) {
+template <class S, class T = Compute<S>>
+SAMEBITS_INLINE void prefetch_square(const S* from) {
 #pragma GCC unroll 16
-  for (int i = 0; i < kLanes * kLanes; i += kMaxLanes) __builtin_prefetch(from + i, 0, 2);
+  for (int i = 0; i < kLanes<T> * kLanes<T>; i += kLineElements<S>) __builtin_prefetch(from + i, 0, 2);
 }
 
-template <int kRows>
-void sum_transposed_chain(const GemvArgs& strip, const float* b, const int64_t* offsets, int64_t begin,
-                          int64_t end, float* totals) {
-  const StridedMatrix a = strip.a;
-  Floats chains[kRows];
+template <int kRows, class S, class T = Compute<S>>
+void sum_transposed_chain(const GemvArgs<S>& args, const S* b, const int64_t* offsets, int64_t begin,
+                          int64_t end, T* totals) {
+  const StridedMatrix<T> a = args.a;
+  Vector<T> chains[kRows];
 #pragma GCC unroll 4
-  for (Floats& chain : chains) chain = 0.0F;
+  for (Vector<T>& chain : chains) chain = T(0);
   int64_t k = begin;
-  for (; k + kLanes <= end; k += kLanes) {
-    Floats square[kLanes];
-    load_square(b + k, offsets, square);
-    if (strip.b.column_stride < 4 * kChainLength) {
-      prefetch_square(b + kLanes * (strip.b.column_stride + k));
+  for (; k + kLanes<T> <= end; k += kLanes<T>) {
+    Vector<T> square[kLanes<T>];
+    load_transposed(b + k, offsets, square);
+    if (args.b.column_stride < 4 * kChainLength) {
+      prefetch_square(b + kLanes<T> * (args.b.column_stride + k));
     }
 #pragma GCC unroll 16
-    for (int step = 0; step < kLanes; ++step) {
+    for (int step = 0; step < kLanes<T>; ++step) {
 #pragma GCC unroll 4
       for (int i = 0; i < kRows; ++i) chains[i] = fma(*a.at(i, k + step), square[step], chains[i]);
     }
   }
   for (; k < end; ++k) {
-    float values[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) values[lane] = b[offsets[lane] + k];
+    S values[kLanes<T>];
+    for (int lane = 0; lane < kLanes<T>; ++lane) values[lane] = b[offsets[lane] + k];
 #pragma GCC unroll 4
     for (int i = 0; i < kRows; ++i) chains[i] = fma(*a.at(i, k), load(values), chains[i]);
   }
 #pragma GCC unroll 4
-  for (int i = 0; i < kRows; ++i) store(totals + i * strip.row_stride, chains[i]);
+  for (int i = 0; i < kRows; ++i) store(totals + i * args.row_stride, chains[i]);
 }
 
-template <int kRows>
-void sum_transposed(const GemvArgs& strip) {
-  int64_t offsets[kLanes];
-  for (int64_t c = 0; c < strip.columns; c += kLanes) {
-    if (c == 0 || c + kLanes > strip.columns) {
-      fill_lane_offsets(offsets, strip.columns - c, strip.b.column_stride);
+template <int kRows, class S, class T = Compute<S>>
+void sum_transposed(const GemvArgs<S>& args) {
+  int64_t offsets[kLanes<T>];
+  for (int64_t c = 0; c < args.columns; c += kLanes<T>) {
+    if (c == 0 || c + kLanes<T> > args.columns) {
+      fill_lane_offsets(offsets, args.columns - c, args.b.column_stride);
     }
-    float* totals = strip.totals + c;
-    for (int64_t k = 0; k < strip.depth; k += kChainLength, totals += strip.chain_stride) {
-      sum_transposed_chain<kRows>(strip, strip.b.at(0, c), offsets, k,
-                                  lesser(k + kChainLength, strip.depth), totals);
+    T* totals = args.totals + c;
+    for (int64_t k = 0; k < args.depth; k += kChainLength, totals += args.chain_stride) {
+      sum_transposed_chain<kRows>(args, args.b.at(0, c), offsets, k,
+                                  lesser(k + kChainLength, args.depth), totals);
     }
   }
 }
 
-void sum_dot(const float* x, const float* y, int64_t depth, float* totals, int64_t stride) {
+template <class S, class T>
+void sum_dot(const T* x, const S* y, int64_t depth, T* totals, int64_t stride) {
   const int64_t whole = depth / kChainLength;
-  for (int64_t first = 0; first < whole; first += kLanes) {
-    int64_t offsets[kLanes];
+  for (int64_t first = 0; first < whole; first += kLanes<T>) {
+    int64_t offsets[kLanes<T>];
     fill_lane_offsets(offsets, whole - first, kChainLength);
-    Floats chains = 0.0F;
-    for (int64_t k = first * kChainLength; k < (first + 1) * kChainLength; k += kLanes) {
-      const int64_t ahead = (first + kLanes) * kChainLength + k % kChainLength * kLanes;
+    Vector<T> chains = T(0);
+    for (int64_t k = first * kChainLength; k < (first + 1) * kChainLength; k += kLanes<T>) {
+      const int64_t ahead = (first + kLanes<T>) * kChainLength + k % kChainLength * kLanes<T>;
       prefetch_square(x + ahead);
       prefetch_square(y + ahead);
-      Floats squares[2][kLanes];
-      load_square(x + k, offsets, squares[0]);
-      load_square(y + k, offsets, squares[1]);
+      Vector<T> squares[2][kLanes<T>];
+      load_transposed(x + k, offsets, squares[0]);
+      load_transposed(y + k, offsets, squares[1]);
 #pragma GCC unroll 16
-      for (int step = 0; step < kLanes; ++step) {
+      for (int step = 0; step < kLanes<T>; ++step) {
         chains = fma(squares[0][step], squares[1][step], chains);
       }
     }
-    float lanes[kLanes];
+    T lanes[kLanes<T>];
     store(lanes, chains);
-    for (int64_t lane = 0; lane < lesser(kLanes, whole - first); ++lane) {
+    for (int64_t lane = 0; lane < lesser(kLanes<T>, whole - first); ++lane) {
       totals[(first + lane) * stride] = lanes[lane];
     }
   }
-  float last = 0;
-  for (int64_t k = whole * kChainLength; k < depth; ++k) last = spec::fma(x[k], y[k], last);
+  T last = 0;
+  for (int64_t k = whole * kChainLength; k < depth; ++k) last = spec::fma(x[k], spec::widen<T>(y[k]), last);
   if (depth % kChainLength != 0) totals[whole * stride] = last;
 }
 
-void sum_dots(const GemvArgs& strip) {
-  for (int i = 0; i < strip.rows; ++i) {
-    for (int64_t c = 0; c < strip.columns; ++c) {
-      sum_dot(strip.a.at(i, 0), strip.b.at(0, c), strip.depth,
-              strip.totals + i * strip.row_stride + c, strip.chain_stride);
+template <class S>
+void sum_dots(const GemvArgs<S>& args) {
+  for (int i = 0; i < args.rows; ++i) {
+    for (int64_t c = 0; c < args.columns; ++c) {
+      sum_dot(args.a.at(i, 0), args.b.at(0, c), args.depth,
+              args.totals + i * args.row_stride + c, args.chain_stride);
     }
   }
 }
 
-template <int kRows>
-void sum_rows(const GemvArgs& strip) {
+template <int kRows, class S>
+void sum_rows(const GemvArgs<S>& args) {
   if constexpr (kRows > 1) {
-    if (strip.rows < kRows) return sum_rows<kRows - 1>(strip);
+    if (args.rows < kRows) return sum_rows<kRows - 1>(args);
   }
-  strip.kind == GemvKind::streamed ? sum_streamed<kRows>(strip) : sum_transposed<kRows>(strip);
+  args.kind == GemvKind::streamed ? sum_streamed<kRows>(args) : sum_transposed<kRows>(args);
 }
 
 }  // namespace
 
-void gemv_microkernel(const GemvArgs& strip) {
-  strip.kind == GemvKind::dots ? sum_dots(strip) : sum_rows<kMaxGemvRows>(strip);
+template <class S>
+void gemv_microkernel(const GemvArgs<S>& args) {
+  args.kind == GemvKind::dots ? sum_dots(args) : sum_rows<kMaxGemvRows>(args);
 }
+
+SAMEBITS_INSTANTIATE_STORED(gemv_microkernel)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

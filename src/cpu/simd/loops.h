@@ -1,43 +1,63 @@
-// What the files of this directory share: the spec's formulas on vectors, and each other's loops.
+// What the files of this folder share: the spec's formulas on vectors, and each other's loops.
 #pragma once
 
 #include "cpu/simd.h"
-#include "cpu/simd/vector.h"
+#include "cpu/simd/memory.h"
 
 SAMEBITS_SIMD_BEGIN
 namespace samebits::cpu::SAMEBITS_SIMD {
 
 #include "spec/functions.inc"
+
+SAMEBITS_INLINE Doubles exp(Doubles x) { return each_lane<double>(spec::exp, x); }
+SAMEBITS_INLINE Doubles tanh(Doubles x) { return each_lane<double>(spec::tanh, x); }
+SAMEBITS_INLINE Doubles sigmoid(Doubles x) { return each_lane<double>(spec::sigmoid, x); }
+
 #include "spec/pointwise.inc"
 
-// Each has the contract of the member of Simd with its name.
-MapLoop<float> map_loop(Function function);
-Microkernel microkernel(int rows, int vectors, bool depthwise);
-Microkernel full_tile_microkernel(bool adjacent_terms);
-void finish(const Epilogue& shared, const float* sums, int64_t stride, int64_t rows);
-void gemv_microkernel(const GemvArgs& strip);
-void gather(OffsetRows<float> to, OffsetRows<const float> from, int64_t rows,
-            const int64_t* columns, int64_t count);
-float sum_block(Term term, const float* x, const float* y, float centre, int64_t count);
-void sum_columns(Term term, OffsetRows<const float> x, OffsetRows<const float> y,
-                 const float* centres, int64_t rows, int64_t columns, float* out);
-void chain_rows(const float* source, int64_t stride, const int64_t* terms, int64_t count,
-                int64_t columns, float* out);
-void layer_norm_row(const LayerNormArgs& args, int64_t row);
-void layer_norm_gradient_row(const LayerNormGradientArgs& args, int64_t row, float* lanes);
-void softmax_row(const SoftmaxArgs& args, int64_t row);
-void attention_row(const ScoreRow& row);
-void attention_gradient_row(const ScoreRow& row, float* gradients, float expected);
-bool are_finite(const float* first_row, int64_t stride, int64_t rows, int64_t columns);
-void window_planes(const WindowArgs& args, const float* x, float* out, float* positions);
-void cell_row(const CellArgs& args, int64_t row);
+// Each has the contract of the member with its name in cpu/simd.h.
+// clang-format off
+template <class T> MapLoop<T> map_loop(Function function);
+template <class T> Microkernel<T> microkernel(int rows, int vectors, bool depthwise);
+template <class T> Microkernel<T> full_tile_microkernel(bool adjacent_terms);
+template <class T> void apply_epilogue(const Epilogue<T>& shared, const T* sums, int64_t stride,
+                                       int64_t rows);
+template <class T> T sum_block(Term term, const T* x, const T* y, T centre, int64_t count);
+template <class T> void sum_columns(Term term, OffsetRows<const T> x, OffsetRows<const T> y,
+                                    const T* centres, int64_t rows, int64_t columns, T* out);
+template <class T> void chain_rows(const T* source, int64_t stride, const int64_t* terms,
+                                   int64_t count, int64_t columns, T* out);
+template <class T> void layer_norm_row(const LayerNormArgs<T>& args, int64_t row);
+template <class T> void layer_norm_gradient_row(const LayerNormGradientArgs<T>& args, int64_t row,
+                                                T* lanes);
+template <class T> void softmax_row(const SoftmaxArgs<T>& args, int64_t row);
+template <class T> void attention_row(const ScoreRow<T>& row);
+template <class T> void attention_gradient_row(const ScoreRow<T>& row, T* gradients, T expected);
+template <class T> bool are_finite(const T* first_row, int64_t stride, int64_t rows,
+                                   int64_t columns);
+template <class T> void window_planes(const WindowArgs<T>& args, const T* x, T* out, T* positions);
+template <class T> void cell_row(const CellArgs<T>& args, int64_t row);
+template <class T> void optimizer_range(const OptimizerArgs<T>& args,
+                                        const spec::StepFactors<T>& factors, int64_t begin,
+                                        int64_t end);
+
+template <class S> void pack(OffsetRows<Compute<S>> to, OffsetRows<const S> from, int64_t rows,
+                             const int64_t* columns, int64_t count);
+template <class S> void unpack(OffsetRows<S> to, OffsetRows<const Compute<S>> from, int64_t rows,
+                               const int64_t* columns, int64_t count);
+template <class S> void widen_run(Compute<S>* to, const S* from, int64_t count);
+template <class S> void narrow_run(S* to, const Compute<S>* from, int64_t count);
+template <class S> void gemv_microkernel(const GemvArgs<S>& args);
+// clang-format on
+
 void random(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
 uint64_t digest_run(const void* words, int64_t count, bool floats, uint32_t phase, uint32_t step);
 
 // The lane sum of any number of adjacent terms. `y` is read only for products.
-float sum_adjacent(Term term, const float* x, const float* y, int64_t count, float centre = 0);
+template <class T>
+T sum_adjacent(Term term, const T* x, const T* y, int64_t count, T centre = 0);
 
-// The widest tile whose totals, one row of the panel and one factor fit in the registers.
+// The widest tile whose totals, one row of the panel and one element of `a` fit in the registers.
 inline constexpr int kTileVectors = kRegisters == 16 ? 2 : 4;
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD

@@ -1,4 +1,4 @@
-// One vector loop for each pointwise function.
+// The inner loops of cpu/map.cc: one for each pointwise function, made from the spec's own formula.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -6,14 +6,15 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 #define SAMEBITS_LOAD(k) load(inputs[k] + (i & steps[k]))
-#define X(name, arity)                                                                        \
-  void name##_loop(float* out, const float* const* in, const int64_t* masks, int64_t count) { \
-    const float* inputs[arity];                                                               \
-    int64_t steps[arity];                                                                     \
-    for (int k = 0; k < (arity); ++k) inputs[k] = in[k], steps[k] = masks[k];                 \
-    for (int64_t i = 0; i < count; i += kLanes) {                                             \
-      store(out + i, name(SAMEBITS_ARGUMENTS_##arity(SAMEBITS_LOAD)));                        \
-    }                                                                                         \
+#define X(name, arity) \
+  template <class T> \
+  void name##_loop(T* out, const T* const* in, const int64_t* masks, int64_t count) { \
+    const T* inputs[arity]; \
+    int64_t steps[arity]; \
+    for (int k = 0; k < (arity); ++k) inputs[k] = in[k], steps[k] = masks[k]; \
+    for (int64_t i = 0; i < count; i += kLanes<T>) { \
+      store(out + i, name(SAMEBITS_ARGUMENTS_##arity(SAMEBITS_LOAD))); \
+    } \
   }
 SAMEBITS_ALGEBRAIC_FUNCTIONS(X)
 SAMEBITS_FLOAT32_FUNCTIONS(X)
@@ -21,16 +22,25 @@ SAMEBITS_FLOAT32_FUNCTIONS(X)
 
 }  // namespace
 
-MapLoop<float> map_loop(Function function) {
-  switch (function) {
+template <class T>
+MapLoop<T> map_loop(Function function) {
 #define X(name, arity) \
-  case Function::name: return name##_loop;
+  case Function::name: return name##_loop<T>;
+  switch (function) {
     SAMEBITS_ALGEBRAIC_FUNCTIONS(X)
-    SAMEBITS_FLOAT32_FUNCTIONS(X)
-#undef X
-    default: return nullptr;
+    default: break;
   }
+  if constexpr (std::is_same_v<T, float>) {
+    switch (function) {
+      SAMEBITS_FLOAT32_FUNCTIONS(X)
+      default: break;
+    }
+  }
+#undef X
+  return nullptr;
 }
+
+SAMEBITS_INSTANTIATE(map_loop)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

@@ -1,4 +1,5 @@
-// Philox with one counter in each lane.
+// Uniform and normal fills. Each lane runs Philox on a counter of its own, and the four words of each
+// counter are interleaved as they are stored.
 #include <algorithm>
 
 #include "cpu/simd/loops.h"
@@ -7,7 +8,7 @@ SAMEBITS_SIMD_BEGIN
 namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
-constexpr int64_t kBatch = int64_t{4} * kLanes;
+constexpr int64_t kBatch = int64_t{4} * kLanes<float>;
 
 // `counter` is a multiple of kLanes, so its high word is the same in every lane.
 void random_batch(bool normal, uint64_t key, int64_t counter, float* out) {

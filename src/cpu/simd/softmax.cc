@@ -1,5 +1,7 @@
-// The rows of softmax and of attention.
+// The inner loops of cpu/softmax.cc and cpu/attention.cc: one row of a softmax or of its gradient.
+// Attention runs them between its GEMMs, with its bias and dropout.
 #include <algorithm>
+#include <numeric>
 
 #include "cpu/simd/loops.h"
 
@@ -8,103 +10,124 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 // The largest element, or NaN if there is one. A zero is positive.
-float row_maximum(const float* x, int64_t count) {
-  Floats tops = -kInfinity;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Floats value =
-        select(first_lanes(lesser(count - i, kLanes)), load(x + i, count - i), -kInfinity);
+template <class T>
+T row_maximum(const T* x, int64_t count) {
+  Vector<T> tops = -T(kInfinity);
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    const Vector<T> value =
+        select(first_lanes<T>(lesser(count - i, kLanes<T>)), load(x + i, count - i), -kInfinity);
     tops = select(value > tops || is_nan(value), value, tops);
   }
-  float lanes[kLanes];
+  T lanes[kLanes<T>];
   store(lanes, tops);
-  float top = -kInfinity;
-  for (const float lane : lanes) top = lane > top || spec::is_nan(lane) ? lane : top;
-  return top + 0.0F;
+  T top = -kInfinity;
+  for (const T lane : lanes) top = lane > top || spec::is_nan(lane) ? lane : top;
+  return top + T(0);
 }
 
 // Writes exp(x - top) and returns its sum.
-float exponentiate(const float* x, float top, int64_t count, float* out) {
-  for (int64_t i = 0; i < count; i += kLanes) {
+template <class T>
+T exponentiate(const T* x, T top, int64_t count, T* out) {
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
     store(out + i, exp(load(x + i, count - i) - top), count - i);
   }
   return sum_adjacent(Term::value, out, out, count);
 }
 
-void softmax_gradient(bool logarithm, const float* y, const float* g, int64_t n, float* out) {
-  const Floats sum = sum_adjacent(logarithm ? Term::value : Term::product, g, y, n);
-  for (int64_t i = 0; i < n; i += kLanes) {
-    const Floats result = load(y + i, n - i);
-    const Floats gradient = load(g + i, n - i);
-    store(out + i, logarithm ? fma(-exp(result), sum, gradient) : result * (gradient - sum), n - i);
+template <class T>
+void softmax_gradient(bool logarithm, const T* y, const T* g, int64_t n, T* out) {
+  constexpr bool kFused = SoftmaxArgs<T>::kFused;
+  const bool rounds_products = !logarithm && !kFused;
+  for (int64_t i = 0; rounds_products && i < n; i += kLanes<T>) {
+    store(out + i, load(g + i, n - i) * load(y + i, n - i), n - i);
+  }
+  const Vector<T> sum = sum_adjacent(logarithm || !kFused ? Term::value : Term::product, rounds_products ? out : g, y, n);
+  for (int64_t i = 0; i < n; i += kLanes<T>) {
+    const Vector<T> result = load(y + i, n - i);
+    const Vector<T> gradient = load(g + i, n - i);
+    if (logarithm) {
+      const Vector<T> p = exp(result);
+      store(out + i, kFused ? fma(-p, sum, gradient) : gradient - p * sum, n - i);
+    } else {
+      store(out + i, result * (gradient - sum), n - i);
+    }
   }
 }
 
 }  // namespace
 
-void softmax_row(const SoftmaxArgs& args, int64_t row) {
+template <class T>
+void softmax_row(const SoftmaxArgs<T>& args, int64_t row) {
   const int64_t n = args.length;
   const bool logarithm = args.logarithm;
-  const float* x = args.x + row * n;
-  float* out = args.out + row * n;
+  const T* x = args.x + row * n;
+  T* out = args.out + row * n;
   if (args.gradient != nullptr) {
     return softmax_gradient(logarithm, x, args.gradient + row * n, n, out);
   }
-  const float top = row_maximum(x, n);
-  const Floats sum = exponentiate(x, top, n, out);
-  const Floats log_sum = logarithm ? log(sum) : sum;
-  for (int64_t i = 0; i < n; i += kLanes) {
+  T top = row_maximum(x, n);
+  if (!SoftmaxArgs<T>::kFused && top == 0) top = std::accumulate(x, x + n, x[0], spec::maximum<T>);
+  const T sum = exponentiate(x, top, n, out);
+  const T log_sum = logarithm ? spec::log(sum) : sum;
+  for (int64_t i = 0; i < n; i += kLanes<T>) {
     store(out + i, logarithm ? (load(x + i, n - i) - top) - log_sum : load(out + i, n - i) / sum,
           n - i);
   }
 }
 
-void attention_row(const ScoreRow& row) {
-  float* scores = row.scores;
+template <class T>
+void attention_row(const ScoreRow<T>& row) {
+  T* scores = row.scores;
   int64_t n = row.visible;
-  for (int64_t i = 0; row.bias != nullptr && i < n; i += kLanes) {
-    const Floats bias = load(row.bias + i, n - i);
+  for (int64_t i = 0; row.bias != nullptr && i < n; i += kLanes<T>) {
+    const Vector<T> bias = load(row.bias + i, n - i);
     store(scores + i, select(bias == -kInfinity, bias, load(scores + i, n - i) + bias), n - i);
   }
-  const float top = row_maximum(scores, n);
+  const T top = row_maximum(scores, n);
   if (top == -kInfinity) n = 0;
   row.statistics[0] = top;
   row.statistics[1] = exponentiate(scores, top, n, scores);
-  for (int64_t i = 0; row.factors != nullptr && i < n; i += kLanes) {
+  for (int64_t i = 0; row.factors != nullptr && i < n; i += kLanes<T>) {
     store(scores + i, load(scores + i, n - i) * load(row.factors + i, n - i), n - i);
   }
-  std::fill(scores + n, scores + row.length, 0.0F);
+  std::fill(scores + n, scores + row.length, T(0));
 }
 
-void attention_gradient_row(const ScoreRow& row, float* gradients, float expected) {
-  const float top = row.statistics[0];
-  const float sum = row.statistics[1];
+template <class T>
+void attention_gradient_row(const ScoreRow<T>& row, T* gradients, T expected) {
+  const T top = row.statistics[0];
+  const T sum = row.statistics[1];
   const int64_t n = top == -kInfinity ? 0 : row.visible;
-  for (int64_t i = 0; i < n; i += kLanes) {
-    const Floats bias = row.bias == nullptr ? 0.0F : load(row.bias + i, n - i);
-    const Floats factor = row.factors == nullptr ? 1.0F : load(row.factors + i, n - i);
-    const Floats p = exp((load(row.scores + i, n - i) + bias) - top) / sum;
-    const Floats gradient = p * (load(gradients + i, n - i) * factor - expected);
-    store(row.scores + i, select(bias == -kInfinity, 0.0F, p * factor), n - i);
-    store(gradients + i, select(bias == -kInfinity, 0.0F, gradient), n - i);
+  for (int64_t i = 0; i < n; i += kLanes<T>) {
+    const Vector<T> bias = row.bias == nullptr ? T(0) : load(row.bias + i, n - i);
+    const Vector<T> factor = row.factors == nullptr ? T(1) : load(row.factors + i, n - i);
+    const Vector<T> p = exp((load(row.scores + i, n - i) + bias) - top) / sum;
+    const Vector<T> gradient = p * (load(gradients + i, n - i) * factor - expected);
+    store(row.scores + i, select(bias == -kInfinity, T(0), p * factor), n - i);
+    store(gradients + i, select(bias == -kInfinity, T(0), gradient), n - i);
   }
-  std::fill(row.scores + n, row.scores + row.length, 0.0F);
-  std::fill(gradients + n, gradients + row.length, 0.0F);
+  std::fill(row.scores + n, row.scores + row.length, T(0));
+  std::fill(gradients + n, gradients + row.length, T(0));
 }
 
-bool are_finite(const float* first_row, int64_t stride, int64_t rows, int64_t columns) {
+template <class T>
+bool are_finite(const T* first_row, int64_t stride, int64_t rows, int64_t columns) {
   // x + -x is +0, with no bit set, unless x is an infinity or a NaN.
-  Ints bits = 0;
+  Vector<T> bits = T(0);
   for (int64_t r = 0; r < rows; ++r) {
-    const float* row = first_row + r * stride;
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      const Floats x = load(row + i, columns - i);
-      bits = bits | to_bits(x + -x);
+    const T* row = first_row + r * stride;
+    for (int64_t i = 0; i < columns; i += kLanes<T>) {
+      const Vector<T> x = load(row + i, columns - i);
+      bits = bitwise_or(bits, x + -x);
     }
   }
-  float lanes[kLanes];
-  store(lanes, from_bits(bits));
-  return std::all_of(lanes, lanes + kLanes, [](float lane) { return lane == 0; });
+  return !any(is_nan(bits));
 }
+
+SAMEBITS_INSTANTIATE(softmax_row)
+SAMEBITS_INSTANTIATE(attention_row)
+SAMEBITS_INSTANTIATE(attention_gradient_row)
+SAMEBITS_INSTANTIATE(are_finite)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

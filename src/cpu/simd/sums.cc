@@ -1,78 +1,82 @@
-// Lane sums along and across vectors, and chains down the rows of a scatter.
+// The inner loops of cpu/reduce.cc and cpu/scatter.cc.
+//
+// A lane sum has 32 logical lanes, whatever the vector width. Adjacent terms fill those lanes with a
+// few vectors; adjacent lines instead get one column each, and keep their 32 lanes in memory.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
 namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
-constexpr int kLaneVectors = kSumLanes / kLanes;
+template <class T>
+constexpr int kLaneVectors = kSumLanes / kLanes<T>;
 constexpr int64_t kRowsAhead = 6;
 
-template <Term kTerm>
-SAMEBITS_INLINE Floats add_term(Floats lane, const float* x, const float* y, Floats centre,
+template <Term kTerm, class T>
+SAMEBITS_INLINE Vector<T> add_term(Vector<T> lane, const T* x, const T* y, std::type_identity_t<Vector<T>> centre,
                                 int64_t count) {
-  const Floats value = load(x, count);
+  const Vector<T> value = load(x, count);
   if constexpr (kTerm == Term::value) return lane + value;
   if constexpr (kTerm == Term::magnitude) return lane + abs(value);
-  const Floats centred = value - centre;
+  const Vector<T> centred = value - centre;
   return fma(centred, kTerm == Term::square ? centred : load(y, count), lane);
 }
 
-template <Term kTerm>
-float sum_block_of(const float* x, const float* y, float centre, int64_t count) {
-  Floats lanes[kLaneVectors];
-#pragma GCC unroll 8
-  for (Floats& vector : lanes) vector = 0.0F;
+template <Term kTerm, class T>
+T sum_block_of(const T* x, const T* y, T centre, int64_t count) {
+  Vector<T> lanes[kLaneVectors<T>];
+#pragma GCC unroll 16
+  for (Vector<T>& vector : lanes) vector = T(0);
   int64_t i = 0;
   while (i + kSumLanes <= count) {
-#pragma GCC unroll 8
-    for (Floats& vector : lanes) {
-      vector = add_term<kTerm>(vector, x + i, y + i, centre, kLanes);
-      i += kLanes;
+#pragma GCC unroll 16
+    for (Vector<T>& vector : lanes) {
+      vector = add_term<kTerm>(vector, x + i, y + i, centre, kLanes<T>);
+      i += kLanes<T>;
     }
   }
-#pragma GCC unroll 8
-  for (Floats& vector : lanes) {
+#pragma GCC unroll 16
+  for (Vector<T>& vector : lanes) {
     if (i < count) {
-      vector = select(first_lanes(lesser(count - i, kLanes)),
+      vector = select(first_lanes<T>(lesser(count - i, kLanes<T>)),
                       add_term<kTerm>(vector, x + i, y + i, centre, count - i), vector);
     }
-    i += kLanes;
+    i += kLanes<T>;
   }
 #pragma GCC unroll 4
-  for (int half = kLaneVectors / 2; half > 0; half /= 2) {
+  for (int half = kLaneVectors<T> / 2; half > 0; half /= 2) {
 #pragma GCC unroll 4
     for (int v = 0; v < half; ++v) lanes[v] = lanes[v] + lanes[v + half];
   }
-  float last[kLanes];
+  T last[kLanes<T>];
   store(last, lanes[0]);
 #pragma GCC unroll 4
-  for (int half = kLanes / 2; half > 0; half /= 2) {
+  for (int half = kLanes<T> / 2; half > 0; half /= 2) {
 #pragma GCC unroll 8
     for (int lane = 0; lane < half; ++lane) last[lane] += last[lane + half];
   }
-  return last[0] + 0.0F;
+  return last[0] + T(0);
 }
 
-template <Term kTerm>
-void sum_columns_of(OffsetRows<const float> x, OffsetRows<const float> y, const float* centres,
-                    int64_t rows, int64_t columns, float* out) {
-  Floats lanes[kSumLanes][kMaxColumnSums / kLanes];
-  Floats centre[kMaxColumnSums / kLanes];
-  const int64_t vectors = ceil_div(columns, kLanes);
+template <Term kTerm, class T>
+void sum_columns_of(OffsetRows<const T> x, OffsetRows<const T> y, const T* centres,
+                    int64_t rows, int64_t columns, T* out) {
+  Vector<T> lanes[kSumLanes][kMaxColumnSums / kLanes<T>];
+  Vector<T> centre[kMaxColumnSums / kLanes<T>];
+  const int64_t vectors = ceil_div(columns, kLanes<T>);
   for (int64_t v = 0; v < vectors; ++v) {
-    centre[v] = centres == nullptr ? 0.0F : load(centres + v * kLanes, columns - v * kLanes);
+    centre[v] = centres == nullptr ? T(0) : load(centres + v * kLanes<T>, columns - v * kLanes<T>);
   }
   for (int64_t r = 0; r < rows; ++r) {
-    Floats* lane = lanes[r % kSumLanes];
+    Vector<T>* lane = lanes[r % kSumLanes];
     // Rows may lie in different pages, where the hardware would not look ahead.
     const int64_t later = lesser(r + kRowsAhead, rows - 1);
-    for (int64_t c = 0; c < columns; c += kMaxLanes) {
+    for (int64_t c = 0; c < columns; c += kLineElements<T>) {
       __builtin_prefetch(x[later] + c);
       if constexpr (kTerm == Term::product) __builtin_prefetch(y[later] + c);
     }
-    for (int64_t v = 0, c = 0; v < vectors; ++v, c += kLanes) {
-      const Floats before = r < kSumLanes ? 0.0F : lane[v];
+    for (int64_t v = 0, c = 0; v < vectors; ++v, c += kLanes<T>) {
+      const Vector<T> before = r < kSumLanes ? T(0) : lane[v];
       lane[v] = add_term<kTerm>(before, x[r] + c, y[r] + c, centre[v], columns - c);
     }
   }
@@ -82,26 +86,28 @@ void sum_columns_of(OffsetRows<const float> x, OffsetRows<const float> y, const 
     }
     used = lesser(used, half);
   }
-  for (int64_t v = 0, c = 0; v < vectors; ++v, c += kLanes) {
-    store(out + c, rows == 0 ? 0.0F : lanes[0][v] + 0.0F, columns - c);
+  for (int64_t v = 0, c = 0; v < vectors; ++v, c += kLanes<T>) {
+    store(out + c, rows == 0 ? T(0) : lanes[0][v] + T(0), columns - c);
   }
 }
 
-float sum_node(Term term, const float* x, const float* y, float centre, int64_t count,
+template <class T>
+T sum_node(Term term, const T* x, const T* y, T centre, int64_t count,
                int64_t child) {
   if (child == 1) return sum_block(term, x, y, centre, count);
-  float totals[kSumBlock];
+  T totals[kSumBlock];
   int64_t children = 0;
   for (int64_t at = 0; at < count; at += child) {
     totals[children++] =
         sum_node(term, x + at, y + at, centre, lesser(child, count - at), child / kSumBlock);
   }
-  return sum_block(Term::value, totals, totals, 0, children);
+  return sum_block(Term::value, totals, totals, T(0), children);
 }
 
 }  // namespace
 
-float sum_block(Term term, const float* x, const float* y, float centre, int64_t count) {
+template <class T>
+T sum_block(Term term, const T* x, const T* y, T centre, int64_t count) {
   switch (term) {
     case Term::magnitude: return sum_block_of<Term::magnitude>(x, x, centre, count);
     case Term::square: return sum_block_of<Term::square>(x, x, centre, count);
@@ -110,8 +116,9 @@ float sum_block(Term term, const float* x, const float* y, float centre, int64_t
   }
 }
 
-void sum_columns(Term term, OffsetRows<const float> x, OffsetRows<const float> y,
-                 const float* centres, int64_t rows, int64_t columns, float* out) {
+template <class T>
+void sum_columns(Term term, OffsetRows<const T> x, OffsetRows<const T> y,
+                 const T* centres, int64_t rows, int64_t columns, T* out) {
   switch (term) {
     case Term::magnitude: return sum_columns_of<Term::magnitude>(x, x, centres, rows, columns, out);
     case Term::square: return sum_columns_of<Term::square>(x, x, centres, rows, columns, out);
@@ -120,35 +127,42 @@ void sum_columns(Term term, OffsetRows<const float> x, OffsetRows<const float> y
   }
 }
 
-float sum_adjacent(Term term, const float* x, const float* y, int64_t count, float centre) {
+template <class T>
+T sum_adjacent(Term term, const T* x, const T* y, int64_t count, T centre) {
   if (count <= kSumBlock) return sum_block(term, x, y, centre, count);
   int64_t child = kSumBlock;
   while (child * kSumBlock < count) child *= kSumBlock;
   return sum_node(term, x, y, centre, count, child);
 }
 
-void chain_rows(const float* source, int64_t stride, const int64_t* terms, int64_t count,
-                int64_t columns, float* out) {
+template <class T>
+void chain_rows(const T* source, int64_t stride, const int64_t* terms, int64_t count,
+                int64_t columns, T* out) {
   constexpr int kVectors = 4;
   int64_t c = 0;
-  for (; c + kVectors * kLanes <= columns; c += kVectors * kLanes) {
-    Floats chains[kVectors] = {0.0F, 0.0F, 0.0F, 0.0F};
+  for (; c + kVectors * kLanes<T> <= columns; c += kVectors * kLanes<T>) {
+    Vector<T> chains[kVectors] = {T(0), T(0), T(0), T(0)};
     for (int64_t i = 0; i < count; ++i) {
-      const float* row = source + terms[i] * stride + c;
+      const T* row = source + terms[i] * stride + c;
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) chains[v] = chains[v] + load(row + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) chains[v] = chains[v] + load(row + v * kLanes<T>);
     }
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) store(out + c + v * kLanes, chains[v]);
+    for (int v = 0; v < kVectors; ++v) store(out + c + v * kLanes<T>, chains[v]);
   }
-  for (; c < columns; c += kLanes) {
-    Floats chain = 0.0F;
+  for (; c < columns; c += kLanes<T>) {
+    Vector<T> chain = T(0);
     for (int64_t i = 0; i < count; ++i) {
       chain = chain + load(source + terms[i] * stride + c, columns - c);
     }
     store(out + c, chain, columns - c);
   }
 }
+
+SAMEBITS_INSTANTIATE(sum_block)
+SAMEBITS_INSTANTIATE(sum_columns)
+SAMEBITS_INSTANTIATE(sum_adjacent)
+SAMEBITS_INSTANTIATE(chain_rows)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

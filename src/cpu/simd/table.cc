@@ -3,26 +3,40 @@
 
 namespace samebits::cpu::SAMEBITS_SIMD {
 
-extern constexpr Simd kLoops{
-    .lanes = kLanes,
+template <class T>
+constexpr Loops<T> kLoopsOf{
+    .lanes = kLanes<T>,
     .tile_vectors = kTileVectors,
-    .map_loop = map_loop,
-    .microkernel = microkernel,
-    .full_tile_microkernel = full_tile_microkernel,
-    .finish = finish,
-    .gemv_microkernel = gemv_microkernel,
-    .gather = gather,
-    .sum_block = sum_block,
-    .sum_columns = sum_columns,
-    .chain_rows = chain_rows,
-    .layer_norm_row = layer_norm_row,
-    .layer_norm_gradient_row = layer_norm_gradient_row,
-    .softmax_row = softmax_row,
-    .attention_row = attention_row,
-    .attention_gradient_row = attention_gradient_row,
-    .are_finite = are_finite,
-    .window_planes = window_planes,
-    .cell_row = cell_row,
+    .map_loop = map_loop<T>,
+    .microkernel = microkernel<T>,
+    .full_tile_microkernel = full_tile_microkernel<T>,
+    .apply_epilogue = apply_epilogue<T>,
+    .sum_block = sum_block<T>,
+    .sum_columns = sum_columns<T>,
+    .chain_rows = chain_rows<T>,
+    .layer_norm_row = layer_norm_row<T>,
+    .layer_norm_gradient_row = layer_norm_gradient_row<T>,
+    .softmax_row = softmax_row<T>,
+    .attention_row = attention_row<T>,
+    .attention_gradient_row = attention_gradient_row<T>,
+    .are_finite = are_finite<T>,
+    .window_planes = window_planes<T>,
+    .cell_row = cell_row<T>,
+    .optimizer_range = optimizer_range<T>,
+};
+
+template <class S>
+constexpr StorageLoops<S> kStorageLoopsOf{
+    .pack = pack<S>,
+    .unpack = unpack<S>,
+    .widen_run = widen_run<S>,
+    .narrow_run = narrow_run<S>,
+    .gemv_microkernel = gemv_microkernel<S>,
+};
+
+extern constexpr Simd kLoops{
+    .by_compute_type = {kLoopsOf<float>, kLoopsOf<double>},
+    .by_element_type = {kStorageLoopsOf<float>, kStorageLoopsOf<double>, kStorageLoopsOf<Float16>, kStorageLoopsOf<BFloat16>},
     .random = random,
     .digest_run = digest_run,
 };

@@ -1,4 +1,5 @@
-// Pooling and interpolation windows, with one channel in each lane.
+// The inner loops of cpu/windows.cc: pooling and interpolation on planes that were transposed to
+// [position, lane], so that each lane holds one channel and all lanes share their taps.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -6,53 +7,57 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 // The rows of the input that one row of the output reads.
+template <class T>
 struct SourceRows {
   int64_t count;
   int64_t starts[kChainLength];
-  float weights[kChainLength];
+  T weights[kChainLength];
 };
 
-void sum_row(const SourceRows& rows, AxisTaps width, int64_t count, const float* x, float* out) {
+template <class T>
+void sum_row(const SourceRows<T>& rows, AxisTaps<T> width, int64_t count, const T* x, T* out) {
   for (int64_t i = 0; i < count; ++i) {
-    Floats chain = 0.0F;
+    Vector<T> chain = T(0);
     for (int64_t r = 0; r < rows.count; ++r) {
       for (int64_t t = width.starts[i]; t < width.starts[i + 1]; ++t) {
-        const Floats value = load(x + (rows.starts[r] + width.sources[t]) * kLanes);
+        const Vector<T> value = load(x + (rows.starts[r] + width.sources[t]) * kLanes<T>);
         chain = fma(rows.weights[r] * width.weights[t], value, chain);
       }
     }
-    store(out + i * kLanes, chain + 0.0F);
+    store(out + i * kLanes<T>, chain + T(0));
   }
 }
 
-void maximum_row(const SourceRows& rows, AxisTaps width, int64_t count, const float* x, float* out,
-                 float* positions) {
+template <class T>
+void maximum_row(const SourceRows<T>& rows, AxisTaps<T> width, int64_t count, const T* x, T* out,
+                 T* positions) {
   for (int64_t i = 0; i < count; ++i) {
     const int64_t first = rows.starts[0] + width.sources[width.starts[i]];
-    Floats best = load(x + first * kLanes);
-    Floats where = from_bits(static_cast<int32_t>(first));
+    Vector<T> best = load(x + first * kLanes<T>);
+    Vector<T> where = bit_cast<T>(static_cast<BitsOf<T>>(first));
     for (int64_t r = 0; r < rows.count; ++r) {
       for (int64_t t = width.starts[i]; t < width.starts[i + 1]; ++t) {
         const int64_t position = rows.starts[r] + width.sources[t];
-        const Floats value = load(x + position * kLanes);
-        const Mask stays = value <= best || is_nan(best);
+        const Vector<T> value = load(x + position * kLanes<T>);
+        const Mask<T> stays = value <= best || is_nan(best);
         best = select(stays, best, value);
-        where = select(stays, where, from_bits(static_cast<int32_t>(position)));
+        where = select(stays, where, bit_cast<T>(static_cast<BitsOf<T>>(position)));
       }
     }
-    store(out + i * kLanes, best);
-    store(positions + i * kLanes, where);
+    store(out + i * kLanes<T>, best);
+    store(positions + i * kLanes<T>, where);
   }
 }
 
 }  // namespace
 
-void window_planes(const WindowArgs& args, const float* x, float* out, float* positions) {
+template <class T>
+void window_planes(const WindowArgs<T>& args, const T* x, T* out, T* positions) {
   const auto& [depth, height, width] = args.taps;
   const int64_t count = args.out.size(4);
-  SourceRows rows;
+  SourceRows<T> rows;
   for (int64_t i = 0, at = 0; i < args.out.size(2); ++i) {
-    for (int64_t j = 0; j < args.out.size(3); ++j, at += count * kLanes) {
+    for (int64_t j = 0; j < args.out.size(3); ++j, at += count * kLanes<T>) {
       rows.count = 0;
       for (int64_t d = depth.starts[i]; d < depth.starts[i + 1]; ++d) {
         for (int64_t h = height.starts[j]; h < height.starts[j + 1]; ++h, ++rows.count) {
@@ -69,6 +74,8 @@ void window_planes(const WindowArgs& args, const float* x, float* out, float* po
     }
   }
 }
+
+SAMEBITS_INSTANTIATE(window_planes)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

@@ -39,4 +39,8 @@ class TensorLists {
 // Whether it is strided, holds its own values, and lies on the current op's device.
 bool is_plain_here(const Tensor& tensor);
 
+inline bool is_float32_number(const Tensor& tensor) {
+  return is_plain_here(tensor) && tensor.scalar_type() == at::kFloat && tensor.numel() == 1;
+}
+
 }  // namespace samebits::bridge

@@ -60,9 +60,9 @@ class Problem {
 
   Sizes per_query(int64_t width) const { return {q.size(0), q.size(1), q.size(2), width}; }
 
-  AttentionArgs args(const Tensor& result, const Tensor& statistics) const {
+  AttentionArgs<float> args(const Tensor& result, const Tensor& statistics) const {
     const auto unwritten = [](const Tensor& tensor) {
-      return Output{const_cast<float*>(in(tensor).data), layout_of(tensor)};
+      return Output<float>{const_cast<float*>(in(tensor).data), layout_of(tensor)};
     };
     return {in(q),
             in(k),
@@ -119,7 +119,7 @@ Results attention_backward(const AttentionArguments& given, const RealTensor& sa
   gradients.push_back(with_bias ? allocate(d_out, problem.per_query(problem.k.size(2)))
                                     : Tensor());
   if (d_out.is_meta()) return gradients;
-  device().run(AttentionGradientArgs{problem.args(result, statistics), in(d_out), out(gradients[0]),
+  device().run(AttentionGradientArgs<float>{problem.args(result, statistics), in(d_out), out(gradients[0]),
                                      out(gradients[1]), out(gradients[2]), out(gradients[3])});
   return gradients;
 }

@@ -77,20 +77,12 @@ class Convolution {
  private:
   void run(ConvolutionPass pass, const Tensor& input, const Tensor& weight, const Tensor& output,
            const Tensor& bias = {}) const {
-    const auto args = [&]<class Args, class T>(Args, T) {
+    with_real_type(input, [&]<class T>(T) {
       const auto volume = [&](const Tensor& tensor) {
         return as_volume(View<T>{const_cast<T*>(in<T>(tensor).data), layout_of(tensor)}, axes_);
       };
-      return Args{pass,
-                  shape_,
-                  volume(transposed_ ? output : input),
-                  volume(weight),
-                  volume(transposed_ ? input : output),
-                  in<T>(bias).data};
-    };
-    if (input.scalar_type() == at::kFloat) return device().run(args(ConvolutionArgs{}, 0.0F));
-    const Float64Convolution body = args(Float64Convolution{}, 0.0);
-    for_each(device(), body.written().layout.count(), weight.numel(), body);
+      device().run(ConvolutionArgs<T>{pass, shape_, volume(transposed_ ? output : input), volume(weight), volume(transposed_ ? input : output), in<T>(bias).data});
+    });
   }
 
   int axes_;

@@ -27,7 +27,7 @@ class ReducedDistance {
       return;
     }
     const auto divisor = static_cast<double>(reduction == at::Reduction::Mean ? x.numel() : 1);
-    distance_ = Distance{loss,      x.const_data_ptr<float>(),     target.const_data_ptr<float>(),
+    distance_ = Distance<float>{loss,      x.const_data_ptr<float>(),     target.const_data_ptr<float>(),
                          x.numel(), static_cast<float>(parameter), static_cast<float>(divisor)};
   }
 
@@ -35,7 +35,7 @@ class ReducedDistance {
   Tensor loss() const {
     if (!distance_.has_value()) return {};
     Tensor result = allocate(x_, {});
-    return device().try_run(DistanceArgs{*distance_, out(result).data}) ? result : Tensor();
+    return device().try_run(DistanceArgs<float>{*distance_, out(result).data}) ? result : Tensor();
   }
 
   Tensor gradient(const Tensor& d_loss) const {
@@ -44,13 +44,13 @@ class ReducedDistance {
       return {};
     }
     Tensor d_x = allocate(x_, x_.sizes());
-    const DistanceGradientArgs args{*distance_, in(d_loss).data, d_x.mutable_data_ptr<float>()};
+    const DistanceGradientArgs<float> args{*distance_, in(d_loss).data, d_x.mutable_data_ptr<float>()};
     return device().try_run(args) ? d_x : Tensor();
   }
 
  private:
   const Tensor& x_;
-  std::optional<Distance> distance_;
+  std::optional<Distance<float>> distance_;
 };
 
 // A loss without a parameter leaves out the last two.

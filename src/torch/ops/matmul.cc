@@ -1,4 +1,4 @@
-// Matrix and vector products.
+// Matrix multiplication: mm and its kin.
 #include "spec/matmul.h"
 
 #include <ATen/ops/gelu.h>
@@ -24,17 +24,17 @@ View<T> as_matrices(const View<T>& view, uint32_t dims) {
   return matrices;
 }
 
-void run_product(const MatmulArgs& args) { device().run(args); }
-void run_product(const Float64Matmul& body) {
-  for_each(device(), body.out.layout.count(), body.a.size(2), body);
-}
-
 // alpha * a b + beta * addend
 Tensor product(uint32_t dims, const Tensor& a, const Tensor& b, const Tensor& addend = {},
                double beta = 0, double alpha = 1) {
-  return with_real_type(a, [&]<class T>(T) {
-    std::conditional_t<std::is_same_v<T, float>, MatmulArgs, Float64Matmul> args{
-        as_matrices(in<T>(a), dims | kColumn), as_matrices(in<T>(b), dims | kRow), {}};
+  decline_type_unless(infinity_bits(a.scalar_type()) != 0, a.scalar_type());
+  decline_unless(b.dtype() == a.dtype() && (!addend.defined() || addend.dtype() == a.dtype()), "tensors of one type");
+  if (is_16_bit(a.scalar_type()) && beta != 0 && beta != 1) {
+    // The scaled addend must not be rounded to 16 bits.
+    return product(dims, widened(a), widened(b), widened(addend), beta, alpha).to(a.scalar_type());
+  }
+  return with_floating_type(a, [&]<class S>(S) {
+    MatmulArgs<S> args{as_matrices(in<S>(a), dims | kColumn), as_matrices(in<S>(b), dims | kRow), {}};
     decline_unless(args.a.size(0) == args.b.size(0) && args.a.size(2) == args.b.size(1), "matching batch and inner sizes");
     Sizes sizes;
     if ((dims & kBatch) != 0) sizes.push_back(args.a.size(0));
@@ -42,29 +42,29 @@ Tensor product(uint32_t dims, const Tensor& a, const Tensor& b, const Tensor& ad
     if ((dims & kColumn) != 0) sizes.push_back(args.b.size(2));
     decline_unless(!addend.defined() || is_expandable(addend, sizes), "an addend that broadcasts to the result");
     Tensor result = allocate(a, sizes);
-    const View<T> written = out<T>(result);
+    const View<S> written = out<S>(result);
     const Tensor bias = beta == 0 ? Tensor() : beta == 1 ? addend : addend.mul(beta);
     if (bias.defined()) {
       args.bias = as_matrices(
-          View<const T>{in<T>(bias).data, layout_of(bias).broadcast_to(written.layout)}, dims);
+          View<const S>{in<S>(bias).data, layout_of(bias).broadcast_to(written.layout)}, dims);
     }
     args.out = as_matrices(written, dims);
-    args.scale = static_cast<T>(alpha);
-    run_product(args);
+    args.scale = static_cast<Compute<S>>(alpha);
+    device().run(args);
     return result;
   });
 }
 
 Kernel plain(uint32_t dims) {
-  return [dims](const RealTensor& a, const RealTensor& b) { return product(dims, a, b); };
+  return [dims](const Tensor& a, const Tensor& b) { return product(dims, a, b); };
 }
 
 // For alpha * a b + beta * addend.
 struct AddedProduct {
-  using Fields = FieldTypes<RealTensor, RealTensor, RealTensor, double, double>;
-  Tensor addend;
-  Tensor a;
-  Tensor b;
+  using Fields = FieldTypes<Tensor, Tensor, Tensor, double, double>;
+  const Tensor& addend;
+  const Tensor& a;
+  const Tensor& b;
   double beta;
   double alpha;
 
@@ -137,13 +137,13 @@ Results grouped_product(const Tensor& a, const Tensor& b, const OptionalTensor& 
 }
 
 const OpModule kMatmulOps([](OpRegistry& registry) {
-  registry.define_floating("dot vdot(self, tensor|other)", plain(0));
-  registry.define_floating("mm(self, mat2)", plain(kRow | kColumn));
-  registry.define_floating("bmm(self, mat2)", plain(kBatch | kRow | kColumn));
-  registry.define_floating("addmv(self, mat, vec, beta, alpha)", with_addend(kRow));
-  registry.define_floating("addmm(self, mat1, mat2, beta, alpha)", with_addend(kRow | kColumn));
-  registry.define_floating("baddbmm(self, batch1, batch2, beta, alpha)", with_addend(kBatch | kRow | kColumn));
-  registry.define_floating("addbmm(self, batch1, batch2, beta, alpha)", addbmm);
+  registry.define("dot vdot(self, tensor|other)", plain(0));
+  registry.define("mm(self, mat2)", plain(kRow | kColumn));
+  registry.define("bmm(self, mat2)", plain(kBatch | kRow | kColumn));
+  registry.define("addmv(self, mat, vec, beta, alpha)", with_addend(kRow));
+  registry.define("addmm(self, mat1, mat2, beta, alpha)", with_addend(kRow | kColumn));
+  registry.define("baddbmm(self, batch1, batch2, beta, alpha)", with_addend(kBatch | kRow | kColumn));
+  registry.define("addbmm(self, batch1, batch2, beta, alpha)", addbmm);
   registry.define("_grouped_mm(self, mat2, offs, bias, out_dtype)", grouped_product);
   registry.define_floating("addr(self, vec1, vec2, beta, alpha)", outer_product);
   registry.define_floating("_addmm_activation(self, mat1, mat2, beta, alpha, use_gelu)", activated_product);

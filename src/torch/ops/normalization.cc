@@ -85,7 +85,7 @@ class Grouping {
 
  private:
   template <class T>
-  NormOf<T> norm(const NormTensors& tensors) const {
+  Norm<T> norm(const NormTensors& tensors) const {
     decline_unless(tensors.mean.defined() && tensors.rstd.defined(), "a mean and a deviation");
     return {in<T>(x_),
             statistics_dims_,

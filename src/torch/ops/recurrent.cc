@@ -57,7 +57,7 @@ struct Layer {
   Sizes batch_sizes;
   Tensor h;
   Tensor c;
-  composite::RecurrentLayer layer;
+  composite::RecurrentLayer<float> layer;
   int64_t units;
   int64_t width;
   int64_t rows;

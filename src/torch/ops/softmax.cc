@@ -6,22 +6,8 @@
 namespace samebits::bridge {
 namespace {
 
-// The float32 kernel's steps as separate ops.
-Tensor float64_softmax(int dim, bool logarithm, const Tensor& x, const Tensor& gradient) {
-  if (gradient.defined()) {
-    if (logarithm) return gradient.sub(x.exp().mul_(gradient.sum(dim, true)));
-    return gradient.sub(gradient.mul(x).sum(dim, true)).mul_(x);
-  }
-  const Tensor shifted = x.sub(x.amax(dim, true));
-  const Tensor e = shifted.exp();
-  return logarithm ? shifted.sub_(e.sum(dim, true).log_()) : e.div_(e.sum(dim, true));
-}
-
 Tensor softmax_along(int64_t dim, bool logarithm, const Tensor& x, const Tensor& gradient) {
   const int along = wrap_dim(dim, x);
-  if (x.scalar_type() == at::kDouble && x.numel() > 0) {
-    return float64_softmax(along, logarithm, x, gradient).contiguous();
-  }
   const auto as_rows = [&](const Tensor& tensor) {
     const bool last = along >= tensor.dim() - 1;
     return contiguous_if_defined(last || !tensor.defined() ? tensor : tensor.transpose(along, -1));
@@ -31,8 +17,9 @@ Tensor softmax_along(int64_t dim, bool logarithm, const Tensor& x, const Tensor&
   const Tensor result = allocate(rows, rows.sizes());
   const int64_t length = x.dim() == 0 ? 1 : x.size(along);
   if (x.numel() > 0) {
-    device().run(SoftmaxArgs{logarithm, x.numel() / length, length, in(rows).data,
-                             in(gradient_rows).data, out(result).data});
+    with_real_type(x, [&]<class T>(T) {
+      device().run(SoftmaxArgs<T>{logarithm, x.numel() / length, length, in<T>(rows).data, in<T>(gradient_rows).data, out<T>(result).data});
+    });
   }
   return as_rows(result);
 }

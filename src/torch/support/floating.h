@@ -30,6 +30,14 @@ auto with_real_type(const Tensor& tensor, Body body) {
   return body(0.0F);
 }
 
+// The same for all four floating-point types.
+template <class Body>
+auto with_floating_type(const Tensor& tensor, Body body) {
+  if (tensor.scalar_type() == at::kHalf) return body(Float16{});
+  if (tensor.scalar_type() == at::kBFloat16) return body(BFloat16{});
+  return with_real_type(tensor, body);
+}
+
 inline Tensor allocate_as(const Tensor& like, at::IntArrayRef sizes, at::ScalarType type) {
   return allocate(like, sizes, at::MemoryFormat::Contiguous, type);
 }

@@ -25,10 +25,10 @@ void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
   const auto lines = [&]<class T>(const View<T>& view) {
     return Lines<T>{view.data, view.layout.subset(line_dims), {view.layout[dim]}};
   };
-  if (fold == Fold::sum && target.scalar_type() == at::kFloat) {
-    return device().run(ScatterArgs{lines(out(target)), lines(in(source)),
-                                    lines(in<int64_t>(index)), width, static_cast<float>(scale),
-                                    checks_indices});
+  if (fold == Fold::sum) {
+    return with_real_type(target, [&]<class T>(T) {
+      device().run(ScatterArgs<T>{lines(out<T>(target)), lines(in<T>(source)), lines(in<int64_t>(index)), width, static_cast<T>(scale), checks_indices});
+    });
   }
   if (source.numel() == 0) return;
   for (int64_t d = target.dim() - 1; d > dim && (line_dims >> d & 1) == 0; --d)
@@ -39,8 +39,7 @@ void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
   with_real_type(target, [&]<class T>(T) {
     for_each(device(), source.numel(), 16,
              SortedScatter<T>{fold, lines(out<T>(target)), lines(in<T>(source)),
-                              in<int64_t>(sorted).data, in<int64_t>(positions).data, width,
-                              static_cast<T>(scale)});
+                              in<int64_t>(sorted).data, in<int64_t>(positions).data, width});
   });
 }
 

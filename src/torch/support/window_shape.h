@@ -60,11 +60,10 @@ class WindowShape {
                          const Tensor& like) const;
 
  private:
-  Input read(const Tensor& tensor) const { return as_volume(in(tensor), axes_); }
-  Output write(const Tensor& tensor) const { return as_volume(out(tensor), axes_); }
-  void run(const composite::Windows& windows, const Tensor& x, const Tensor& result,
-           const Tensor& positions = {}) const;
-  Tensor float64_divisors(const composite::Averages& pool, const Tensor& like) const;
+  template <class T>
+  Input<T> read(const Tensor& tensor) const { return as_volume(in<T>(tensor), axes_); }
+  template <class T>
+  Output<T> write(const Tensor& tensor) const { return as_volume(out<T>(tensor), axes_); }
 
   at::MemoryFormat format(const Tensor& like) const {
     return like.dim() == axes_ + 2 ? like.suggest_memory_format() : at::MemoryFormat::Contiguous;

@@ -15,7 +15,7 @@
 #include "cuda/launch.h"
 
 namespace samebits::cuda {
-Quad shared_memory[std::size_t{48} * 1024 / sizeof(Quad)];
+Quad<float> shared_memory[std::size_t{48} * 1024 / sizeof(Quad<float>)];
 }  // namespace samebits::cuda
 
 namespace samebits::emulation {
