@@ -1,4 +1,7 @@
-"""Changes to other modules and to the environment, kept so that they can be undone."""
+"""Changes to other modules and to the environment, kept so that they can be undone.
+
+Each target must be declared in _patch_list.py.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import os
 import sys
 
 from samebits._imports import ImportWatcher
+from samebits._patch_targets import check_targets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,14 +50,28 @@ class Builtin:
 
 
 class Patches:
-    def __init__(self) -> None:
+    def __init__(self, recording: bool = False) -> None:
+        self._recording = recording
+        self._checked: set[str] = set()
         self._undo: list[Callable[[], object]] = []
         self._older_modules = set(sys.modules)
         self._bound_earlier: list[tuple[Any, Any]] = []
         watcher = ImportWatcher()
         sys.meta_path.insert(0, watcher)
         self.on_undo(lambda: sys.meta_path.remove(watcher) if watcher in sys.meta_path else None)
-        self.when_imported = watcher.when_imported
+        self.when_imported_unchecked = watcher.when_imported
+
+    def when_imported(self, module: str, action: Callable[[], None]) -> None:
+        def check_and_act() -> None:
+            self.check(module)
+            action()
+
+        self.when_imported_unchecked(module, check_and_act)
+
+    def check(self, module: str) -> None:
+        if module not in self._checked and sys.modules.get(module) is not None:
+            check_targets(module, self._recording)
+            self._checked.add(module)
 
     def on_undo(self, action: Callable[[], object]) -> None:
         self._undo.append(action)

@@ -63,7 +63,7 @@ class _Session:
             for patch in _PATCHES:
                 patch(patches)
             patches.rebind_aliases()
-        patches.when_imported("torch", lambda: self._switch_torch_on(patches, first))
+        patches.when_imported_unchecked("torch", lambda: self._switch_torch_on(patches, first))
 
     def switch_off(self) -> None:
         if self.patches is None:
@@ -82,6 +82,7 @@ class _Session:
 
     def _switch_torch_on(self, patches: Patches, first: bool) -> None:
         try:
+            patches.check("torch")
             from samebits._torch.activation import Activation
 
             activation = self.torch or Activation(self._lasting)

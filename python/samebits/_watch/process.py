@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class _Process:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._patches = Patches()  # they last as long as the process
+        self._patches = Patches(recording=True)  # they last as long as the process
         self._watch: Watch | None = None
         self._early_notes: list[Note] = []
         self._hooked = False

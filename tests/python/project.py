@@ -1,0 +1,42 @@
+"""Runs samebits as a user does, in a folder of their own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[3]
+
+
+class Project:
+    """A user's folder, and their shell."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, source):
+        (self.folder / name).write_text(textwrap.dedent(source).lstrip("\n"))
+
+    def call(self, *command, stdin="", **variables):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("SAMEBITS_")}
+        inherited.pop("PYTHONHASHSEED", None)
+        return subprocess.run(
+            command,
+            cwd=self.folder,
+            env=inherited | variables,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=1500,
+        )
+
+    def samebits(self, *words, **variables):
+        return self.call(sys.executable, "-m", "samebits", *words, **variables)
+
+    def run(self, source, *options, **variables):
+        """Runs `source` as train.py under samebits, and expects it to succeed."""
+        self.write("train.py", source)
+        done = self.samebits("run", *options, "train.py", **variables)
+        assert done.returncode == 0, done.stderr
+        return done
