@@ -42,6 +42,7 @@ endif()
 # CTest silently leaves out the tests of any folder that is added before this.
 enable_testing()
 add_subdirectory(src)
+add_subdirectory(tests/cpp/support)
 add_subdirectory(tests/cuda)
 
 if(SAMEBITS_TESTS)

@@ -57,7 +57,7 @@ test-oldest:
 	$(MAKE) test-python test-cuda VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
 
 test-programs: install $(VENV)/programs
-	$(VENV)/bin/python -m pytest --quiet -m slow tests/python/test_programs.py
+	$(VENV)/bin/python -m pytest --quiet -m slow tests/python/programs/test_programs.py
 
 test-slow: test-cpp install $(VENV)/programs
 	$(MAKE) test-sanitize PERCENT=100

@@ -15,10 +15,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   endif()
 endif()
 
-add_library(gpu_cases STATIC EXCLUDE_FROM_ALL check_cases.cc gpu_cases.cc ../cpp/arena.cc
-                                              ../cpp/cases.cc)
-target_include_directories(gpu_cases PUBLIC ../cpp)
-target_link_libraries(gpu_cases PUBLIC samebits_core)
+add_library(gpu_cases STATIC EXCLUDE_FROM_ALL check_cases.cc gpu_cases.cc)
+target_compile_options(gpu_cases PRIVATE -O1)
+target_link_libraries(gpu_cases PUBLIC kernel_cases)
 
 add_executable(emulated_cases EXCLUDE_FROM_ALL emulated_rig.cc)
 target_link_libraries(emulated_cases PRIVATE gpu_cases emulated_gpu)

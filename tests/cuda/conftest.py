@@ -14,7 +14,8 @@ import samebits
 import torch
 
 HERE = Path(__file__).parent
-FOLDERS = [str(HERE.parent / "python"), str(HERE.parents[1] / "bench")]
+FOLDERS = [str(HERE.parent / "python" / name) for name in ("support", "ops", "programs")]
+FOLDERS.append(str(HERE.parents[1] / "bench"))
 sys.path += FOLDERS
 os.environ.setdefault("MOCK_DEVICES", "2")
 

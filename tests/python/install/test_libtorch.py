@@ -7,7 +7,7 @@ import pytest
 import samebits
 import torch
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "libtorch"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "libtorch"
 
 
 def build(project, source):

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from conftest import Project
+from project import Project
 
 SAMPLE = Path(__file__).with_name("recording_version_1")
 TRAIN = """

@@ -11,7 +11,7 @@ import torch
 
 pytestmark = pytest.mark.slow
 
-PROGRAMS = Path(__file__).parents[2] / "examples" / "programs"
+PROGRAMS = Path(__file__).parents[3] / "examples" / "programs"
 OLD_MACHINE = {"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE", "OMP_NUM_THREADS": "3"}
 
 

@@ -13,7 +13,7 @@ import pytest
 from golden import check_golden
 
 RANKS = Path(__file__).with_name("ranks")
-EXAMPLE = str(Path(__file__).parents[2] / "examples" / "distributed.py")
+EXAMPLE = str(Path(__file__).parents[3] / "examples" / "distributed.py")
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 RUN = [sys.executable, "-m", "samebits", "run", "--"]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}

@@ -15,7 +15,7 @@ import samebits
 import torch
 from torch import nn
 
-sys.path.append(str(Path(__file__).parents[3] / "examples"))
+sys.path.append(str(Path(__file__).parents[4] / "examples"))
 import distributed as example
 
 

@@ -6,12 +6,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from conftest import Project
+from project import Project
 
 import samebits
 import torch
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SCRIPT = """
     import torch, samebits
     print(torch.__file__, samebits.fingerprint(torch.randn(99).exp()))
