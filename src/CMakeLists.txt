@@ -1,5 +1,5 @@
 # samebits_core is everything below src/torch, but for the CUDA kernels.
-file(GLOB core_sources CONFIGURE_DEPENDS composite/*.cc cpu/*.cc cuda/*.cc trace/*.cc)
+file(GLOB core_sources CONFIGURE_DEPENDS composite/*.cc cpu/*.cc trace/*.cc)
 add_library(samebits_core STATIC ${core_sources})
 target_include_directories(samebits_core PUBLIC .)
 target_link_libraries(samebits_core PUBLIC pthread)

@@ -10,7 +10,15 @@ from samebits._torch import _native
 INTRODUCTION = """\
 # Ops
 
-Every ATen op that can compute, and whether it keeps [the verdict](verdict.md) `portable`. An op
+Look an op up here to see whether it keeps [the verdict](verdict.md) `portable`. Or run your script
+with `--strict`, which raises at the first op that does not:
+
+```console
+$ samebits run --strict train.py
+RuntimeError: samebits: aten::special_airy_ai has no samebits kernel …
+```
+
+These are all the ATen ops that can compute. An op
 stands for its overloads and its in-place form. Views are exact, and ops that PyTorch rewrites into
 others before they reach a kernel, such as `linear`, are judged by those. Arguments that a kernel
 does not take, such as complex numbers, are reported even where the op is portable.

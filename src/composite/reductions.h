@@ -67,13 +67,4 @@ void variance(const Device& device, const View<const T>& x, uint32_t dims, doubl
   for_each(device, lines, 32, FinishVariance<T>{spread, freedom, root});
 }
 
-// Spreads one value for each line over a tensor of the given shape.
-template <class T>
-View<T> per_line(T* values, Layout shape, uint32_t dims) {
-  for (int d = 0; d < shape.rank; ++d) {
-    if ((dims >> d & 1) != 0) shape[d].size = 1;
-  }
-  return {values, shape.packed()};
-}
-
 }  // namespace samebits::composite

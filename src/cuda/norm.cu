@@ -2,7 +2,6 @@
 // of its own. The gradients take one more, where a line has several weights.
 #include "cuda/fold.h"
 #include "cuda/kernels.h"
-#include "composite/reductions.h"
 #include "spec/norm.h"
 
 namespace samebits::cuda {
@@ -15,7 +14,7 @@ constexpr int kMostNormBlocks = 128;
 // Values that `dims` share, repeated to the sizes of x.
 template <class T>
 Input<T> repeated(const Norm<T>& norm, const std::type_identity_t<T>* values, uint32_t dims) {
-  return {values, composite::per_line(values, norm.x.layout, dims).layout.broadcast_to(norm.x.layout)};
+  return {values, per_line(values, norm.x.layout, dims).layout.broadcast_to(norm.x.layout)};
 }
 
 // What both passes know of a norm's lines.

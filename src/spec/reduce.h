@@ -22,6 +22,15 @@ Lines<T> lines_of(const View<T>& view, uint32_t mask) {
   return {view.data, view.layout.subset(~mask).merged(), view.layout.subset(mask).merged()};
 }
 
+// Spreads one value for each line over a tensor of the given shape.
+template <class T>
+View<T> per_line(T* values, Layout shape, uint32_t dims) {
+  for (int d = 0; d < shape.rank; ++d) {
+    if ((dims >> d & 1) != 0) shape[d].size = 1;
+  }
+  return {values, shape.packed()};
+}
+
 enum class Term : std::uint8_t {
   value,      // x
   magnitude,  // |x|

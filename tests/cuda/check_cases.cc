@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "cuda/gemm_plan.h"
-#include "cuda/self_test.h"
+#include "composite/self_test.h"
 #include "gpu_cases.h"
 #include "rig.h"
 #include "test_device.h"
@@ -55,8 +55,8 @@ int check(std::span<char*> names) {
   if (chosen.size() < names.size()) throw std::runtime_error("a family's name is unknown");
   int failures = 0;
   for (const Device* device : {&*cpu, static_cast<const Device*>(gpu.get())}) {
-    const uint64_t digest = cuda::run_self_test(*device);
-    if (digest == cuda::kSelfTestDigest) continue;
+    const uint64_t digest = composite::run_self_test(*device);
+    if (digest == composite::kSelfTestDigest) continue;
     std::printf("the self-test gives %#018lx\n", digest);
     ++failures;
   }

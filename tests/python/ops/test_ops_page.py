@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[3]
 
 
 def portable_and_reported(page):
-    halves = page.split("## Reported ops")
+    halves = page.partition("## Portable ops")[2].split("## Reported ops")
     return [set(" ".join(re.findall("```(.*?)```", half, re.DOTALL)).split()) for half in halves]
 
 

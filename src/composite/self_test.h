@@ -4,11 +4,11 @@
 
 #include "spec/device.h"
 
-namespace samebits::cuda {
+namespace samebits::composite {
 
 // Numerics version 1, on every device.
 inline constexpr uint64_t kSelfTestDigest = 0x92dc7ce50eefb4eb;
 
 uint64_t run_self_test(const Device& device);
 
-}  // namespace samebits::cuda
+}  // namespace samebits::composite

@@ -1,4 +1,4 @@
-#include "cuda/self_test.h"
+#include "composite/self_test.h"
 
 #include "composite/reductions.h"
 #include "spec/attention.h"
@@ -7,7 +7,7 @@
 #include "spec/matmul.h"
 #include "spec/softmax.h"
 
-namespace samebits::cuda {
+namespace samebits::composite {
 
 // Each step reads what the one before wrote, and all of it is digested at the end.
 uint64_t run_self_test(const Device& device) {
@@ -25,9 +25,9 @@ uint64_t run_self_test(const Device& device) {
   const auto heads = [&](int64_t number) { return part(number, 2, 60, 20); };
 
   device.run(RandomArgs{Distribution::normal, 1, kParts * kPart, memory.data});
-  composite::map(device, Function::gelu, part(1), {part(0)});
-  composite::map(device, Function::multiply_twice, part(2), {part(1), 0x1p-100, 0x1p-30});  // subnormal
-  composite::map(device, Function::addcdiv, part(3), {part(3), part(1), part(0), 0.3});
+  map(device, Function::gelu, part(1), {part(0)});
+  map(device, Function::multiply_twice, part(2), {part(1), 0x1p-100, 0x1p-30});  // subnormal
+  map(device, Function::addcdiv, part(3), {part(3), part(1), part(0), 0.3});
   device.run(MatmulArgs<float>{matrix(1), matrix(3).transpose(1, 2), part(4, kRows, kRows)});
   device.run(ConvolutionArgs<float>{ConvolutionPass::forward,
                              {1, {{1, 1, 1}}, {{0, 0, 2}}, {{1, 1, 2}}},
@@ -37,12 +37,12 @@ uint64_t run_self_test(const Device& device) {
   device.run(SoftmaxArgs<float>{true, kRows, kLength, part(5).data, nullptr, part(6).data});
   device.run(AttentionArgs<float>{
       heads(0), heads(1), heads(6), {}, true, 0.25F, 0.5F, 2, 1, heads(7), part(8, 2, 60, 2)});
-  composite::sum<float>(device, Term::square, part(7), 0b1, part(9).data);
-  composite::map(device, Function::sqrt, part(9), {part(9)});
+  sum<float>(device, Term::square, part(7), 0b1, part(9).data);
+  map(device, Function::sqrt, part(9), {part(9)});
   uint64_t digest = 0;
   device.run(
       DigestArgs{memory.data, memory.layout, sizeof(float), infinity_bits(Type::float32), &digest});
   return digest;
 }
 
-}  // namespace samebits::cuda
+}  // namespace samebits::composite
