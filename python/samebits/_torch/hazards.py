@@ -58,6 +58,9 @@ class Hazards:
         return lines
 
     def _on_alarm(self, hazard: Hazard) -> None:
+        # Strict mode refuses a worker's draw before it is made, which leaves the verdict alone.
+        if hazard.kind == "workers" and hazard.level != WARNING:
+            _native.report(hazard.level, hazard.what, hazard.reason, hazard.line)
         self._record(hazard)
         self.refuse()
 
