@@ -28,10 +28,12 @@ endif()
 # These follow the user's own flags, so that nothing in CXXFLAGS can change a bit.
 add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
-# Buffers are left unwritten on purpose, which GCC cannot follow. GCC 12 also misreads std::string.
+# Buffers are left unwritten on purpose, which GCC cannot follow. GCC 12 also misreads std::string,
+# and takes the files of a unity build for headers.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>
-                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 include(cmake/Highway.cmake)
 include(cmake/Nvcc.cmake)

@@ -9,13 +9,13 @@ import json
 import os
 import time
 
-import torch.distributed as dist
 from models import Step, training
 from ratios import SAMEBITS, child_result, median_seconds, print_header, print_row, ratio
 from torch.nn.parallel import DistributedDataParallel
 from workloads import WORKLOADS, full
 
 import torch
+import torch.distributed as dist
 
 ALL_REDUCE = "all-reduce"
 ELEMENTS = 25 * 2**20 // 4  # as in one of DDP's buckets

@@ -12,11 +12,11 @@ import random
 from datetime import timedelta
 from pathlib import Path
 
-import torch.distributed as dist
 from torch.utils.data import Dataset
 
 import samebits
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 
 CLASSES = 4

@@ -25,7 +25,8 @@ Output<float> tensor(std::initializer_list<int64_t> sizes) {
 }
 
 template <class Args>
-Job job(std::string name, int64_t multiply_adds, std::initializer_list<Input<float>> tensors, Args args) {
+Job job(std::string name, int64_t multiply_adds, std::initializer_list<Input<float>> tensors,
+        Args args) {
   double bytes = 0;
   for (const Input<float>& view : tensors) bytes += 4.0 * static_cast<double>(view.layout.count());
   return {std::move(name), static_cast<double>(multiply_adds), bytes,

@@ -91,16 +91,15 @@ void normalize(const Device& device, const Norm<T>& norm, typename Norm<T>::Arra
 
 template <class T>
 void measure_and_normalize(const Device& device, const Norm<T>& norm, double epsilon,
-                           const typename Norm<T>::Running& running,
-                           typename Norm<T>::Array bias, const Output<T>& out) {
+                           const typename Norm<T>::Running& running, typename Norm<T>::Array bias,
+                           const Output<T>& out) {
   if (device.try_run(NormArgs<T>{norm, bias, epsilon, running, out})) return;
   measure(device, norm, epsilon, running);
   normalize(device, norm, bias, out);
 }
 
 template <class T>
-void norm_gradients(const Device& device, const Norm<T>& norm, bool measured,
-                    const Input<T>& d_out,
+void norm_gradients(const Device& device, const Norm<T>& norm, bool measured, const Input<T>& d_out,
                     const typename Norm<T>::Gradients& gradients) {
   if (device.try_run(NormGradientArgs<T>{norm, measured, d_out, gradients})) return;
   if (norm.has_one_weight_a_line()) {

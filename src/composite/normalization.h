@@ -19,13 +19,12 @@ void normalize(const Device& device, const Norm<T>& norm, typename Norm<T>::Arra
 // Both of those.
 template <class T>
 void measure_and_normalize(const Device& device, const Norm<T>& norm, double epsilon,
-                           const typename Norm<T>::Running& running,
-                           typename Norm<T>::Array bias, const Output<T>& out);
+                           const typename Norm<T>::Running& running, typename Norm<T>::Array bias,
+                           const Output<T>& out);
 
 // `measured` is false where the statistics did not come from x, as in a batch norm at inference.
 template <class T>
-void norm_gradients(const Device& device, const Norm<T>& norm, bool measured,
-                    const Input<T>& d_out,
+void norm_gradients(const Device& device, const Norm<T>& norm, bool measured, const Input<T>& d_out,
                     const typename Norm<T>::Gradients& gradients);
 
 }  // namespace samebits::composite

@@ -23,7 +23,8 @@ class Weights {
       : device_(device),
         matrix_(matrix),
         reused_(reused),
-        width_(reused && matrix.size(1) % device.panel_columns() == 0 ? device.panel_columns() : matrix.size(1)) {}
+        width_(reused && matrix.size(1) % device.panel_columns() == 0 ? device.panel_columns()
+                                                                      : matrix.size(1)) {}
 
   // out = a * matrix + bias
   void multiply(const Input<T>& a, const Output<T>& out, const Input<T>& bias) {
@@ -34,7 +35,8 @@ class Weights {
   }
 
   // The same, and then the cell that reads `out`.
-  void step(const Input<T>& a, const Output<T>& out, const Input<T>& bias, const CellArgs<T>& cell) {
+  void step(const Input<T>& a, const Output<T>& out, const Input<T>& bias,
+            const CellArgs<T>& cell) {
     if (device_.try_run(CellStepArgs<T>{a, matrix_, out, spread(bias, out), cell})) return;
     multiply(a, out, bias);
     device_.run(cell);
@@ -82,7 +84,8 @@ class CellCall {
   const CellArgs<T>& args() const { return args_; }
 
  private:
-  CellCall& append(typename CellArgs<T>::Rows* list, int& count, const Input<T>& matrix, int blocks) {
+  CellCall& append(typename CellArgs<T>::Rows* list, int& count, const Input<T>& matrix,
+                   int blocks) {
     for (int block = 0; block < blocks; ++block) {
       list[count++] = {const_cast<T*>(matrix.data) + block * args_.units, matrix.stride(0)};
     }
@@ -153,7 +156,9 @@ void recur_backward(const Device& device, const RecurrentLayer<T>& layer, const 
   Weights<T> weights(device, layer.weight, layer.batch_sizes.size() > 2);
   // The gates' gradients of the step before, which have not yet been multiplied into d_h.
   Input<T> pending = d_state_gates.narrow(0, 0, 0);
-  const auto addend = [&] { return layer.lstm ? Output<T>() : direct.narrow(0, 0, pending.size(0)); };
+  const auto addend = [&] {
+    return layer.lstm ? Output<T>() : direct.narrow(0, 0, pending.size(0));
+  };
   const auto update_state = [&] {
     if (pending.size(0) > 0) weights.multiply(pending, d_h.narrow(0, 0, pending.size(0)), addend());
   };
@@ -179,7 +184,7 @@ void recur_backward(const Device& device, const RecurrentLayer<T>& layer, const 
 
   const Input<T> old_h = saved.narrow(1, (layer.saved_values() - 1) * units, units);
   device.run(MatmulArgs<T>{batch_of_one(d_state_gates.transpose(0, 1)), batch_of_one(old_h),
-                        batch_of_one(gradients.weight)});
+                           batch_of_one(gradients.weight)});
   sum<T>(device, Term::value, d_state_gates, 0b01, gradients.bias);
 }
 

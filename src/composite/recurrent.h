@@ -14,7 +14,7 @@ struct RecurrentLayer {
   bool lstm;
   bool reverse;
   std::span<const int64_t> batch_sizes;  // never rising
-  Input<T> weight;                          // [gates * units, units]
+  Input<T> weight;                       // [gates * units, units]
 
   int64_t units() const { return weight.size(1); }
   int gates() const { return lstm ? 4 : 3; }

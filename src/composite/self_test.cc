@@ -17,8 +17,9 @@ uint64_t run_self_test(const Device& device) {
   constexpr int64_t kParts = 10;
   const Scratch<float> memory(device, kParts * kPart);
   const auto part = [&](int64_t number, auto... sizes) {
-    return Output<float>{memory.data + number * kPart,
-                  sizeof...(sizes) > 0 ? Layout::contiguous({1, sizes...}) : Layout{{kPart, 1}}};
+    return Output<float>{memory.data + number * kPart, sizeof...(sizes) > 0
+                                                           ? Layout::contiguous({1, sizes...})
+                                                           : Layout{{kPart, 1}}};
   };
   const auto matrix = [&](int64_t number) { return part(number, kRows, kLength); };
   const auto signal = [&](int64_t number) { return part(number, kRows, 1, 1, kLength); };
@@ -30,10 +31,10 @@ uint64_t run_self_test(const Device& device) {
   map(device, Function::addcdiv, part(3), {part(3), part(1), part(0), 0.3});
   device.run(MatmulArgs<float>{matrix(1), matrix(3).transpose(1, 2), part(4, kRows, kRows)});
   device.run(ConvolutionArgs<float>{ConvolutionPass::forward,
-                             {1, {{1, 1, 1}}, {{0, 0, 2}}, {{1, 1, 2}}},
-                             signal(1),
-                             {part(4).data, Layout::contiguous({kRows, kRows, 1, 1, 3})},
-                             signal(5)});
+                                    {1, {{1, 1, 1}}, {{0, 0, 2}}, {{1, 1, 2}}},
+                                    signal(1),
+                                    {part(4).data, Layout::contiguous({kRows, kRows, 1, 1, 3})},
+                                    signal(5)});
   device.run(SoftmaxArgs<float>{true, kRows, kLength, part(5).data, nullptr, part(6).data});
   device.run(AttentionArgs<float>{
       heads(0), heads(1), heads(6), {}, true, 0.25F, 0.5F, 2, 1, heads(7), part(8, 2, 60, 2)});

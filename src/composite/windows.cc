@@ -13,7 +13,8 @@ Taps divisor_taps(int64_t outputs, Count count) {
 
 // out = x / divisors. The window kernel builds their plane on the device, from a single 1.
 template <class T>
-void divide(const Device& device, const Averages& averages, const Input<T>& x, const Output<T>& out) {
+void divide(const Device& device, const Averages& averages, const Input<T>& x,
+            const Output<T>& out) {
   const Scratch<T> one(device, Layout::contiguous({1, 1, 1, 1, 1}));
   const Scratch<T> plane(device, Layout::contiguous({1, 1, x.size(2), x.size(3), x.size(4)}));
   map(device, Function::identity, one, {1.0});
@@ -27,8 +28,12 @@ Windows transposed(const Windows& windows) {
 
 template <class T>
 WindowArgs<T> window_args(const Windows& windows, const Input<T>& x, const Output<T>& out,
-                       int64_t* positions = nullptr) {
-  return {x, out, {windows[0].template arrays<T>(), windows[1].template arrays<T>(), windows[2].template arrays<T>()}, positions};
+                          int64_t* positions = nullptr) {
+  return {x,
+          out,
+          {windows[0].template arrays<T>(), windows[1].template arrays<T>(),
+           windows[2].template arrays<T>()},
+          positions};
 }
 
 template <class T>
@@ -41,7 +46,8 @@ bool try_averages(const Device& device, const Averages& averages, const WindowAr
 }  // namespace
 
 template <class T>
-void window_sums(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out) {
+void window_sums(const Device& device, const Windows& windows, const Input<T>& x,
+                 const Output<T>& out) {
   window_maxima(device, windows, x, out, nullptr);
 }
 
@@ -52,14 +58,15 @@ void window_sums_gradient(const Device& device, const Windows& windows, const In
 }
 
 template <class T>
-void window_maxima(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out,
-                   int64_t* positions) {
+void window_maxima(const Device& device, const Windows& windows, const Input<T>& x,
+                   const Output<T>& out, int64_t* positions) {
   device.run(window_args(windows, x, out, positions));
 }
 
 template <class T>
-bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input<T>& d_out,
-                                   const View<const int64_t>& positions, const Output<T>& d_x) {
+bool gather_window_maxima_gradient(const Device& device, const Windows& windows,
+                                   const Input<T>& d_out, const View<const int64_t>& positions,
+                                   const Output<T>& d_x) {
   return device.try_run(
       WindowMaximaGradientArgs<T>{window_args(transposed(windows), d_out, d_x), positions});
 }

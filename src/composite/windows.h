@@ -11,19 +11,21 @@ namespace samebits::composite {
 using Windows = std::array<Taps, kSpatialRank>;
 
 template <class T>
-void window_sums(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out);
+void window_sums(const Device& device, const Windows& windows, const Input<T>& x,
+                 const Output<T>& out);
 template <class T>
 void window_sums_gradient(const Device& device, const Windows& windows, const Input<T>& d_out,
                           const Output<T>& d_x);
 
 // `positions` has out's layout. No window may be empty.
 template <class T>
-void window_maxima(const Device& device, const Windows& windows, const Input<T>& x, const Output<T>& out,
-                   int64_t* positions);
+void window_maxima(const Device& device, const Windows& windows, const Input<T>& x,
+                   const Output<T>& out, int64_t* positions);
 // Returns false, having done nothing, where the backend would rather scatter.
 template <class T>
-bool gather_window_maxima_gradient(const Device& device, const Windows& windows, const Input<T>& d_out,
-                                   const View<const int64_t>& positions, const Output<T>& d_x);
+bool gather_window_maxima_gradient(const Device& device, const Windows& windows,
+                                   const Input<T>& d_out, const View<const int64_t>& positions,
+                                   const Output<T>& d_x);
 // These three are [sample, channel, position], and the positions lie inside d_x.
 template <class T>
 void window_maxima_gradient(const Device& device, const Input<T>& d_out,

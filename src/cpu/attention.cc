@@ -1,8 +1,8 @@
 // Attention and its gradients, from GEMMs (gemm.h) and the row loops of simd/softmax.cc.
 //
-// A block of queries is taken against all keys, so memory grows with the sequence's length and not its
-// square. Excluded keys get a weight of zero. That equals the spec's result only for finite values, so
-// a head that holds an infinity or a NaN runs by the spec instead.
+// A block of queries is taken against all keys, so memory grows with the sequence's length and not
+// its square. Excluded keys get a weight of zero. That equals the spec's result only for finite
+// values, so a head that holds an infinity or a NaN runs by the spec instead.
 #include "spec/attention.h"
 
 #include <vector>
@@ -90,9 +90,10 @@ class Queries {
     factors.v_transposed.multiply(d_out, own_d_scores);
     T expected[kQueryBlock];
     run(machine_, SumArgs<T>{Term::product, lines_of(d_out, 0b100),
-                                 lines_of(Input<T>(of(args_.out)), 0b100), nullptr, expected});
+                             lines_of(Input<T>(of(args_.out)), 0b100), nullptr, expected});
     for (int64_t r = 0; r < count_; ++r) {
-      machine_.simd->loops<T>().attention_gradient_row(row(probabilities, r), &d_scores(0, r), expected[r]);
+      machine_.simd->loops<T>().attention_gradient_row(row(probabilities, r), &d_scores(0, r),
+                                                       expected[r]);
       if (gradients.d_bias.data == nullptr) continue;
       T* d_bias = &gradients.d_bias(sample_, head_, first_ + r);
       std::fill(std::copy_n(&d_scores(0, r), keys(), d_bias), d_bias + args_.k.size(2), T(0));
@@ -108,7 +109,7 @@ class Queries {
   ScoreRow<T> row(const Output<T>& scores, int64_t r) {
     const int64_t query = first_ + r;
     ScoreRow<T> row{&scores(0, r), nullptr,        nullptr,
-                 visible(r),    scores.size(2), &args_.statistics(sample_, head_, query)};
+                    visible(r),    scores.size(2), &args_.statistics(sample_, head_, query)};
     if (args_.bias.data != nullptr) {
       row.bias = &args_.bias(sample_, head_, query);
       if (const int64_t stride = args_.bias.stride(3); stride != 1) {
@@ -125,7 +126,8 @@ class Queries {
                             uniforms_.data());
       const float probability = args_.keep_probability;
       const T scale = args_.keep_scale;
-      for (int64_t j = 0; j < row.visible; ++j) factors_[j] = uniforms_[j] < probability ? scale : 0;
+      for (int64_t j = 0; j < row.visible; ++j)
+        factors_[j] = uniforms_[j] < probability ? scale : 0;
       row.factors = factors_.data();
     }
     return row;
@@ -218,10 +220,10 @@ class GroupGradient {
                         matrix(copies, count, features, features),
                         matrix(copies + count * features, count, values, values)};
     fill_rows(first, own);
-    run(machine_,
-        MatmulArgs<T>{own.d_scores.transpose(1, 2), own.q, matrix(totals, keys, features, width())});
+    run(machine_, MatmulArgs<T>{own.d_scores.transpose(1, 2), own.q,
+                                matrix(totals, keys, features, width())});
     run(machine_, MatmulArgs<T>{own.probabilities.transpose(1, 2), own.d_out,
-                             matrix(totals + features, keys, values, width())});
+                                matrix(totals + features, keys, values, width())});
     std::fill(totals + keys * width(), totals + sums(), T(0));
   }
 
@@ -244,8 +246,8 @@ class GroupGradient {
     const Input<T> v = matrix(args_.v, sample_, group_).narrow(1, 0, own.d_scores.size(2));
     const bool reused = count > kQueryBlock;
     const GradientOperands<T> factors{{machine_, k, reused},
-                                  {machine_, k.transpose(1, 2), reused},
-                                  {machine_, v.transpose(1, 2), reused}};
+                                      {machine_, k.transpose(1, 2), reused},
+                                      {machine_, v.transpose(1, 2), reused}};
     for (int64_t done = 0, part = 0; done < count; done += part) {
       const int64_t head = first_head_ + (first + done) / queries_;
       const int64_t query = (first + done) % queries_;
@@ -310,13 +312,15 @@ void run_in_waves(const Machine& machine, const std::vector<GroupGradient<T>>& g
 }
 
 template <class T>
-int64_t query_blocks(const AttentionArgs<T>& args) { return ceil_div(args.q.size(2), kQueryBlock); }
+int64_t query_blocks(const AttentionArgs<T>& args) {
+  return ceil_div(args.q.size(2), kQueryBlock);
+}
 
 // Of the blocks of queries that read one head of k and v, every `parts`th from `part` on. Taking
 // turns evens out the work under a causal mask.
 template <class T>
-void forward_part(const Machine& machine, const AttentionArgs<T>& args, int64_t sample, int64_t group,
-                  int64_t part, int64_t parts) {
+void forward_part(const Machine& machine, const AttentionArgs<T>& args, int64_t sample,
+                  int64_t group, int64_t part, int64_t parts) {
   const Input<T> k = matrix(args.k, sample, group);
   const Input<T> v = matrix(args.v, sample, group);
   const int64_t queries = args.q.size(2);

@@ -1,4 +1,5 @@
-// The pointwise part of an LSTM's or GRU's time step. composite/recurrent.cc runs it after each GEMM.
+// The pointwise part of an LSTM's or GRU's time step. composite/recurrent.cc runs it after each
+// GEMM.
 #include "cpu/kernels.h"
 
 namespace samebits::cpu {

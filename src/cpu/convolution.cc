@@ -8,8 +8,8 @@
 #include <numeric>
 
 #include "cpu/buffer.h"
-#include "cpu/gemm.h"
 #include "cpu/copy.h"
+#include "cpu/gemm.h"
 
 namespace samebits::cpu {
 namespace {
@@ -106,7 +106,9 @@ Layout joined(Layout outer, const Layout& inner) {
 }
 
 template <class T>
-Point plane_of(const Output<T>& view) { return {{view.size(2), view.size(3), view.size(4)}}; }
+Point plane_of(const Output<T>& view) {
+  return {{view.size(2), view.size(3), view.size(4)}};
+}
 
 // The positions of the input gradient that lie a multiple of the stride apart share their taps.
 struct Phase {
@@ -182,7 +184,9 @@ class Lowering {
     return {{shape_.groups, channels * view.stride(dim)}};
   }
 
-  static Layout positions(const Output<T>& y) { return joined({y.layout[0]}, grid(y, plane_of(y))); }
+  static Layout positions(const Output<T>& y) {
+    return joined({y.layout[0]}, grid(y, plane_of(y)));
+  }
 
   // Where each position of y has its first tap in x.
   Layout windows(const Input<T>& x) const {
@@ -369,7 +373,7 @@ void run(const Machine& machine, const ConvolutionArgs<T>& args) {
     return args.shape.groups >= 4 ? lower_in_slices(machine, args) : lower(machine, args);
   }
   parallel_each(machine.pool, args.written().layout.count(), kChainLength,
- [&](int64_t element) { spec::write_convolution_element(args, element); });
+                [&](int64_t element) { spec::write_convolution_element(args, element); });
 }
 
 SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, ConvolutionArgs)

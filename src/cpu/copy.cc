@@ -70,8 +70,8 @@ void copy_patch(const Simd& simd, const Patch<T>& patch) {
     fill_offsets(to_rows, patch.rows, patch.to_row_stride);
     fill_offsets(from_rows, patch.rows, patch.from_row_stride);
     fill_offsets(from_columns, patch.columns, patch.from_column_stride);
-    return simd.storage<T>().pack({patch.to, to_rows}, {patch.from, from_rows}, patch.rows, from_columns,
-                       patch.columns);
+    return simd.storage<T>().pack({patch.to, to_rows}, {patch.from, from_rows}, patch.rows,
+                                  from_columns, patch.columns);
   }
   for (int64_t r = 0; r < patch.rows; ++r) {
     T* to = patch.to + r * patch.to_row_stride;
@@ -103,7 +103,8 @@ void spread_runs(const Simd& simd, S* to, const int64_t* outer, int64_t outer_co
   fill_offsets(block_inner, inner_count, inner_stride);
   for (int64_t i = 0, length = 0; i < inner_count; i += length) {
     length = run_length(inner + i, inner_count - i);
-    simd.storage<S>().unpack({to + inner[i], outer}, {block, block_outer}, outer_count, block_inner + i, length);
+    simd.storage<S>().unpack({to + inner[i], outer}, {block, block_outer}, outer_count,
+                             block_inner + i, length);
   }
 }
 
@@ -123,13 +124,13 @@ void copy(const Machine& machine, const Output<T>& to, const Input<T>& from) {
   CopyPlan plan(to.layout, from.layout);
   const int rank = plan.to.rank;
   const Patch<T> whole{to.data,
-                    from.data,
-                    plan.to[rank - 2].size,
-                    plan.to[rank - 2].stride,
-                    plan.from[rank - 2].stride,
-                    plan.to[rank - 1].size,
-                    plan.to[rank - 1].stride,
-                    plan.from[rank - 1].stride};
+                       from.data,
+                       plan.to[rank - 2].size,
+                       plan.to[rank - 2].stride,
+                       plan.from[rank - 2].stride,
+                       plan.to[rank - 1].size,
+                       plan.to[rank - 1].stride,
+                       plan.from[rank - 1].stride};
   plan.to.rank = plan.from.rank = rank - 2;
   const int64_t width = whole.from_column_stride > 1 ? kBlockSide : kMinimumTaskWork;
   const int64_t across = ceil_div(whole.columns, width);
@@ -162,7 +163,8 @@ void spread(const Simd& simd, S* to, Placement place, const Compute<S>* block, i
       rows > 1 &&
       (columns == 1 || place.rows[1] - place.rows[0] < place.columns[1] - place.columns[0]);
   for (int64_t c = 0; rows_are_nearer && c < columns; ++c) {
-    for (int64_t r = 0; r < rows; ++r) to[place.rows[r] + place.columns[c]] = spec::narrow<S>(block[r * stride + c]);
+    for (int64_t r = 0; r < rows; ++r)
+      to[place.rows[r] + place.columns[c]] = spec::narrow<S>(block[r * stride + c]);
   }
   for (int64_t r = 0; !rows_are_nearer && r < rows; ++r) {
     for (int64_t c = 0; c < columns; ++c) {

@@ -1,12 +1,13 @@
 // Runs a GEMM as gemm_plan.cc cuts it: one task for each block of the output or, with split-K, for
-// each part of a block's k. The parts are whole nodes of the chain sum, so splitting changes no bit.
+// each part of a block's k. The parts are whole nodes of the chain sum, so splitting changes no
+// bit.
 #include "cpu/gemm.h"
 
 #include "cpu/buffer.h"
 #include "cpu/chain_tree.h"
-#include "cpu/gemm_plan.h"
 #include "cpu/copy.h"
 #include "cpu/cursor.h"
+#include "cpu/gemm_plan.h"
 
 namespace samebits::cpu {
 namespace {
@@ -35,7 +36,8 @@ class Block {
 
   // Tiles walk down the totals, so their rows too must not alias in the cache.
   static int64_t totals_stride(const GemmPlan& plan) {
-    return plan.block_columns + (plan.block_columns % (kMaxBlockColumns<T> / 2) == 0 ? kLineElements<T> : 0);
+    return plan.block_columns +
+           (plan.block_columns % (kMaxBlockColumns<T> / 2) == 0 ? kLineElements<T> : 0);
   }
 
   int64_t size() const { return place_.rows * stride_; }
@@ -59,8 +61,9 @@ class Block {
 
   // Scales the totals, adds the bias and writes the result. Overwrites `totals`.
   void store(T* totals) {
-    store_with(totals,
-               [&](const Epilogue<T>& epilogue) { simd_.loops<T>().apply_epilogue(epilogue, totals, stride_, place_.rows); });
+    store_with(totals, [&](const Epilogue<T>& epilogue) {
+      simd_.loops<T>().apply_epilogue(epilogue, totals, stride_, place_.rows);
+    });
   }
 
  private:
@@ -114,7 +117,8 @@ class Block {
     int64_t packed_rows[kMaxBlockRows];
     cursor.take_offsets(place_.columns, columns);
     fill_offsets(packed_rows, place_.rows, kMaxBlockColumns<T>);
-    simd_.storage<S>().pack({work_.bias, packed_rows}, {data, rows}, place_.rows, columns, place_.columns);
+    simd_.storage<S>().pack({work_.bias, packed_rows}, {data, rows}, place_.rows, columns,
+                            place_.columns);
     std::copy_n(packed_rows, place_.rows, rows);
     epilogue.bias = {work_.bias, rows};
   }

@@ -18,7 +18,7 @@ inline constexpr int64_t kPanelColumns = 64;
 
 struct OperandLayout {
   Layout batch;
-  Layout free;  // a's rows, or b's columns; any beyond the result's are not read
+  Layout free;   // a's rows, or b's columns; any beyond the result's are not read
   Layout depth;  // k
 };
 

@@ -1,7 +1,7 @@
 // The GEMM macrokernel, between gemm.cc and the microkernel.
 //
-// It takes k in steps of one chain (256). For each step it packs b into panels, which stay in the L2
-// cache, and then passes bands of a's rows over them. `a` is packed only where its strides would
+// It takes k in steps of one chain (256). For each step it packs b into panels, which stay in the
+// L2 cache, and then passes bands of a's rows over them. `a` is packed only where its strides would
 // defeat the caches, or its elements need widening. Each band prefetches for the next.
 #include "cpu/gemm_macrokernel.h"
 
@@ -63,7 +63,7 @@ class Macrokernel {
 
  public:
   Macrokernel(const Simd& simd, const Gemm<S>& problem, const BlockPlace& place,
-               const BlockSums<T>& sums)
+              const BlockSums<T>& sums)
       : loops_(simd.loops<T>()),
         pack_(simd.storage<S>().pack),
         problem_(problem),
@@ -91,12 +91,12 @@ class Macrokernel {
       b_cursor.take_offsets(depth_, b_depth_);
       next_ = {lesser(kChainLength, end - at - depth_), a_cursor.offset(), b_cursor.offset()};
       MicrokernelArgs<T> chains{.a = {in_place(a_), a_rows_},
-                    .a_depth = a_depth_,
-                    .depth = depth_,
-                    .totals = sums_.totals,
-                    .totals_stride = sums_.stride,
-                    .accumulate = at != begin,
-                    .epilogue = next_.depth == 0 ? sums_.epilogue : nullptr};
+                                .a_depth = a_depth_,
+                                .depth = depth_,
+                                .totals = sums_.totals,
+                                .totals_stride = sums_.stride,
+                                .accumulate = at != begin,
+                                .epilogue = next_.depth == 0 ? sums_.epilogue : nullptr};
       const bool fetches = depth_ >= kLongChain && rows_ > kBandRows;
       fetches ? multiply_and_fetch(chains) : multiply(chains);
     }
@@ -118,7 +118,9 @@ class Macrokernel {
     }
   }
 
-  PrefetchQueue prefetch_queue() const { return {depth_ / kStepsPerFetch, width_ * int64_t{sizeof(T)}}; }
+  PrefetchQueue prefetch_queue() const {
+    return {depth_ / kStepsPerFetch, width_ * int64_t{sizeof(T)}};
+  }
 
   void multiply(MicrokernelArgs<T>& chains) {
     for (int64_t first = 0; first < rows_; first += kBandRows) multiply_band(chains, first, [] {});
@@ -192,7 +194,7 @@ class Macrokernel {
   void pack_band(MicrokernelArgs<T>& chains, int64_t first, int64_t end) {
     fill_offsets(packed_rows_ + first, end - first, kPackedRowStride);
     pack_({packed_.band, packed_rows_ + first}, {a_, a_rows_ + first}, end - first, a_depth_,
-                 depth_);
+          depth_);
     chains.a = {packed_.band, packed_rows_};
     chains.a_depth = kAdjacent.data();
   }
@@ -211,7 +213,8 @@ class Macrokernel {
     const int64_t count = lesser(width_, columns_ - index * width_);
     const auto vectors = static_cast<int>(pieces(count, loops_.lanes));
     if (is_panel(columns, count)) {
-      return with_loops(in_place(b_) + b_depth_[0] + columns[0], problem_.b.depth[0].stride, vectors);
+      return with_loops(in_place(b_) + b_depth_[0] + columns[0], problem_.b.depth[0].stride,
+                        vectors);
     }
     T* copy = packed_.panels + slot * depth_ * width_;
     const int64_t stride = int64_t{vectors} * loops_.lanes;
@@ -261,7 +264,7 @@ class Macrokernel {
 
 template <class S>
 void run_macrokernel(const Simd& simd, const Gemm<S>& problem, const BlockPlace& place,
-                    int64_t begin, int64_t end, const BlockSums<Compute<S>>& sums) {
+                     int64_t begin, int64_t end, const BlockSums<Compute<S>>& sums) {
   Macrokernel<S>(simd, problem, place, sums).run(begin, end);
 }
 

@@ -31,6 +31,6 @@ struct BlockSums {
 // Adds the chains of the depth [begin, end) in order. There is at least one, and at most a group.
 template <class S>
 void run_macrokernel(const Simd& simd, const Gemm<S>& problem, const BlockPlace& place,
-                    int64_t begin, int64_t end, const BlockSums<Compute<S>>& sums);
+                     int64_t begin, int64_t end, const BlockSums<Compute<S>>& sums);
 
 }  // namespace samebits::cpu

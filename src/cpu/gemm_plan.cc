@@ -14,7 +14,8 @@ constexpr int64_t kMaxPartialSums = 1 << 22;
 template <class S>
 int64_t most_rows(const Layout& out_columns, int64_t depth) {
   const bool adjacent = out_columns.rank == 1 && out_columns[0].stride == 1;
-  return std::is_floating_point_v<S> && adjacent && depth >= kLongChain ? kMaxBlockRows : kLowBlockRows;
+  return std::is_floating_point_v<S> && adjacent && depth >= kLongChain ? kMaxBlockRows
+                                                                        : kLowBlockRows;
 }
 
 bool has_runs(const Layout& layout, int64_t length) {
@@ -30,8 +31,8 @@ double move_cost(const Layout& along, const Layout& across, int lanes) {
 
 // A rough count of cycles, if b is the operand that is packed into vectors.
 template <class S>
-double estimate(const OperandLayout& a, const OperandLayout& b, const Layout& out_rows, const Layout& out_columns,
-                int lanes) {
+double estimate(const OperandLayout& a, const OperandLayout& b, const Layout& out_rows,
+                const Layout& out_columns, int lanes) {
   const auto rows = static_cast<double>(out_rows.count());
   const auto columns = static_cast<double>(out_columns.count());
   const auto depth = static_cast<double>(b.depth.count());
@@ -76,7 +77,7 @@ void orient(Gemm<S>& problem, const Simd& simd) {
     *layout = layout->merged();
   }
   if (!depthwise && estimate<S>(b, a, out.columns, out.rows, lanes) <
-                     estimate<S>(a, b, out.rows, out.columns, lanes)) {
+                        estimate<S>(a, b, out.rows, out.columns, lanes)) {
     std::swap(a, b);
     std::swap(out.rows, out.columns);
     std::swap(bias.rows, bias.columns);
@@ -103,8 +104,7 @@ GemmPlan plan_gemm(const Gemm<S>& problem, const Simd& simd, int threads) {
   cut();
 
   const int64_t outputs = plan.batches * plan.rows * plan.columns;
-  const int64_t products =
-      plan.batches * plan.rows * round_up(plan.columns, lanes) * plan.depth;
+  const int64_t products = plan.batches * plan.rows * round_up(plan.columns, lanes) * plan.depth;
   threads = static_cast<int>(std::clamp<int64_t>(products / kMinimumProducts, 1, threads));
   const auto shared = [&] { return shares_well(plan.blocks() * plan.nodes(), threads); };
   const auto split_depth = [&](int64_t span) {

@@ -1,5 +1,5 @@
-// How a GEMM is cut into tasks: its blocking, and whether k is split. No choice here can change a bit
-// of the result.
+// How a GEMM is cut into tasks: its blocking, and whether k is split. No choice here can change a
+// bit of the result.
 #pragma once
 
 #include "cpu/gemm_macrokernel.h"

@@ -1,7 +1,8 @@
 // The GEMV driver, between matmul.cc and simd/gemv_microkernel.cc.
 //
-// Each element of the large operand is used so few times that packing would not pay, so it is read in
-// place, in strips that follow its memory. Each chain's total is kept, and a second pass adds them.
+// Each element of the large operand is used so few times that packing would not pay, so it is read
+// in place, in strips that follow its memory. Each chain's total is kept, and a second pass adds
+// them.
 #include "cpu/gemv.h"
 
 #include <optional>
@@ -147,7 +148,8 @@ class Gemv {
     const int64_t stride = args_.out.stride(2);
     const T scale = args_.scale;
     for (int64_t i = 0; i < width; ++i) {
-      out[i * stride] = spec::narrow<S>((sums[i] + T(0)) * scale + spec::widen<T>(bias[i * bias_stride]));
+      out[i * stride] =
+          spec::narrow<S>((sums[i] + T(0)) * scale + spec::widen<T>(bias[i * bias_stride]));
     }
   }
 

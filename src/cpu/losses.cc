@@ -32,11 +32,12 @@ bool try_run(const Machine& machine, const LikelihoodArgs<T>& args) {
   const Likelihood<T>& likelihood = args.likelihood;
   const int64_t count = likelihood.targets.layout.count();
   std::vector<T> terms(2 * count);  // the losses, then the weights
-  const bool valid = for_each_target(likelihood, [&](int64_t sample, int64_t position, int64_t target) {
-    const int64_t i = sample * likelihood.targets.size(1) + position;
-    terms[count + i] = likelihood.weight_of(target);
-    terms[i] = -(terms[count + i] * args.x(sample, target, position));
-  });
+  const bool valid =
+      for_each_target(likelihood, [&](int64_t sample, int64_t position, int64_t target) {
+        const int64_t i = sample * likelihood.targets.size(1) + position;
+        terms[count + i] = likelihood.weight_of(target);
+        terms[i] = -(terms[count + i] * args.x(sample, target, position));
+      });
   if (!valid) return false;
   T sums[2];
   const Lines<const T> lines{terms.data(), {{2, count}}, {{count, 1}}};
@@ -50,7 +51,8 @@ bool try_run(const Machine& machine, const LikelihoodArgs<T>& args) {
 template <class T>
 bool try_run(const Machine& machine, const LikelihoodGradientArgs<T>& args) {
   const Likelihood<T>& likelihood = args.likelihood;
-  const Output<T> d_x{args.d_x, Layout::contiguous({likelihood.targets.size(0), likelihood.classes, likelihood.targets.size(1)})};
+  const Output<T> d_x{args.d_x, Layout::contiguous({likelihood.targets.size(0), likelihood.classes,
+                                                    likelihood.targets.size(1)})};
   run(machine, MapArgs{Function::identity, type_of<T>(), d_x, {0.0}});
   return for_each_target(likelihood, [&](int64_t sample, int64_t position, int64_t target) {
     const T share = likelihood.mean ? *args.d_loss / *args.total_weight : *args.d_loss;

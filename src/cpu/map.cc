@@ -88,7 +88,8 @@ class Stream {
         Stored* to = static_cast<Stored*>(operand_->data) + offset;
         const T* from = results + done;
         if constexpr (kConvertsOnVectors<Stored>) {
-          if (simd_ != nullptr && stride == 1) return simd_->storage<Stored>().narrow_run(to, from, length);
+          if (simd_ != nullptr && stride == 1)
+            return simd_->storage<Stored>().narrow_run(to, from, length);
         }
         for (int64_t i = 0; i < length; ++i) to[i * stride] = spec::narrow<Stored>(from[i]);
       });
@@ -97,7 +98,9 @@ class Stream {
 
  private:
   template <class Stored>
-  static constexpr bool kConvertsOnVectors = std::is_same_v<T, float> && (std::is_same_v<Stored, Float16> || std::is_same_v<Stored, BFloat16>);
+  static constexpr bool kConvertsOnVectors = std::is_same_v<T, float> &&
+                                             (std::is_same_v<Stored, Float16> ||
+                                              std::is_same_v<Stored, BFloat16>);
 
   bool adjacent_values() const { return cursor_.stride() == 1 && operand_->type == type_of<T>(); }
 
@@ -117,7 +120,8 @@ class Stream {
       const int64_t stride = cursor_.stride();
       T* to = buffer_ + done;
       if constexpr (kConvertsOnVectors<Stored>) {
-        if (simd_ != nullptr && stride == 1) return simd_->storage<Stored>().widen_run(to, from, length);
+        if (simd_ != nullptr && stride == 1)
+          return simd_->storage<Stored>().widen_run(to, from, length);
       }
       if constexpr (std::is_same_v<Stored, T>) {
         read_run(to, from, stride, length);
@@ -136,7 +140,8 @@ class Stream {
 };
 
 template <class T>
-void map_range(const Simd* simd, const MapArgs& args, MapLoop<T> loop, int lanes, int64_t begin, int64_t end) {
+void map_range(const Simd* simd, const MapArgs& args, MapLoop<T> loop, int lanes, int64_t begin,
+               int64_t end) {
   const int inputs = arity(args.function);
   Stream<T> out;
   Stream<T> in[kMaxArity];
@@ -163,7 +168,8 @@ void map_all(const Machine& machine, const MapArgs& args, MapLoop<T> loop, int l
   // Threads part at whole cache lines.
   parallel_ranges(machine.pool, ceil_div(count, kShortRun), kShortRun,
                   [&](int64_t begin, int64_t end) {
-                    map_range(machine.simd, args, loop, lanes, begin * kShortRun, lesser(end * kShortRun, count));
+                    map_range(machine.simd, args, loop, lanes, begin * kShortRun,
+                              lesser(end * kShortRun, count));
                   });
 }
 
@@ -171,7 +177,8 @@ template <class T>
 void map_in(const Machine& machine, const MapArgs& args) {
   if (machine.simd != nullptr) {
     const Loops<T>& loops = machine.simd->loops<T>();
-    if (const auto loop = loops.map_loop(args.function)) return map_all(machine, args, loop, loops.lanes);
+    if (const auto loop = loops.map_loop(args.function))
+      return map_all(machine, args, loop, loops.lanes);
   }
   map_all(machine, args, scalar_loop<T>(args.function), 1);
 }
@@ -183,10 +190,13 @@ void map_ordered(const Machine& machine, const MapArgs& args) {
 template <class T>
 bool try_copy(const Machine& machine, const MapArgs& args) {
   const Operand& from = args.in[0];
-  if (machine.simd == nullptr || args.function != Function::identity || from.data == nullptr || from.type != type_of<T>() || args.out.type != type_of<T>() || bytes_of(args.compute) < int{sizeof(T)}) {
+  if (machine.simd == nullptr || args.function != Function::identity || from.data == nullptr ||
+      from.type != type_of<T>() || args.out.type != type_of<T>() ||
+      bytes_of(args.compute) < int{sizeof(T)}) {
     return false;
   }
-  copy<T>(machine, {static_cast<T*>(args.out.data), args.out.layout}, {static_cast<const T*>(from.data), from.layout});
+  copy<T>(machine, {static_cast<T*>(args.out.data), args.out.layout},
+          {static_cast<const T*>(from.data), from.layout});
   return true;
 }
 

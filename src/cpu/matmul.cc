@@ -23,10 +23,10 @@ void run(const Machine& machine, const MatmulArgs<S>& args) {
   if (machine.simd != nullptr) {
     if (try_gemv(machine, args)) return;
     return gemm<S>(machine, {.a = {args.a.data, {a[0]}, {a[1]}, {a[2]}},
-                              .b = {args.b.data, {b[0]}, {b[2]}, {b[1]}},
-                              .out = as_output(args.out),
-                              .bias = as_output(args.bias),
-                              .scale = args.scale});
+                             .b = {args.b.data, {b[0]}, {b[2]}, {b[1]}},
+                             .out = as_output(args.out),
+                             .bias = as_output(args.bias),
+                             .scale = args.scale});
   }
   const int64_t rows = args.out.size(1);
   const int64_t columns = args.out.size(2);

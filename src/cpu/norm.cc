@@ -1,10 +1,10 @@
 // Fused layer norm, in one pass over memory. composite/normalization.cc composes the other norms.
 //
-// The gradients of the weight and bias are lane sums over the rows. So a task takes the rows that fall
-// in one lane of one block, and the lanes are folded at the end.
+// The gradients of the weight and bias are lane sums over the rows. So a task takes the rows that
+// fall in one lane of one block, and the lanes are folded at the end.
+#include "spec/norm.h"
 #include "cpu/buffer.h"
 #include "cpu/kernels.h"
-#include "spec/norm.h"
 
 namespace samebits::cpu {
 namespace {
@@ -57,7 +57,7 @@ bool try_run(const Machine& machine, const NormGradientArgs<T>& args) {
     return false;
   }
   const LayerNormGradientArgs<T> row_args{rows_of(args.norm), args.d_out.data, d_x.data, d_weight,
-                                     d_bias};
+                                          d_bias};
   const int64_t rows = row_args.norm.rows;
   const int64_t length = row_args.norm.length;
   const int64_t blocks = ceil_div(rows, kSumBlock);

@@ -1,7 +1,7 @@
 #include "cpu/packed_operand.h"
 
-#include "cpu/gemm.h"
 #include "cpu/copy.h"
+#include "cpu/gemm.h"
 #include "spec/matmul.h"
 
 namespace samebits::cpu {
@@ -31,9 +31,9 @@ void PackedOperand<T>::multiply(const Input<T>& a, const Output<T>& out, T scale
   }
   const Layout& panels = panels_.layout;
   gemm<T>(machine_, {.a = {a.data, {}, {a.layout[1]}, {a.layout[2]}},
-                      .b = {panels_.data, {}, {panels[0], panels[2]}, {{depth, panels[1].stride}}},
-                      .out = {out.data, {}, {out.layout[1]}, {out.layout[2]}},
-                      .scale = scale});
+                     .b = {panels_.data, {}, {panels[0], panels[2]}, {{depth, panels[1].stride}}},
+                     .out = {out.data, {}, {out.layout[1]}, {out.layout[2]}},
+                     .scale = scale});
 }
 
 template class PackedOperand<float>;

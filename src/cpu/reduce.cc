@@ -1,7 +1,8 @@
 // Sums and extremes along any dimensions.
 //
-// Each block of 2,048 terms of a lane sum is a task, and the blocks' totals are then summed by the same
-// rule. Vectors run along the terms, or across neighbouring lines where those are adjacent in memory.
+// Each block of 2,048 terms of a lane sum is a task, and the blocks' totals are then summed by the
+// same rule. Vectors run along the terms, or across neighbouring lines where those are adjacent in
+// memory.
 #include <numeric>
 
 #include "cpu/buffer.h"
@@ -16,7 +17,7 @@ namespace {
 // The next `count` terms of a line as adjacent values: where they lie, or in `buffer`.
 template <class T>
 const T* adjacent_terms(const T* line, const Layout& along, int64_t first, int64_t count,
-                            T* buffer) {
+                        T* buffer) {
   Cursor cursor(along, first);
   const int64_t stride = cursor.stride();
   if (stride == 1 && count <= cursor.run()) return line + cursor.offset();
@@ -37,9 +38,9 @@ void sum_along(const Machine& machine, const SumArgs<T>& args, int64_t blocks, T
     const int64_t count = lesser(kSumBlock, terms - first);
     T buffers[2][kSumBlock];
     const T* x = adjacent_terms(args.x.line(line), args.x.along, first, count, buffers[0]);
-    const T* y = args.term != Term::product ? x
-                                                : adjacent_terms(args.y.line(line), args.y.along,
-                                                                 first, count, buffers[1]);
+    const T* y = args.term != Term::product
+                     ? x
+                     : adjacent_terms(args.y.line(line), args.y.along, first, count, buffers[1]);
     const T centre = args.centre == nullptr ? 0 : args.centre[line];
     totals[task] = machine.simd->loops<T>().sum_block(args.term, x, y, centre, count);
   });
@@ -65,10 +66,10 @@ void sum_across(const Machine& machine, const SumArgs<T>& args, int64_t run, int
       return OffsetRows<const T>{of.line(line), into};
     };
     const auto x = rows(args.x, offsets[0]);
-    machine.simd->loops<T>().sum_columns(args.term, x,
-                              args.term == Term::product ? rows(args.y, offsets[1]) : x,
-                              args.centre == nullptr ? nullptr : args.centre + line, count,
-                              lesser(kMaxColumnSums, run - column), totals + block * lines + line);
+    machine.simd->loops<T>().sum_columns(
+        args.term, x, args.term == Term::product ? rows(args.y, offsets[1]) : x,
+        args.centre == nullptr ? nullptr : args.centre + line, count,
+        lesser(kMaxColumnSums, run - column), totals + block * lines + line);
   });
 }
 
@@ -99,7 +100,8 @@ void run(const Machine& machine, const SumArgs<T>& args) {
   const Layout::Dim x_run = args.x.lines.innermost();
   const Layout::Dim y_run = args.term == Term::product ? args.y.lines.innermost() : x_run;
   const int64_t length = std::gcd(x_run.size, y_run.size);
-  const bool across = x_run.stride == 1 && y_run.stride == 1 && length >= machine.simd->loops<T>().lanes;
+  const bool across =
+      x_run.stride == 1 && y_run.stride == 1 && length >= machine.simd->loops<T>().lanes;
   const Buffer<T> partial = blocks == 1 ? nullptr : allocate<T>(lines * blocks);
   T* totals = blocks == 1 ? args.out : partial.get();
   if (across) {
@@ -108,8 +110,7 @@ void run(const Machine& machine, const SumArgs<T>& args) {
     sum_along(machine, args, blocks, totals);
   }
   if (blocks == 1) return;
-  const Lines<const T> next{
-      totals, {{lines, across ? 1 : blocks}}, {{blocks, across ? lines : 1}}};
+  const Lines<const T> next{totals, {{lines, across ? 1 : blocks}}, {{blocks, across ? lines : 1}}};
   run(machine, SumArgs<T>{Term::value, next, next, nullptr, args.out});
 }
 

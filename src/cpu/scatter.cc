@@ -1,5 +1,5 @@
-// Scatter-add without atomics. A stable sort groups the terms of a line by destination, and each group
-// is then one chain sum, in the terms' own order.
+// Scatter-add without atomics. A stable sort groups the terms of a line by destination, and each
+// group is then one chain sum, in the terms' own order.
 #include "spec/scatter.h"
 
 #include <utility>
@@ -26,12 +26,14 @@ class Groups {
   void sort(const int64_t* index, Layout::Dim along, int64_t destinations) {
     const auto destination_of = [&](int64_t term) { return index[term * along.stride]; };
     groups_.clear();
-    if (destinations <= kSparseRatio * along.size) return count_sort(destination_of, along.size, destinations);
+    if (destinations <= kSparseRatio * along.size)
+      return count_sort(destination_of, along.size, destinations);
     terms_.clear();
     for (int64_t i = 0; i < along.size; ++i) {
       if (destination_of(i) >= 0) terms_.push_back(i);
     }
-    std::stable_sort(terms_.begin(), terms_.end(), [&](int64_t a, int64_t b) { return destination_of(a) < destination_of(b); });
+    std::stable_sort(terms_.begin(), terms_.end(),
+                     [&](int64_t a, int64_t b) { return destination_of(a) < destination_of(b); });
     for (const int64_t& term : terms_) {
       if (groups_.empty() || groups_.back().destination != destination_of(term)) {
         groups_.push_back({destination_of(term), &term, 0});
@@ -67,8 +69,8 @@ class Groups {
 };
 
 template <class T>
-void add_group(const Loops<T>& loops, const ScatterArgs<T>& args, const T* source, const int64_t* terms,
-               int64_t count, T* out) {
+void add_group(const Loops<T>& loops, const ScatterArgs<T>& args, const T* source,
+               const int64_t* terms, int64_t count, T* out) {
   constexpr int64_t kStrip = 1024;
   constexpr int64_t kOneRow[] = {0};
   const int64_t stride = args.source.along[0].stride;
@@ -78,7 +80,7 @@ void add_group(const Loops<T>& loops, const ScatterArgs<T>& args, const T* sourc
     ChainTree<T> tree(columns);
     for (int64_t first = 0; first < count; first += kChainLength) {
       loops.chain_rows(source + column, stride, terms + first, lesser(kChainLength, count - first),
-                      columns, chains);
+                       columns, chains);
       if (count > kChainLength) tree.add(chains);
     }
     const Epilogue<T> epilogue{
@@ -88,7 +90,8 @@ void add_group(const Loops<T>& loops, const ScatterArgs<T>& args, const T* sourc
 }
 
 template <class T>
-void scatter_groups(const Machine& machine, const ScatterArgs<T>& args, int64_t line, Groups& groups) {
+void scatter_groups(const Machine& machine, const ScatterArgs<T>& args, int64_t line,
+                    Groups& groups) {
   groups.sort(args.index.line(line), args.index.along[0], args.out.along[0].size);
   if (groups.size() == 0) return;
   const T* source = args.source.line(line);
@@ -155,8 +158,10 @@ void run(const Machine& machine, const ScatterArgs<T>& args) {
   if (terms * args.width == 0 || args.out.along[0].size == 0) return;
   parallel_ranges(machine.pool, args.index.lines.count(), 4 * terms * args.width,
                   [&](int64_t begin, int64_t end) {
-const bool single = machine.simd != nullptr && args.width == 1 && args.out.along[0].size <= kSparseRatio * terms * (end - begin);
-Groups groups;
+                    const bool single =
+                        machine.simd != nullptr && args.width == 1 &&
+                        args.out.along[0].size <= kSparseRatio * terms * (end - begin);
+                    Groups groups;
                     OpenChains<T> chains;
                     for (int64_t line = begin; line < end; ++line) {
                       if (single && chains.scatter(args, line)) continue;

@@ -68,7 +68,7 @@ struct MicrokernelArgs {
   int64_t depth;
   T* totals;
   int64_t totals_stride;
-  bool accumulate;       // adds to the totals of earlier chains
+  bool accumulate;              // adds to the totals of earlier chains
   const Epilogue<T>* epilogue;  // if not null, the results are written instead of the totals
   PrefetchHint upcoming;
 };
@@ -131,17 +131,18 @@ struct Loops {
 
   // In a depthwise tile, a's element also moves with the column: each column has its own factors.
   Microkernel<T> (*microkernel)(int rows, int vectors, bool depthwise);
-  // A faster loop for the largest tile that is not depthwise, if the panel's stride is its width and the depth
-  // is a multiple of kStepsPerFetch. `adjacent_terms` says that a_depth[k] is a_depth[0] + k.
-  // Otherwise `a_depth` must go on for kStepsAhead more offsets, which are only prefetched.
+  // A faster loop for the largest tile that is not depthwise, if the panel's stride is its width
+  // and the depth is a multiple of kStepsPerFetch. `adjacent_terms` says that a_depth[k] is
+  // a_depth[0] + k. Otherwise `a_depth` must go on for kStepsAhead more offsets, which are only
+  // prefetched.
   Microkernel<T> (*full_tile_microkernel)(bool adjacent_terms);
   void (*apply_epilogue)(const Epilogue<T>& epilogue, const T* sums, int64_t stride, int64_t rows);
 
   // The lane sum of one block of adjacent terms.
   T (*sum_block)(Term term, const T* x, const T* y, T centre, int64_t count);
   // The same for up to kMaxColumnSums adjacent lines, whose terms are rows.
-  void (*sum_columns)(Term term, OffsetRows<const T> x, OffsetRows<const T> y,
-                      const T* centres, int64_t rows, int64_t columns, T* out);
+  void (*sum_columns)(Term term, OffsetRows<const T> x, OffsetRows<const T> y, const T* centres,
+                      int64_t rows, int64_t columns, T* out);
   // One chain for each column, over the rows terms[0], terms[1], ... of `source`.
   void (*chain_rows)(const T* source, int64_t stride, const int64_t* terms, int64_t count,
                      int64_t columns, T* out);
@@ -192,7 +193,9 @@ struct Simd {
   }
 
   std::tuple<Loops<float>, Loops<double>> by_compute_type;
-  std::tuple<StorageLoops<float>, StorageLoops<double>, StorageLoops<Float16>, StorageLoops<BFloat16>> by_element_type;
+  std::tuple<StorageLoops<float>, StorageLoops<double>, StorageLoops<Float16>,
+             StorageLoops<BFloat16>>
+      by_element_type;
   // Elements [first, first + count) of a uniform or normal fill.
   void (*random)(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
   // Adjacent 32-bit words, whose phases lie `step` apart.

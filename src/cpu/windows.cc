@@ -90,8 +90,8 @@ void run_tuned(const Machine& machine, const WindowArgs<T>& args, int64_t window
       const Band<T> band = band_of(args, task % bands, bands);
       if (count < lanes) std::fill_n(&x[band.first_input * lanes], band.inputs * lanes, T(0));
       simd.storage<T>().pack({x.get(), vectors.data() + band.first_input},
-                  {args.x.data, x_points.data() + band.first_input}, band.inputs, &x_planes[first],
-                  count);
+                             {args.x.data, x_points.data() + band.first_input}, band.inputs,
+                             &x_planes[first], count);
       simd.loops<T>().window_planes(band.args, x.get(), out.get(), positions.get());
       const int64_t* band_points = &out_points[band.first_output];
       for (int64_t at = 0, size = plane_size(band.args.out); at < size; at += kMaxSpread) {

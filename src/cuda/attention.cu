@@ -28,13 +28,13 @@ void attend(const Queue& queue, const AttentionGradientArgs<T>& args, const T* e
       ceil_div(tiles::AttentionBlock<T, kPass, 1>::kRowsAreQueries ? queries : keys, kSide);
   const int64_t feature_blocks = std::max<int64_t>(ceil_div(features, 2 * int64_t{kSide}), 1);
   const tiles::AttentionProblem<T> problem{args,
-                                        expected,
-                                        Divider(in.q.size(2)),
-                                        Divider(groups),
-                                        Divider(row_tiles),
-                                        Divider(feature_blocks),
-                                        static_cast<int>(queries),
-                                        static_cast<int>(keys)};
+                                           expected,
+                                           Divider(in.q.size(2)),
+                                           Divider(groups),
+                                           Divider(row_tiles),
+                                           Divider(feature_blocks),
+                                           static_cast<int>(queries),
+                                           static_cast<int>(keys)};
   const int64_t blocks = in.q.size(0) * groups * row_tiles * feature_blocks;
   if (features <= kSide) {
     launch(queue, "attention", blocks, tiles::AttentionKernel<T, kPass, 1>{problem});
@@ -56,7 +56,7 @@ void run(const Queue& queue, const AttentionGradientArgs<T>& args) {
   const Lines<const T> d_out = lines_of(args.d_out, kFeatures);
   const Scratch<T> expected(queue.device, d_out.lines.count());
   run(queue, SumArgs<T>{Term::product, d_out, lines_of(Input<T>(args.forward.out), kFeatures),
-                            nullptr, expected.data});
+                        nullptr, expected.data});
   attend<T, Pass::d_q>(queue, args, expected.data, args.d_q);
   attend<T, Pass::d_k>(queue, args, expected.data, args.d_k);
   attend<T, Pass::d_v>(queue, args, expected.data, args.d_v);

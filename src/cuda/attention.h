@@ -1,4 +1,5 @@
-// Fused attention, in the manner of FlashAttention. Each result is a weighted sum, for a row, of other rows:
+// Fused attention, in the manner of FlashAttention. Each result is a weighted sum, for a row, of
+// other rows:
 //
 //   pass      rows      terms     weight        of
 //   forward   queries   keys      exp(s - max)  v

@@ -1,5 +1,5 @@
-// The two matrix multiplications that tiled attention is made of. A block of 16 x 16 threads owns 64 rows, and
-// takes the terms of their sums 64 at a time.
+// The two matrix multiplications that tiled attention is made of. A block of 16 x 16 threads owns
+// 64 rows, and takes the terms of their sums 64 at a time.
 #pragma once
 
 #include "cuda/sums.h"
@@ -109,7 +109,8 @@ SAMEBITS_DEVICE void add_weighted(const Memory<T>& memory, T* sums) {
   for (int first = 0; first < kSide; first += 4) {
     Quad<T> weights[kEach];
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) weights[i] = Quad<T>::load(&memory.weights.at[own_row(i)][first]);
+    for (int i = 0; i < kEach; ++i)
+      weights[i] = Quad<T>::load(&memory.weights.at[own_row(i)][first]);
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
       const Quad<T> values = Quad<T>::load(&memory.values.at[first + k][feature]);

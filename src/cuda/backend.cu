@@ -1,5 +1,5 @@
-// The entry point of the CUDA library: checks a GPU, and forwards each kernel of spec/device.h to its
-// launcher.
+// The entry point of the CUDA library: checks a GPU, and forwards each kernel of spec/device.h to
+// its launcher.
 #include "cuda/backend.h"
 
 #include "cuda/gemm_plan.h"

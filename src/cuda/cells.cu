@@ -77,7 +77,7 @@ struct CellStep {
  private:
   // A squad without a job keeps the barriers whole, with no terms.
   SAMEBITS_DEVICE T chain_total(Shared& shared, int job, int64_t first_row,
-                                    int64_t first_unit) const {
+                                int64_t first_unit) const {
     const Input<T>& a = args.a;
     const Input<T>& b = args.b;
     const int squad = thread_in_block() / kSquadThreads;

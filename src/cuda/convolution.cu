@@ -1,5 +1,5 @@
-// Convolution and both gradients as implicit GEMMs (gemm.h, implicit_gemm.h), with one batch for each
-// group. Dilation only changes the steps of the taps.
+// Convolution and both gradients as implicit GEMMs (gemm.h, implicit_gemm.h), with one batch for
+// each group. Dilation only changes the steps of the taps.
 #include <array>
 
 #include "cuda/gemm.h"
@@ -133,14 +133,16 @@ class Convolution {
         {x, 1, inputs_, channels(x, 1, inputs_), positions(x, x_points)});
   }
 
-  void run(const ImplicitOperand<T>& a, const ImplicitOperand<T>& b, const ImplicitOperand<T>& out) const {
+  void run(const ImplicitOperand<T>& a, const ImplicitOperand<T>& b,
+           const ImplicitOperand<T>& out) const {
     const int64_t rows = a.rows.count();
-    const Gemm<ImplicitOperand<T>> problem{{args_.shape.groups, rows, b.rows.count(), a.terms.count()},
-                                  a,
-                                  b,
-                                  out,
-                                  {args_.bias, rows, 1, 0},
-                                  1};
+    const Gemm<ImplicitOperand<T>> problem{
+        {args_.shape.groups, rows, b.rows.count(), a.terms.count()},
+        a,
+        b,
+        out,
+        {args_.bias, rows, 1, 0},
+        1};
     gemm(queue_, "a convolution", out.along_terms ? problem : problem.transposed());
   }
 

@@ -1,5 +1,5 @@
-// Runs a body from spec/for_each_table.h with one thread for each output. It serves the ops that have
-// no tuned kernel.
+// Runs a body from spec/for_each_table.h with one thread for each output. It serves the ops that
+// have no tuned kernel.
 #include <unordered_map>
 
 #include "cuda/kernels.h"

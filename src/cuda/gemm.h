@@ -1,8 +1,8 @@
 // The GPU's GEMM, which serves matrix multiplication and convolution:
 //   out[batch, row, column] = chain(a[batch, row, term] * b[batch, column, term]) * scale + bias
 //
-// gemm_plan.cu chooses a tile size and a split of k. TiledGemm is the usual register-tiled kernel, on
-// FMA units; UntiledGemm takes thin shapes; and SplitKReduction adds the parts of a split k.
+// gemm_plan.cu chooses a tile size and a split of k. TiledGemm is the usual register-tiled kernel,
+// on FMA units; UntiledGemm takes thin shapes; and SplitKReduction adds the parts of a split k.
 //
 // An Operand says where a matrix's elements are. It has
 //   Element                           the type that it stores
@@ -49,12 +49,13 @@ struct Gemm {
   SAMEBITS_DEVICE T epilogue(T total, int64_t batch, int64_t row, int64_t column) const {
     const T scaled = total * scale;
     if (bias.data == nullptr) return scaled;
-    return scaled + spec::widen<T>(bias.data[batch * bias.batch_stride + row * bias.row_stride + column * bias.column_stride]);
+    return scaled + spec::widen<T>(bias.data[batch * bias.batch_stride + row * bias.row_stride +
+                                             column * bias.column_stride]);
   }
 
   SAMEBITS_DEVICE void write(T total, int64_t batch, int64_t row, int64_t column) const {
     out.base(batch)[out.offset(out.row(row), out.term(column))] =
-spec::narrow<S>(epilogue(total, batch, row, column));
+        spec::narrow<S>(epilogue(total, batch, row, column));
   }
 };
 
@@ -234,7 +235,8 @@ struct TiledGemm : SplitK<Operand> {
             run.at[k] = problem.epilogue(run.at[k], batch, row, column + k);
         }
         if constexpr (std::is_same_v<S, T>) {
-          store_run(is_total ? this->totals_of(split, batch, row) : out_row(batch, row), run, offsets, adjacent, count);
+          store_run(is_total ? this->totals_of(split, batch, row) : out_row(batch, row), run,
+                    offsets, adjacent, count);
         } else if (is_total) {
           store_run(this->totals_of(split, batch, row), run, offsets, adjacent, count);
         } else {
@@ -250,7 +252,9 @@ struct TiledGemm : SplitK<Operand> {
   }
 
   template <class To, int kRun>
-  static SAMEBITS_DEVICE void store_run(To* line, const Pack<T, kRun>& values, const int64_t (&offsets)[kRun], bool adjacent, int64_t count) {
+  static SAMEBITS_DEVICE void store_run(To* line, const Pack<T, kRun>& values,
+                                        const int64_t (&offsets)[kRun], bool adjacent,
+                                        int64_t count) {
     Pack<To, kRun> run;
 #pragma unroll
     for (int k = 0; k < kRun; ++k) run.at[k] = spec::narrow<To>(values.at[k]);
@@ -318,7 +322,9 @@ struct UntiledGemm : SplitK<Operand> {
             return Pack<S, 2>{
                 {problem.a.read(a, row, shared.a[k]), problem.b.read(b, column, shared.b[k])}};
           },
-          [&](int, Pack<S, 2> pair) { sum[0] = spec::fma(spec::widen<T>(pair.at[0]), spec::widen<T>(pair.at[1]), sum[0]); });
+          [&](int, Pack<S, 2> pair) {
+            sum[0] = spec::fma(spec::widen<T>(pair.at[0]), spec::widen<T>(pair.at[1]), sum[0]);
+          });
       totals.add(sum);
       __syncthreads();
     }
@@ -371,7 +377,7 @@ void gemm(const Queue& queue, const char* name, const Gemm<Operand>& problem) {
   const GemmPlan plan = plan_gemm(shape, kLargestTiling<T>, queue.multiprocessors, queue.tuning);
   const Scratch<T> totals(queue.device, plan.splits > 1 ? plan.splits * shape.outputs() : 0);
   const SplitK<Operand> split{problem, plan.span, Divider(plan.splits),
-                                    plan.splits > 1 ? totals.data : nullptr};
+                              plan.splits > 1 ? totals.data : nullptr};
   OutputOrder order{problem.a.batch_stride == 1 || problem.b.batch_stride == 1,
                     Divider(shape.batches), Divider(shape.rows), Divider(shape.columns)};
   switch (plan.tiling) {
@@ -383,7 +389,8 @@ void gemm(const Queue& queue, const char* name, const Gemm<Operand>& problem) {
              UntiledGemm<Operand>{split, order});
   }
   order.batches_first = false;
-  if (plan.splits > 1) launch_each(queue, name, shape.outputs(), SplitKReduction<Operand>{split, order});
+  if (plan.splits > 1)
+    launch_each(queue, name, shape.outputs(), SplitKReduction<Operand>{split, order});
 }
 
 }  // namespace samebits::cuda

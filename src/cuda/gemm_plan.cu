@@ -37,7 +37,8 @@ double estimated_cycles(const GemmShape& shape, const GemmPlan& plan, int multip
 
 }  // namespace
 
-GemmPlan plan_gemm(const GemmShape& shape, int largest_tiling, int multiprocessors, const Tuning& tuning) {
+GemmPlan plan_gemm(const GemmShape& shape, int largest_tiling, int multiprocessors,
+                   const Tuning& tuning) {
   GemmPlan best{};
   double least = HUGE_VAL;
   for (const int64_t span : kSpans) {

@@ -37,6 +37,7 @@ struct GemmPlan {
   int64_t splits;
 };
 
-GemmPlan plan_gemm(const GemmShape& shape, int largest_tiling, int multiprocessors, const Tuning& tuning);
+GemmPlan plan_gemm(const GemmShape& shape, int largest_tiling, int multiprocessors,
+                   const Tuning& tuning);
 
 }  // namespace samebits::cuda

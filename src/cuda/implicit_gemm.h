@@ -7,14 +7,15 @@
 
 namespace samebits::cuda {
 
-// What a row or a term adds to an element's offset and to its three coordinates. Both add modulo 2^32, so a
-// negative coordinate is simply a very large one.
+// What a row or a term adds to an element's offset and to its three coordinates. Both add modulo
+// 2^32, so a negative coordinate is simply a very large one.
 struct alignas(16) Place {
   uint32_t offset = 0;
   uint32_t at[kSpatialRank] = {};
 };
 
-// Coordinates must stay below this in magnitude, so that a row or a term past the end is still outside.
+// Coordinates must stay below this in magnitude, so that a row or a term past the end is still
+// outside.
 inline constexpr int64_t kCoordinateLimit = int64_t{1} << 29;
 
 // Maps a row or term of the matrix to its Place. The index is read as a number of four digits.
@@ -81,7 +82,8 @@ struct ImplicitOperand {
   bool along_terms;
 
   // Batches are `channels` apart in dimension `dim`.
-  ImplicitOperand(const Output<T>& tensor, int dim, int64_t channels, const IndexMap& rows, const IndexMap& terms)
+  ImplicitOperand(const Output<T>& tensor, int dim, int64_t channels, const IndexMap& rows,
+                  const IndexMap& terms)
       : data(tensor.data),
         batch_stride(channels * tensor.stride(dim)),
         rows(rows),
@@ -121,8 +123,8 @@ struct ImplicitOperand {
       Place terms[Tile::kStretch];
     };
 
-    SAMEBITS_DEVICE Loader(const ImplicitOperand& gather, Tables& tables, int64_t batch, int64_t first_row,
-                           int64_t first_term)
+    SAMEBITS_DEVICE Loader(const ImplicitOperand& gather, Tables& tables, int64_t batch,
+                           int64_t first_row, int64_t first_term)
         : gather_(gather), tables_(tables), base_(gather.base(batch)), first_term_(first_term) {
       const int i = thread_in_block();
       if (i < Tile::kExtent) tables.rows[i] = gather.row(first_row + i);

@@ -106,23 +106,25 @@ bool try_run(const Queue& queue, const LikelihoodArgs<T>& args) {
   const View<const int64_t>& targets = args.likelihood.targets;
   fold_one_line<AddingPairs<T>>(
       queue, "a likelihood", LikelihoodTerms<T>{args.likelihood, args.x, Divider(targets.size(1))},
-      targets.layout.count(), LikelihoodSink<T>{args.likelihood.mean, args.loss, args.total_weight});
+      targets.layout.count(),
+      LikelihoodSink<T>{args.likelihood.mean, args.loss, args.total_weight});
   return true;
 }
 
 template <class T>
 bool try_run(const Queue& queue, const LikelihoodGradientArgs<T>& args) {
   const Likelihood<T>& likelihood = args.likelihood;
-  launch_each(
-      queue, "a likelihood's gradient", likelihood.targets.layout.count() * likelihood.classes,
-      LikelihoodGradient<T>{args, Divider(likelihood.targets.size(1)), Divider(likelihood.classes)});
+  launch_each(queue, "a likelihood's gradient",
+              likelihood.targets.layout.count() * likelihood.classes,
+              LikelihoodGradient<T>{args, Divider(likelihood.targets.size(1)),
+                                    Divider(likelihood.classes)});
   return true;
 }
 
 template <class T>
 bool try_run(const Queue& queue, const DistanceArgs<T>& args) {
   fold_one_line<Adding<T>>(queue, "a loss", DistanceTerms<T>{args.distance}, args.distance.count,
-                               DistanceSink<T>{args.distance.divisor, args.loss});
+                           DistanceSink<T>{args.distance.divisor, args.loss});
   return true;
 }
 

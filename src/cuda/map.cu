@@ -1,5 +1,5 @@
-// The pointwise functions of everyday training (see map.h). Each thread moves 16 bytes, and one launch
-// can take many tensors.
+// The pointwise functions of everyday training (see map.h). Each thread moves 16 bytes, and one
+// launch can take many tensors.
 #include "cuda/map.h"
 
 #include <utility>

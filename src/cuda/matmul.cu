@@ -15,8 +15,7 @@ struct Matrix {
   int64_t batch_stride, row_stride, term_stride;
   int64_t rows;
 
-  Matrix(const S* first, const Layout::Dim& batch, const Layout::Dim& row,
-         const Layout::Dim& term)
+  Matrix(const S* first, const Layout::Dim& batch, const Layout::Dim& row, const Layout::Dim& term)
       : data(const_cast<S*>(first)),
         batch_stride(batch.size > 1 ? batch.stride : 0),
         row_stride(row.size > 1 ? row.stride : 0),
@@ -68,7 +67,8 @@ struct Matrix {
       for (int run = 0; run < kRuns; ++run) {
         Quad<typename Tile::Value> values;
 #pragma unroll
-        for (int k = 0; k < 4; ++k) values.at[k] = spec::widen<typename Tile::Value>(runs_[run].at[k]);
+        for (int k = 0; k < 4; ++k)
+          values.at[k] = spec::widen<typename Tile::Value>(runs_[run].at[k]);
         if (along_terms()) {
           const Start at = start<true>(run);
 #pragma unroll
@@ -102,8 +102,9 @@ struct Matrix {
 #pragma unroll
         for (int run = 0; run < kRuns; ++run) {
           const Start at = start<kAlongTerms>(run);
-          runs_[run] = Quad<S>::load(corner_ + (kAlongTerms ? matrix_.row(at.row) + first + at.term
-                                                         : matrix_.term(first + at.term) + at.row));
+          runs_[run] =
+              Quad<S>::load(corner_ + (kAlongTerms ? matrix_.row(at.row) + first + at.term
+                                                   : matrix_.term(first + at.term) + at.row));
         }
         return;
       }

@@ -1,5 +1,5 @@
-// Fused batch, layer and group norm: one launch, with a team (teams.h) for each line that has a mean
-// of its own. The gradients take one more, where a line has several weights.
+// Fused batch, layer and group norm: one launch, with a team (teams.h) for each line that has a
+// mean of its own. The gradients take one more, where a line has several weights.
 #include "cuda/fold.h"
 #include "cuda/kernels.h"
 #include "spec/norm.h"
@@ -41,7 +41,8 @@ struct NormLines {
 
 template <class T>
 struct NormalizeLine : NormLines<T> {
-  using NormLines<T>::x, NormLines<T>::weight, NormLines<T>::mean, NormLines<T>::rstd, NormLines<T>::length, NormLines<T>::parameter;
+  using NormLines<T>::x, NormLines<T>::weight, NormLines<T>::mean, NormLines<T>::rstd,
+      NormLines<T>::length, NormLines<T>::parameter;
 
   const T* bias;
   double epsilon;
@@ -53,15 +54,13 @@ struct NormalizeLine : NormLines<T> {
     const T* from = x.line(seat.line);
     const auto read = [&](int i) { return from[x.along(i)]; };
     const auto count = static_cast<T>(length);
-    const T centre =
-        team.template fold<Adding<T>>(length, read,
-                                          [](T lane, int, T term) { return lane + term; }) /
-        count;
-    const T squares = team.template fold<Adding<T>>(
-        length, read,
-        [&](T lane, int, T term) { return spec::fma(term - centre, term - centre, lane); });
-    const auto scale =
-        static_cast<T>(spec::inverse_deviation<double>(squares, length, epsilon));
+    const T centre = team.template fold<Adding<T>>(length, read, [](T lane, int, T term) {
+      return lane + term;
+    }) / count;
+    const T squares = team.template fold<Adding<T>>(length, read, [&](T lane, int, T term) {
+      return spec::fma(term - centre, term - centre, lane);
+    });
+    const auto scale = static_cast<T>(spec::inverse_deviation<double>(squares, length, epsilon));
     if (seat.leads()) {
       mean[seat.line] = centre;
       rstd[seat.line] = scale;
@@ -70,12 +69,10 @@ struct NormalizeLine : NormLines<T> {
     }
     T* to = out.line(seat.line);
     const int64_t start = weight.lines(seat.line);
-    read_ahead<4>(seat.member, seat.writes ? length : 0, Team::kSize, read,
-                  [&](int i, T value) {
-                    to[out.along(i)] =
-                        spec::normalize(value, centre, scale, parameter(weight.data, start, i, 1),
-                                        parameter(bias, start, i, 0));
-                  });
+    read_ahead<4>(seat.member, seat.writes ? length : 0, Team::kSize, read, [&](int i, T value) {
+      to[out.along(i)] = spec::normalize(value, centre, scale, parameter(weight.data, start, i, 1),
+                                         parameter(bias, start, i, 0));
+    });
   }
 
  private:
@@ -89,7 +86,8 @@ struct NormalizeLine : NormLines<T> {
 // The input's gradient, and with one weight a line the parameters' too.
 template <class T>
 struct LineGradients : NormLines<T> {
-  using NormLines<T>::x, NormLines<T>::weight, NormLines<T>::mean, NormLines<T>::rstd, NormLines<T>::length, NormLines<T>::parameter;
+  using NormLines<T>::x, NormLines<T>::weight, NormLines<T>::mean, NormLines<T>::rstd,
+      NormLines<T>::length, NormLines<T>::parameter;
 
   bool one_weight;
   bool measured;
@@ -115,7 +113,7 @@ struct LineGradients : NormLines<T> {
     const auto [plain, centred] = team.template fold<AddingPairs<T>>(
         length, read, [&](typename AddingPairs<T>::Value lane, int, Element term) {
           return typename AddingPairs<T>::Value{lane.first + term.h,
-                                    spec::fma(term.x - centre, term.h, lane.second)};
+                                                spec::fma(term.x - centre, term.h, lane.second)};
         });
     T scale = rstd[seat.line];
     if (seat.leads() && d_bias != nullptr) d_bias[seat.line] = plain;
@@ -156,8 +154,9 @@ struct ParameterTerms {
     const int64_t at = line.statistics + mean.along(i);
     return {spec::standardize(line.x[x.along(i)], mean.data[at], rstd[at]), line.g[d_out.along(i)]};
   }
-  SAMEBITS_DEVICE typename AddingPairs<T>::Value add(typename AddingPairs<T>::Value lane, const Line& /*line*/,
-                                         int64_t /*i*/, Term term) const {
+  SAMEBITS_DEVICE typename AddingPairs<T>::Value add(typename AddingPairs<T>::Value lane,
+                                                     const Line& /*line*/, int64_t /*i*/,
+                                                     Term term) const {
     return {spec::fma(term.standard, term.g, lane.first), lane.second + term.g};
   }
 };
@@ -176,13 +175,14 @@ struct ParameterSink {
 template <class T>
 void parameter_gradients(const Queue& queue, const NormGradientArgs<T>& args) {
   const Norm<T>& norm = args.norm;
-  const auto by_parameter = [&](const Input<T>& view) { return lines_of(view, norm.parameter_dims); };
+  const auto by_parameter = [&](const Input<T>& view) {
+    return lines_of(view, norm.parameter_dims);
+  };
   const ParameterTerms<T> terms{
       Strided<const T>(by_parameter(norm.x)), Strided<const T>(by_parameter(args.d_out)),
-      Strided<const T>(by_parameter(repeated(norm, norm.mean, norm.statistics_dims))),
-      norm.rstd};
+      Strided<const T>(by_parameter(repeated(norm, norm.mean, norm.statistics_dims))), norm.rstd};
   fold_lines<AddingPairs<T>>(queue, "a norm's gradient", terms, LineShape::of(by_parameter(norm.x)),
-                          ParameterSink<T>{args.gradients.weight, args.gradients.bias});
+                             ParameterSink<T>{args.gradients.weight, args.gradients.bias});
 }
 
 template <class T>
@@ -195,7 +195,7 @@ LineShape shape_of(const Norm<T>& norm) {
 template <class T>
 bool try_run(const Queue& queue, const NormArgs<T>& args) {
   const NormalizeLine<T> body{NormLines<T>(args.norm), args.bias, args.epsilon, args.running,
-                           Strided<T>(lines_of(args.out, args.norm.statistics_dims))};
+                              Strided<T>(lines_of(args.out, args.norm.statistics_dims))};
   return args.norm.x.layout.count() > 0 &&
          launch_whole_lines<T, kMostNormBlocks>(queue, "a norm", shape_of(args.norm), body);
 }
@@ -206,15 +206,15 @@ bool try_run(const Queue& queue, const NormGradientArgs<T>& args) {
   if (norm.x.layout.count() == 0) return false;
   const bool one_weight = norm.has_one_weight_a_line();
   const LineGradients<T> body{NormLines<T>(norm),
-                           one_weight,
-                           measured || !one_weight,
-                           Strided<const T>(lines_of(d_out, norm.statistics_dims)),
-                           Strided<T>(lines_of(gradients.x, norm.statistics_dims)),
-                           one_weight ? gradients.weight : nullptr,
-                           one_weight ? gradients.bias : nullptr};
+                              one_weight,
+                              measured || !one_weight,
+                              Strided<const T>(lines_of(d_out, norm.statistics_dims)),
+                              Strided<T>(lines_of(gradients.x, norm.statistics_dims)),
+                              one_weight ? gradients.weight : nullptr,
+                              one_weight ? gradients.bias : nullptr};
   if ((one_weight || gradients.x.data != nullptr) &&
-      !launch_whole_lines<typename AddingPairs<T>::Value, kMostNormBlocks>(queue, "a norm's gradient",
-                                                               shape_of(norm), body)) {
+      !launch_whole_lines<typename AddingPairs<T>::Value, kMostNormBlocks>(
+          queue, "a norm's gradient", shape_of(norm), body)) {
     return false;
   }
   if (!one_weight && (gradients.weight != nullptr || gradients.bias != nullptr)) {

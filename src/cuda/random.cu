@@ -1,4 +1,5 @@
-// Random fills. Philox is counter-based, so each thread turns a block of its own into four elements.
+// Random fills. Philox is counter-based, so each thread turns a block of its own into four
+// elements.
 #include "cuda/kernels.h"
 #include "spec/random.h"
 

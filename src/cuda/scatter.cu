@@ -1,5 +1,5 @@
-// Scatter-add without atomics. A stable radix sort brings each destination's terms together, in order,
-// and one thread sums each column of such a run.
+// Scatter-add without atomics. A stable radix sort brings each destination's terms together, in
+// order, and one thread sums each column of such a run.
 #include <bit>
 #include <cub/device/device_radix_sort.cuh>
 
@@ -112,8 +112,8 @@ void run(const Queue& queue, const ScatterArgs<T>& args) {
   sort(Scratch<char>(queue.device, static_cast<int64_t>(bytes)).data);
   launch_each(queue, "a scatter", count * args.width,
               ScatterRuns<T>{keys.Current(), offsets.Current(), count, dropped, Divider(args.width),
-                          Divider(destinations), args.source.data, args.out.data,
-                          Offsets(args.out.lines), out_stride, args.scale});
+                             Divider(destinations), args.source.data, args.out.data,
+                             Offsets(args.out.lines), out_stride, args.scale});
 }
 
 SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, ScatterArgs)

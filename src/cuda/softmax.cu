@@ -42,8 +42,8 @@ SAMEBITS_DEVICE void softmax_row(const SoftmaxArgs<T>& args, const Team& team, c
         return Pair{g[i], x[i]};
       },
       [&](int i, Pair pair) {
-        out[i] =
-            args.logarithm ? spec::softmax_multiply_add(-spec::exp(pair.y), sum, pair.g) : pair.y * (pair.g - sum);
+        out[i] = args.logarithm ? spec::softmax_multiply_add(-spec::exp(pair.y), sum, pair.g)
+                                : pair.y * (pair.g - sum);
       });
 }
 

@@ -1,5 +1,5 @@
-// Pooling and interpolation. One thread computes one window, from tables of taps. Small tables travel
-// as the kernel's arguments, and others are uploaded first.
+// Pooling and interpolation. One thread computes one window, from tables of taps. Small tables
+// travel as the kernel's arguments, and others are uploaded first.
 #include <vector>
 
 #include "cuda/assertion.h"
@@ -168,7 +168,8 @@ struct MaximaGradient {
 
  private:
   // Otherwise its gradient would be lost here, where a scatter would add it.
-  SAMEBITS_DEVICE void check_maximum(const WindowView<T>& view, const Coordinates::Place& at) const {
+  SAMEBITS_DEVICE void check_maximum(const WindowView<T>& view,
+                                     const Coordinates::Place& at) const {
     int64_t position = chosen(at.sample, at.channel, at.point[0], at.point[1], at.point[2]);
     assert_index(position, 0, plane_size(view.out));
     const Point point = windows.outputs.take_point(position);
@@ -186,11 +187,12 @@ struct MaximaGradient {
 
 // Calls start(windows) while the tables are in place. `divided` has one divisor for each point.
 template <class T, class Start>
-void with_tables(const Queue& queue, const WindowArgs<T>& args, const std::type_identity_t<T>* const* divisors,
-                 const Input<T>& divided, const Start& start) {
+void with_tables(const Queue& queue, const WindowArgs<T>& args,
+                 const std::type_identity_t<T>* const* divisors, const Input<T>& divided,
+                 const Start& start) {
   if (args.out.layout.count() == 0) return;
   WindowTables<T> windows{args.x, args.out, args.positions, Coordinates(args.x),
-                       Coordinates(args.out)};
+                          Coordinates(args.out)};
   TablePacker packer;
   for (int axis = 0; axis < kSpatialRank; ++axis) {
     const AxisTaps<T>& taps = args.taps[axis];
@@ -225,7 +227,8 @@ bool try_run(const Queue& queue, const WindowAverageArgs<T>& args) {
   const int64_t count = args.sums.out.layout.count();
   const Input<T> divided = args.is_gradient ? args.sums.x : Input<T>(args.sums.out);
   with_tables(queue, args.sums, args.divisors, divided, [&](const WindowTables<T>& windows) {
-    if (args.is_gradient) return launch_each(queue, "an average", count, AverageGradient<T>{windows});
+    if (args.is_gradient)
+      return launch_each(queue, "an average", count, AverageGradient<T>{windows});
     launch_each(queue, "an average", count, WindowOutput<T>{windows, true});
   });
   return true;

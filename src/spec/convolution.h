@@ -94,8 +94,8 @@ SAMEBITS_INLINE T convolve_element(const ConvolutionArgs<T>& args, int64_t sampl
 }
 
 template <class T>
-SAMEBITS_INLINE T input_gradient_element(const ConvolutionArgs<T>& args, int64_t sample, int64_t channel,
-                                         const Point& point) {
+SAMEBITS_INLINE T input_gradient_element(const ConvolutionArgs<T>& args, int64_t sample,
+                                         int64_t channel, const Point& point) {
   const ConvolutionShape& shape = args.shape;
   const int64_t outputs = args.w.size(0) / shape.groups;
   const int64_t first = channel / args.w.size(1) * outputs;
@@ -120,8 +120,8 @@ SAMEBITS_INLINE T input_gradient_element(const ConvolutionArgs<T>& args, int64_t
 }
 
 template <class T>
-SAMEBITS_INLINE T weight_gradient_element(const ConvolutionArgs<T>& args, int64_t output, int64_t input,
-                                          const Point& tap) {
+SAMEBITS_INLINE T weight_gradient_element(const ConvolutionArgs<T>& args, int64_t output,
+                                          int64_t input, const Point& tap) {
   const int64_t channel = output / (args.w.size(0) / args.shape.groups) * args.w.size(1) + input;
   ChainSum<T> sum;
   for (int64_t sample = 0; sample < args.y.size(0); ++sample) {
@@ -140,8 +140,8 @@ SAMEBITS_INLINE T weight_gradient_element(const ConvolutionArgs<T>& args, int64_
 
 // The element [outer, channel, point] of the tensor that the pass writes.
 template <class T>
-SAMEBITS_INLINE T convolution_element(const ConvolutionArgs<T>& args, int64_t outer, int64_t channel,
-                                      const Point& point) {
+SAMEBITS_INLINE T convolution_element(const ConvolutionArgs<T>& args, int64_t outer,
+                                      int64_t channel, const Point& point) {
   if (args.pass == ConvolutionPass::weight_gradient) {
     return weight_gradient_element(args, outer, channel, point);
   }

@@ -49,7 +49,7 @@ struct OptimizerArgs {
   OptimizerSettings settings;
   int64_t count;
   T* x;
-  T* gradient;                     // written only to unscale it
+  T* gradient;  // written only to unscale it
   int state_count;
   T* states[kMaxOptimizerStates];
   const float* steps;  // counting this one; null for SGD

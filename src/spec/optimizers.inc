@@ -2,8 +2,9 @@
 
 // Returns the new parameter, and updates the states. `g` has been unscaled.
 template <class V, class T>
-SAMEBITS_INLINE V optimizer_step(const OptimizerSettings& settings, const spec::StepFactors<T>& factors,
-                                 V x, V g, V (&states)[kMaxOptimizerStates]) {
+SAMEBITS_INLINE V optimizer_step(const OptimizerSettings& settings,
+                                 const spec::StepFactors<T>& factors, V x, V g,
+                                 V (&states)[kMaxOptimizerStates]) {
   if (settings.maximize) g = -g;
   if (settings.weight_decay != 0) {
     if (settings.kind == Optimizer::adamw) {
@@ -16,9 +17,8 @@ SAMEBITS_INLINE V optimizer_step(const OptimizerSettings& settings, const spec::
     if (settings.momentum == 0) return add_scaled(x, g, V(factors.step_size));
     const V momentum = V(settings.momentum);
     V& velocity = states[0];
-    velocity = settings.first_step
-                   ? g
-                   : add_scaled(velocity * momentum, g, V(1 - settings.dampening));
+    velocity =
+        settings.first_step ? g : add_scaled(velocity * momentum, g, V(1 - settings.dampening));
     return add_scaled(x, settings.nesterov ? add_scaled(g, velocity, momentum) : velocity,
                       V(factors.step_size));
   }

@@ -25,7 +25,7 @@ namespace spec {
 // destination is left alone.
 template <class T>
 SAMEBITS_INLINE T scattered_element(const T* source, int64_t stride, const int64_t* terms,
-                                        int64_t count, T scale, T old) {
+                                    int64_t count, T scale, T old) {
   ChainSum<T> sum;
   for (int64_t i = 0; i < count; ++i) sum.add(source[terms[i] * stride]);
   return sum.total() * scale + old;

@@ -6,13 +6,13 @@
 #include <torch/version.h>
 
 #include "spec/scalar.h"
-#include "torch/gpu/generators.h"
 #include "torch/dispatch/gpu_settings.h"
-#include "torch/session/malloc_tuning.h"
 #include "torch/dispatch/registration.h"
+#include "torch/gpu/generators.h"
+#include "torch/session/malloc_tuning.h"
+#include "torch/session/verdict.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
-#include "torch/session/verdict.h"
 
 static_assert(TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 211,
               "samebits needs PyTorch 2.11 or newer");

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "cuda/gemm_plan.h"
 #include "composite/self_test.h"
+#include "cuda/gemm_plan.h"
 #include "gpu_cases.h"
 #include "rig.h"
 #include "test_device.h"

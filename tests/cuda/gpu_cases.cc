@@ -1,10 +1,10 @@
 #include "gpu_cases.h"
 
-#include "cuda/backend.h"
 #include "composite/normalization.h"
 #include "composite/recurrent.h"
 #include "composite/reductions.h"
 #include "composite/windows.h"
+#include "cuda/backend.h"
 #include "spec/attention.h"
 #include "spec/losses.h"
 #include "spec/matmul.h"
@@ -32,7 +32,7 @@ void aligned_matmul(Arena& arena, const Device& device) {
                            : aligned(arena, Layout::contiguous({batch, n, m})).transpose(1, 2);
   };
   device.run(MatmulArgs<float>{matrix(s[0], s[2]), matrix(s[2], s[1]), matrix(s[0], s[1]),
-                        arena.one_in(2) ? matrix(s[0], s[1]) : Output<float>()});
+                               arena.one_in(2) ? matrix(s[0], s[1]) : Output<float>()});
 }
 
 // Several tiles each way, and several chains.
@@ -44,9 +44,9 @@ void wide_convolution(Arena& arena, const Device& device) {
   const int64_t length = arena.between(70, 200);
   const ConvolutionShape shape{1, {{1, 1, stride}}, {{0, 0, dilation}}, {{1, 1, dilation}}};
   device.run(ConvolutionArgs<float>{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
-                             arena.tensor({2, inputs, 1, 1, length}),
-                             arena.tensor({outputs, inputs, 1, 1, 3}),
-                             arena.tensor({2, outputs, 1, 1, (length - 1) / stride + 1})});
+                                    arena.tensor({2, inputs, 1, 1, length}),
+                                    arena.tensor({outputs, inputs, 1, 1, 3}),
+                                    arena.tensor({2, outputs, 1, 1, (length - 1) / stride + 1})});
 }
 
 // Too far to reach with 32-bit coordinates.
@@ -58,8 +58,8 @@ void far_convolution(Arena& arena, const Device& device) {
   const bool is_gpu = dynamic_cast<const cuda::Backend*>(&device) != nullptr;
   (is_gpu ? device : *spec)
       .run(ConvolutionArgs<float>{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
-                           arena.tensor({2, 3, 1, 2, 9}), arena.tensor({4, 3, 1, 1, 3}),
-                           arena.tensor({2, 4, 1, 2, 9})});
+                                  arena.tensor({2, 3, 1, 2, 9}), arena.tensor({4, 3, 1, 1, 3}),
+                                  arena.tensor({2, 4, 1, 2, 9})});
 }
 
 // Several panels or chains of features, or more keys or queries than one group of chains holds.
@@ -76,31 +76,32 @@ void large_attention(Arena& arena, const Device& device) {
     return aligned(arena, Layout::contiguous({1, 1, keys, width}));
   };
   const AttentionArgs<float> args{per_query(features),
-                           per_key(features),
-                           per_key(values),
-                           {},
-                           kind != 2 && arena.one_in(2),
-                           0.01F,
-                           1,
-                           1,
-                           0,
-                           per_query(values),
-                           per_query(2)};
+                                  per_key(features),
+                                  per_key(values),
+                                  {},
+                                  kind != 2 && arena.one_in(2),
+                                  0.01F,
+                                  1,
+                                  1,
+                                  0,
+                                  per_query(values),
+                                  per_query(2)};
   device.run(args);
-  device.run(AttentionGradientArgs<float>{args, per_query(values), per_query(features), per_key(features),
-                                   per_key(values)});
+  device.run(AttentionGradientArgs<float>{args, per_query(values), per_query(features),
+                                          per_key(features), per_key(values)});
 }
 
 void huge_softmax(Arena& arena, const Device& device) {
   const int64_t length = kSumBlock * kSumBlock + arena.between(-1, 1);
-  device.run(
-      SoftmaxArgs<float>{arena.one_in(2), 1, length, arena.array(length), nullptr, arena.array(length)});
+  device.run(SoftmaxArgs<float>{arena.one_in(2), 1, length, arena.array(length), nullptr,
+                                arena.array(length)});
 }
 
 // Too many taps to send as a kernel's arguments.
 void long_windows(Arena& arena, const Device& device) {
   const int64_t inputs = arena.between(300, 9000);
-  const composite::Windows windows{composite::Taps(), composite::Taps(), composite::adaptive_taps(inputs, inputs / 2)};
+  const composite::Windows windows{composite::Taps(), composite::Taps(),
+                                   composite::adaptive_taps(inputs, inputs / 2)};
   const Input<float> x = arena.tensor({1, 2, 1, 1, inputs});
   composite::window_sums(device, windows, x, arena.tensor({1, 2, 1, 1, inputs / 2}));
 }
@@ -141,7 +142,7 @@ void wide_recurrence(Arena& arena, const Device& device) {
   const Output<float> saved = matrix(rows, layer.saved_values() * units);
   composite::recur(device, layer, arena.array(width), gates, state, out, saved);
   composite::recur_backward(device, layer, saved, out,
-                      {state, gates, matrix(width, units), arena.array(width)});
+                            {state, gates, matrix(width, units), arena.array(width)});
 }
 
 // Every team, with lines of one block and of several, and lines too long for any.
@@ -154,17 +155,18 @@ void long_norms(Arena& arena, const Device& device) {
   const int64_t statistics = x.layout.subset(~dims[0]).count();
   const int64_t parameters = x.layout.subset(~dims[1]).count();
   const Norm<float> norm{x,
-                  dims[0],
-                  dims[1],
-                  arena.array(parameters),
-                  arena.array(statistics),
-                  arena.array(statistics)};
+                         dims[0],
+                         dims[1],
+                         arena.array(parameters),
+                         arena.array(statistics),
+                         arena.array(statistics)};
   const Norm<float>::Running running{arena.array(statistics), arena.array(statistics), 0.1};
   const float* bias = arena.array(parameters);
   const Output<float> out = arena.tensor(sizes);
   composite::measure_and_normalize(device, norm, 1e-5, running, bias, out);
-  composite::norm_gradients(device, norm, true, out,
-                      {arena.tensor(sizes), arena.array(parameters), arena.array(parameters)});
+  composite::norm_gradients(
+      device, norm, true, out,
+      {arena.tensor(sizes), arena.array(parameters), arena.array(parameters)});
 }
 
 // A GPU gathers, and the CPU scatters.
@@ -189,7 +191,8 @@ void maxima_gradient(Arena& arena, const Device& device) {
 
 void distance_loss(Arena& arena, const Device& device) {
   const int64_t count = arena.size(100000);
-  const Distance<float> distance{Function::huber, arena.array(count), arena.array(count), count, 0.5F, 3};
+  const Distance<float> distance{
+      Function::huber, arena.array(count), arena.array(count), count, 0.5F, 3};
   float* loss = arena.array(1);
   float* d_x = arena.array(count);
   if (device.try_run(DistanceArgs<float>{distance, loss})) {

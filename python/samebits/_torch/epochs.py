@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
-import torch.distributed as dist
 from torch.utils.data import BatchSampler, Dataset, IterableDataset, RandomSampler
 
 import torch
+import torch.distributed as dist
 from samebits._hazards.fetches import Fetch
 from samebits._random.keys import key_of
 from samebits._random.streams import Stream, current

@@ -11,7 +11,6 @@ import sys
 from typing import Any, NamedTuple
 
 import torch.distributed as dist
-
 from samebits._patches import Patches
 from samebits._torch import _native
 from samebits._torch.journal import leave_remark, remarks

@@ -6,10 +6,10 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import torch.distributed as dist
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
 
 import torch
+import torch.distributed as dist
 from samebits._random.keys import key_of
 from samebits._random.streams import Stream, current
 from samebits._torch import _native

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-import torch.distributed as dist
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader, dataloader
 
 import samebits
 import torch
+import torch.distributed as dist
 from samebits._hazards.alarms import WARNING, Hazard, alarms
 from samebits._location import location, owner_of, user_line
 from samebits._patches import Patches

@@ -1,5 +1,5 @@
-// The inner loop of cpu/cells.cc: the gates of an LSTM or GRU cell for one row, with a hidden unit in
-// each lane.
+// The inner loop of cpu/cells.cc: the gates of an LSTM or GRU cell for one row, with a hidden unit
+// in each lane.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN

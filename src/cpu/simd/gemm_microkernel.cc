@@ -11,7 +11,7 @@ namespace {
 // Only the last vector may be partial.
 template <int kVectors, class T>
 SAMEBITS_INLINE void epilogue_row(const Epilogue<T>& epilogue, int64_t row, int64_t column,
-                                const Vector<T> (&sums)[kVectors]) {
+                                  const Vector<T> (&sums)[kVectors]) {
   const int64_t last = epilogue.columns - column - (kVectors - 1) * kLanes<T>;
   const T* bias = epilogue.bias.data == nullptr ? nullptr : epilogue.bias[row];
   const bool varies = bias != nullptr && epilogue.bias_varies_by_column;
@@ -30,7 +30,7 @@ SAMEBITS_INLINE void epilogue_row(const Epilogue<T>& epilogue, int64_t row, int6
 // One copy for all heights of tile, which keeps the build short.
 template <int kVectors, class T>
 __attribute__((noinline)) void epilogue_tile(const Epilogue<T>& shared, int64_t row, int64_t column,
-                                           const Vector<T> (*sums)[kVectors], int rows) {
+                                             const Vector<T> (*sums)[kVectors], int rows) {
   const Epilogue<T> epilogue = shared;
   for (int i = 0; i < rows; ++i) epilogue_row(epilogue, row + i, column, sums[i]);
 }
@@ -78,7 +78,8 @@ class Tile {
       const T* a = rows_[i] + offset;
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
-        chains_[i][v] = fma(kDepthwise ? load(a + v * kLanes<T>) : Vector<T>(*a), b[v], chains_[i][v]);
+        chains_[i][v] =
+            fma(kDepthwise ? load(a + v * kLanes<T>) : Vector<T>(*a), b[v], chains_[i][v]);
       }
     }
   }
@@ -161,7 +162,8 @@ Microkernel<T> find_tile(int rows, int vectors, bool depthwise) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) return find_tile<T, kRows, kVectors - 1>(rows, vectors, depthwise);
   }
-  return depthwise ? multiply_tile<T, kRows, kVectors, true> : multiply_tile<T, kRows, kVectors, false>;
+  return depthwise ? multiply_tile<T, kRows, kVectors, true>
+                   : multiply_tile<T, kRows, kVectors, false>;
 }
 
 }  // namespace

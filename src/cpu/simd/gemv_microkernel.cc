@@ -1,7 +1,8 @@
-// The GEMV microkernels, under cpu/gemv.cc: up to four rows of `a` against b, which is read in place.
+// The GEMV microkernels, under cpu/gemv.cc: up to four rows of `a` against b, which is read in
+// place.
 //
-// The terms of one chain must be added in order, so a chain cannot be spread over a vector. The lanes
-// hold neighbouring columns instead or, where those are few too, consecutive chains.
+// The terms of one chain must be added in order, so a chain cannot be spread over a vector. The
+// lanes hold neighbouring columns instead or, where those are few too, consecutive chains.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -57,12 +58,13 @@ SAMEBITS_INLINE void fill_lane_offsets(int64_t (&offsets)[kCount], int64_t count
 template <class S, class T = Compute<S>>
 SAMEBITS_INLINE void prefetch_square(const S* from) {
 #pragma GCC unroll 16
-  for (int i = 0; i < kLanes<T> * kLanes<T>; i += kLineElements<S>) __builtin_prefetch(from + i, 0, 2);
+  for (int i = 0; i < kLanes<T> * kLanes<T>; i += kLineElements<S>)
+    __builtin_prefetch(from + i, 0, 2);
 }
 
 template <int kRows, class S, class T = Compute<S>>
-void sum_transposed_chain(const GemvArgs<S>& args, const S* b, const int64_t* offsets, int64_t begin,
-                          int64_t end, T* totals) {
+void sum_transposed_chain(const GemvArgs<S>& args, const S* b, const int64_t* offsets,
+                          int64_t begin, int64_t end, T* totals) {
   const StridedMatrix<T> a = args.a;
   Vector<T> chains[kRows];
 #pragma GCC unroll 4
@@ -94,7 +96,7 @@ template <int kRows, class S, class T = Compute<S>>
 void sum_transposed(const GemvArgs<S>& args) {
   int64_t offsets[kLanes<T>];
   for (int64_t c = 0; c < args.columns; c += kLanes<T>) {
-    if (c == 0 || c + kLanes<T> > args.columns) {
+    if (c == 0 || c + kLanes < T >> args.columns) {
       fill_lane_offsets(offsets, args.columns - c, args.b.column_stride);
     }
     T* totals = args.totals + c;
@@ -113,7 +115,7 @@ void sum_dot(const T* x, const S* y, int64_t depth, T* totals, int64_t stride) {
     fill_lane_offsets(offsets, whole - first, kChainLength);
     Vector<T> chains = T(0);
     for (int64_t k = first * kChainLength; k < (first + 1) * kChainLength; k += kLanes<T>) {
-      const int64_t ahead = (first + kLanes<T>) * kChainLength + k % kChainLength * kLanes<T>;
+      const int64_t ahead = (first + kLanes<T>)*kChainLength + k % kChainLength * kLanes<T>;
       prefetch_square(x + ahead);
       prefetch_square(y + ahead);
       Vector<T> squares[2][kLanes<T>];
@@ -131,7 +133,8 @@ void sum_dot(const T* x, const S* y, int64_t depth, T* totals, int64_t stride) {
     }
   }
   T last = 0;
-  for (int64_t k = whole * kChainLength; k < depth; ++k) last = spec::fma(x[k], spec::widen<T>(y[k]), last);
+  for (int64_t k = whole * kChainLength; k < depth; ++k)
+    last = spec::fma(x[k], spec::widen<T>(y[k]), last);
   if (depth % kChainLength != 0) totals[whole * stride] = last;
 }
 
@@ -139,8 +142,8 @@ template <class S>
 void sum_dots(const GemvArgs<S>& args) {
   for (int i = 0; i < args.rows; ++i) {
     for (int64_t c = 0; c < args.columns; ++c) {
-      sum_dot(args.a.at(i, 0), args.b.at(0, c), args.depth,
-              args.totals + i * args.row_stride + c, args.chain_stride);
+      sum_dot(args.a.at(i, 0), args.b.at(0, c), args.depth, args.totals + i * args.row_stride + c,
+              args.chain_stride);
     }
   }
 }

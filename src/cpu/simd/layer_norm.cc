@@ -1,5 +1,5 @@
-// The inner loops of cpu/norm.cc: one row of a layer norm, or of its gradients. The row stays in the
-// L1 cache from its statistics to its output.
+// The inner loops of cpu/norm.cc: one row of a layer norm, or of its gradients. The row stays in
+// the L1 cache from its statistics to its output.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -7,7 +7,8 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 template <class T>
-SAMEBITS_INLINE Vector<T> load_or(const T* optional, int64_t i, int64_t n, std::type_identity_t<T> absent) {
+SAMEBITS_INLINE Vector<T> load_or(const T* optional, int64_t i, int64_t n,
+                                  std::type_identity_t<T> absent) {
   return optional == nullptr ? absent : load(optional + i, n - i);
 }
 
@@ -29,7 +30,7 @@ void layer_norm_row(const LayerNormArgs<T>& args, int64_t row) {
   T* out = args.out + row * n;
   for (int64_t i = 0; i < n; i += kLanes<T>) {
     const auto y = normalize<Vector<T>>(load(x + i, n - i), mean, rstd, load_or(weight, i, n, 1),
-                                     load_or(bias, i, n, 0));
+                                        load_or(bias, i, n, 0));
     store(out + i, y, n - i);
   }
 }

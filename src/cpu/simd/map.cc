@@ -6,15 +6,15 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
 #define SAMEBITS_LOAD(k) load(inputs[k] + (i & steps[k]))
-#define X(name, arity) \
-  template <class T> \
+#define X(name, arity)                                                                \
+  template <class T>                                                                  \
   void name##_loop(T* out, const T* const* in, const int64_t* masks, int64_t count) { \
-    const T* inputs[arity]; \
-    int64_t steps[arity]; \
-    for (int k = 0; k < (arity); ++k) inputs[k] = in[k], steps[k] = masks[k]; \
-    for (int64_t i = 0; i < count; i += kLanes<T>) { \
-      store(out + i, name(SAMEBITS_ARGUMENTS_##arity(SAMEBITS_LOAD))); \
-    } \
+    const T* inputs[arity];                                                           \
+    int64_t steps[arity];                                                             \
+    for (int k = 0; k < (arity); ++k) inputs[k] = in[k], steps[k] = masks[k];         \
+    for (int64_t i = 0; i < count; i += kLanes<T>) {                                  \
+      store(out + i, name(SAMEBITS_ARGUMENTS_##arity(SAMEBITS_LOAD)));                \
+    }                                                                                 \
   }
 SAMEBITS_ALGEBRAIC_FUNCTIONS(X)
 SAMEBITS_FLOAT32_FUNCTIONS(X)

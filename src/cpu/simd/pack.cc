@@ -30,7 +30,7 @@ template <class To, class From>
 class Packer {
  public:
   static void copy_block(OffsetRows<To> to, OffsetRows<const From> from, int64_t rows,
-                   const int64_t* columns, int64_t count) {
+                         const int64_t* columns, int64_t count) {
     for (int64_t c = 0, length = 0; c < count; c += length) {
       length = run_length<kWidth>(columns + c, count - c);
       const OffsetRows<To> out{to.data + c, to.offsets};
@@ -75,7 +75,8 @@ class Packer {
 
   // Rows of at least kCount adjacent elements. Each row's last piece overlaps the one before it.
   template <int kCount>
-  static void copy_runs(OffsetRows<To> to, OffsetRows<const From> from, int64_t rows, int64_t length) {
+  static void copy_runs(OffsetRows<To> to, OffsetRows<const From> from, int64_t rows,
+                        int64_t length) {
     for (int64_t r = 0; r < rows; ++r) {
       const From* in = from[r];
       To* out = to[r];
@@ -127,12 +128,14 @@ class Packer {
 }  // namespace
 
 template <class S>
-void pack(OffsetRows<Compute<S>> to, OffsetRows<const S> from, int64_t rows, const int64_t* columns, int64_t count) {
+void pack(OffsetRows<Compute<S>> to, OffsetRows<const S> from, int64_t rows, const int64_t* columns,
+          int64_t count) {
   Packer<Compute<S>, S>::copy_block(to, from, rows, columns, count);
 }
 
 template <class S>
-void unpack(OffsetRows<S> to, OffsetRows<const Compute<S>> from, int64_t rows, const int64_t* columns, int64_t count) {
+void unpack(OffsetRows<S> to, OffsetRows<const Compute<S>> from, int64_t rows,
+            const int64_t* columns, int64_t count) {
   Packer<S, Compute<S>>::copy_block(to, from, rows, columns, count);
 }
 

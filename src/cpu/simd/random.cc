@@ -1,5 +1,5 @@
-// Uniform and normal fills. Each lane runs Philox on a counter of its own, and the four words of each
-// counter are interleaved as they are stored.
+// Uniform and normal fills. Each lane runs Philox on a counter of its own, and the four words of
+// each counter are interleaved as they are stored.
 #include <algorithm>
 
 #include "cpu/simd/loops.h"

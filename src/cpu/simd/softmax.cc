@@ -41,7 +41,8 @@ void softmax_gradient(bool logarithm, const T* y, const T* g, int64_t n, T* out)
   for (int64_t i = 0; rounds_products && i < n; i += kLanes<T>) {
     store(out + i, load(g + i, n - i) * load(y + i, n - i), n - i);
   }
-  const Vector<T> sum = sum_adjacent(logarithm || !kFused ? Term::value : Term::product, rounds_products ? out : g, y, n);
+  const Vector<T> sum = sum_adjacent(logarithm || !kFused ? Term::value : Term::product,
+                                     rounds_products ? out : g, y, n);
   for (int64_t i = 0; i < n; i += kLanes<T>) {
     const Vector<T> result = load(y + i, n - i);
     const Vector<T> gradient = load(g + i, n - i);

@@ -1,7 +1,7 @@
 // The inner loops of cpu/reduce.cc and cpu/scatter.cc.
 //
-// A lane sum has 32 logical lanes, whatever the vector width. Adjacent terms fill those lanes with a
-// few vectors; adjacent lines instead get one column each, and keep their 32 lanes in memory.
+// A lane sum has 32 logical lanes, whatever the vector width. Adjacent terms fill those lanes with
+// a few vectors; adjacent lines instead get one column each, and keep their 32 lanes in memory.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -13,8 +13,8 @@ constexpr int kLaneVectors = kSumLanes / kLanes<T>;
 constexpr int64_t kRowsAhead = 6;
 
 template <Term kTerm, class T>
-SAMEBITS_INLINE Vector<T> add_term(Vector<T> lane, const T* x, const T* y, std::type_identity_t<Vector<T>> centre,
-                                int64_t count) {
+SAMEBITS_INLINE Vector<T> add_term(Vector<T> lane, const T* x, const T* y,
+                                   std::type_identity_t<Vector<T>> centre, int64_t count) {
   const Vector<T> value = load(x, count);
   if constexpr (kTerm == Term::value) return lane + value;
   if constexpr (kTerm == Term::magnitude) return lane + abs(value);
@@ -59,8 +59,8 @@ T sum_block_of(const T* x, const T* y, T centre, int64_t count) {
 }
 
 template <Term kTerm, class T>
-void sum_columns_of(OffsetRows<const T> x, OffsetRows<const T> y, const T* centres,
-                    int64_t rows, int64_t columns, T* out) {
+void sum_columns_of(OffsetRows<const T> x, OffsetRows<const T> y, const T* centres, int64_t rows,
+                    int64_t columns, T* out) {
   Vector<T> lanes[kSumLanes][kMaxColumnSums / kLanes<T>];
   Vector<T> centre[kMaxColumnSums / kLanes<T>];
   const int64_t vectors = ceil_div(columns, kLanes<T>);
@@ -92,8 +92,7 @@ void sum_columns_of(OffsetRows<const T> x, OffsetRows<const T> y, const T* centr
 }
 
 template <class T>
-T sum_node(Term term, const T* x, const T* y, T centre, int64_t count,
-               int64_t child) {
+T sum_node(Term term, const T* x, const T* y, T centre, int64_t count, int64_t child) {
   if (child == 1) return sum_block(term, x, y, centre, count);
   T totals[kSumBlock];
   int64_t children = 0;
@@ -117,8 +116,8 @@ T sum_block(Term term, const T* x, const T* y, T centre, int64_t count) {
 }
 
 template <class T>
-void sum_columns(Term term, OffsetRows<const T> x, OffsetRows<const T> y,
-                 const T* centres, int64_t rows, int64_t columns, T* out) {
+void sum_columns(Term term, OffsetRows<const T> x, OffsetRows<const T> y, const T* centres,
+                 int64_t rows, int64_t columns, T* out) {
   switch (term) {
     case Term::magnitude: return sum_columns_of<Term::magnitude>(x, x, centres, rows, columns, out);
     case Term::square: return sum_columns_of<Term::square>(x, x, centres, rows, columns, out);

@@ -36,7 +36,8 @@ constexpr StorageLoops<S> kStorageLoopsOf{
 
 extern constexpr Simd kLoops{
     .by_compute_type = {kLoopsOf<float>, kLoopsOf<double>},
-    .by_element_type = {kStorageLoopsOf<float>, kStorageLoopsOf<double>, kStorageLoopsOf<Float16>, kStorageLoopsOf<BFloat16>},
+    .by_element_type = {kStorageLoopsOf<float>, kStorageLoopsOf<double>, kStorageLoopsOf<Float16>,
+                        kStorageLoopsOf<BFloat16>},
     .random = random,
     .digest_run = digest_run,
 };

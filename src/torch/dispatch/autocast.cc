@@ -25,7 +25,7 @@ constexpr std::string_view kCastToWidest =
     " addcdiv addcmul atan2 bilinear cat cross dot index_copy index_put scatter_add stack"
     " tensordot vdot ";
 // PyTorch casts these further down, in each device's own recurrent op.
-constexpr std::string_view kRecurrentOps = " gru lstm rnn_relu rnn_tanh ";
+constexpr std::string_view kRecurrentLayers = " gru lstm rnn_relu rnn_tanh ";
 constexpr std::string_view kVendorOps = " _cudnn_rnn miopen_rnn mkldnn_rnn_layer ";
 
 bool is_listed(std::string_view list, const c10::OperatorName& op) {
@@ -88,7 +88,7 @@ class AutocastRule final : public c10::OperatorKernel {
 std::optional<Cast> cast_for(const c10::OperatorHandle& op) {
   const c10::OperatorName& name = op.operator_name();
   if (!name.name.starts_with("aten::") || is_listed(kVendorOps, name)) return std::nullopt;
-  if (is_listed(kRecurrentOps, name)) return Cast::down;
+  if (is_listed(kRecurrentLayers, name)) return Cast::down;
   if (!op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCPU) &&
       !op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCUDA)) {
     return std::nullopt;

@@ -4,9 +4,9 @@
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-#include "torch/gpu/runtime.h"
 #include "torch/dispatch/gpu_settings.h"
 #include "torch/dispatch/own_kernel.h"
+#include "torch/gpu/runtime.h"
 
 namespace samebits::bridge {
 namespace {
@@ -32,7 +32,7 @@ DispatchKey backend_of(c10::DispatchKeySet keys) {
 }  // namespace
 
 CallSite::CallSite(const c10::OperatorHandle& op, const OpPolicy& policy, c10::DispatchKeySet keys,
-             torch::jit::Stack& stack)
+                   torch::jit::Stack& stack)
     : op_(op), policy_(policy), stack_(stack), backend_(backend_of(keys)) {
   if (backend_ == DispatchKey::Undefined) {
     // A factory has no tensor to tell its device.
@@ -95,7 +95,9 @@ bool CallSite::has_unknown_form() {
 }
 
 bool CallSite::run_kernel() {
-  const Binding* binding = is_dense() ? policy_.dense.get() : is_sparse() ? policy_.sparse.get() : nullptr;
+  const Binding* binding = is_dense()    ? policy_.dense.get()
+                           : is_sparse() ? policy_.sparse.get()
+                                         : nullptr;
   if (binding == nullptr || !binding->definition.kernel) return false;
   declined_ = run_own_kernel(op_, policy_, *binding, stack_);
   return !declined_.has_value();
@@ -129,9 +131,7 @@ std::optional<Finding> CallSite::obstacle() const {
                  "runs PyTorch's kernels, because " + open_gpu(device_).obstacle};
 }
 
-c10::ArrayRef<c10::IValue> CallSite::arguments() const {
-  return policy_.arguments_on(stack_);
-}
+c10::ArrayRef<c10::IValue> CallSite::arguments() const { return policy_.arguments_on(stack_); }
 
 bool CallSite::has_only_integers() const {
   std::uint64_t is_dtype = policy_.dtype_arguments;

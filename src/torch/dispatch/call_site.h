@@ -11,7 +11,7 @@ namespace samebits::bridge {
 class CallSite {
  public:
   CallSite(const c10::OperatorHandle& op, const OpPolicy& policy, c10::DispatchKeySet keys,
-        torch::jit::Stack& stack);
+           torch::jit::Stack& stack);
 
   c10::Device device() const { return device_; }
   bool is_on_gpu() const { return is_on_gpu_; }

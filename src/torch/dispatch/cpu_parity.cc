@@ -8,10 +8,10 @@
 #include <ATen/ops/empty.h>
 
 #include "torch/gpu/generators.h"
-#include "torch/gpu/runtime.h"
 #include "torch/gpu/graphs.h"
-#include "torch/support/named_arguments.h"
+#include "torch/gpu/runtime.h"
 #include "torch/session/random_stream.h"
+#include "torch/support/named_arguments.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
 
@@ -20,8 +20,7 @@ namespace {
 
 // Integers are drawn on the host, by the CPU's kernel and in its order. From pinned memory, their
 // copy makes the host wait for nothing.
-void draw_on_host(const c10::OperatorHandle& op, const OpPolicy& policy,
-                  torch::jit::Stack& stack) {
+void draw_on_host(const c10::OperatorHandle& op, const OpPolicy& policy, torch::jit::Stack& stack) {
   const auto given =
       policy.arguments_on(stack)[policy.generator_argument].toOptional<at::Generator>();
   torch::jit::Stack arguments = torch::jit::last(stack, policy.arguments).vec();
@@ -74,7 +73,8 @@ Tensor with_last_duplicates(const Tensor& index, int dim, std::int64_t destinati
   return source.gather(dim, last.gather(dim, distinct).expand_as(index));
 }
 
-bool scatter_in_order(const NamedArguments& arguments, StockKernel stock, torch::jit::Stack& stack) {
+bool scatter_in_order(const NamedArguments& arguments, StockKernel stock,
+                      torch::jit::Stack& stack) {
   // In its deterministic mode PyTorch would call index_put, which would come back here.
   const Unobserved unobserved;
   const Tensor& self = arguments["self"].toTensor();
@@ -102,7 +102,7 @@ bool scatter_in_order(const NamedArguments& arguments, StockKernel stock, torch:
 }  // namespace
 
 bool run_with_cpu_parity(const c10::OperatorHandle& op, const OpPolicy& policy, StockKernel stock,
-                  torch::jit::Stack& stack) {
+                         torch::jit::Stack& stack) {
   if (policy.generator_argument >= 0 && policy.form != Form::functional) {
     draw_on_host(op, policy, stack);
     return true;
@@ -113,8 +113,8 @@ bool run_with_cpu_parity(const c10::OperatorHandle& op, const OpPolicy& policy, 
   return !arguments.has("reduce") && scatter_in_order(arguments, stock, stack);
 }
 
-bool join_after_converting(const c10::OperatorHandle& op, const OpPolicy& policy,
-                           StockKernel stock, torch::jit::Stack& stack) {
+bool join_after_converting(const c10::OperatorHandle& op, const OpPolicy& policy, StockKernel stock,
+                           torch::jit::Stack& stack) {
   const std::string& name = op.operator_name().name;
   if (name != "aten::cat" && name != "aten::_chunk_cat") return false;
   const Call call = policy.call_on(stack);

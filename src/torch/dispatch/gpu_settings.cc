@@ -8,9 +8,9 @@
 #include <mutex>
 #include <set>
 
+#include "torch/session/verdict.h"
 #include "torch/support/floating.h"
 #include "torch/support/named_arguments.h"
-#include "torch/session/verdict.h"
 
 namespace samebits::bridge {
 namespace {
@@ -65,7 +65,8 @@ bool is_dilated(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
 bool starts_with_16_bits(const OpPolicy& policy, torch::jit::Stack& stack) {
   if (policy.arguments == 0) return false;
   const c10::IValue& first = policy.arguments_on(stack).front();
-  return first.isTensor() && first.toTensor().defined() && is_16_bit(first.toTensor().scalar_type());
+  return first.isTensor() && first.toTensor().defined() &&
+         is_16_bit(first.toTensor().scalar_type());
 }
 
 }  // namespace
@@ -110,8 +111,7 @@ bool prefers_vendor(const c10::OperatorHandle& op, const OpPolicy& policy,
 void hint_at_tensor_cores(const c10::OperatorHandle& op, const OpPolicy& policy,
                           torch::jit::Stack& stack) {
   static std::atomic<bool> given = false;
-  if (given || verdict().goal() != Level::portable || !starts_with_16_bits(policy, stack))
-    return;
+  if (given || verdict().goal() != Level::portable || !starts_with_16_bits(policy, stack)) return;
   if (!is_gemm(op) || given.exchange(true)) return;
   std::fputs(
       "samebits: portable bits forgo tensor cores. To repeat runs on this GPU model alone, and "
@@ -119,8 +119,7 @@ void hint_at_tensor_cores(const c10::OperatorHandle& op, const OpPolicy& policy,
       stderr);
 }
 
-DilationOffCudnn::DilationOffCudnn(const c10::OperatorHandle& op,
-                                   torch::jit::Stack& stack)
+DilationOffCudnn::DilationOffCudnn(const c10::OperatorHandle& op, torch::jit::Stack& stack)
     : active_(is_dilated(op, stack)) {
   if (!active_) return;
   const std::lock_guard lock(dilation_mutex);

@@ -26,8 +26,7 @@ void hint_at_tensor_cores(const c10::OperatorHandle& op, const OpPolicy& policy,
 // While one exists for a dilated convolution, cuDNN is off: its deterministic kernels crawl there.
 class DilationOffCudnn {
  public:
-  DilationOffCudnn(const c10::OperatorHandle& op,
-                   torch::jit::Stack& stack);
+  DilationOffCudnn(const c10::OperatorHandle& op, torch::jit::Stack& stack);
   DilationOffCudnn(const DilationOffCudnn&) = delete;
   DilationOffCudnn& operator=(const DilationOffCudnn&) = delete;
   ~DilationOffCudnn();

@@ -66,8 +66,7 @@ void accumulate_as_the_cpu_does(const c10::OperatorHandle& op, torch::jit::Stack
   if (node != nullptr && node->name() == "RenormBackward0") {
     const NamedArguments arguments(op, stack);
     c10::IValue& type = arguments["dtype"];
-    const bool is_float32 =
-        arguments["self"].toTensor().scalar_type() == at::kFloat;
+    const bool is_float32 = arguments["self"].toTensor().scalar_type() == at::kFloat;
     if (is_float32 && !type.isNone()) type = at::kDouble;
   }
   stock();

@@ -3,22 +3,22 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "cpu/ieee_scope.h"
-#include "torch/gpu/foreach.h"
-#include "torch/gpu/generators.h"
-#include "torch/gpu/runtime.h"
-#include "torch/dispatch/gpu_settings.h"
+#include "torch/dispatch/call_site.h"
 #include "torch/dispatch/cpu_parity.h"
 #include "torch/dispatch/deterministic_mode.h"
 #include "torch/dispatch/fallback.h"
-#include "torch/support/zero_init.h"
+#include "torch/dispatch/gpu_settings.h"
 #include "torch/dispatch/own_kernel.h"
 #include "torch/dispatch/registration.h"
 #include "torch/dispatch/shared_writes.h"
-#include "torch/dispatch/call_site.h"
-#include "torch/session/random_stream.h"
-#include "torch/support/thread_mode.h"
-#include "torch/session/verdict.h"
+#include "torch/gpu/foreach.h"
+#include "torch/gpu/generators.h"
+#include "torch/gpu/runtime.h"
 #include "torch/record/watcher.h"
+#include "torch/session/random_stream.h"
+#include "torch/session/verdict.h"
+#include "torch/support/thread_mode.h"
+#include "torch/support/zero_init.h"
 
 namespace samebits::bridge {
 namespace {
@@ -28,7 +28,8 @@ using c10::DispatchKeySet;
 using c10::OperatorHandle;
 using torch::jit::Stack;
 
-void run_unvouched(const OperatorHandle& op, const CallSite& site, StockKernel stock, Stack& stack) {
+void run_unvouched(const OperatorHandle& op, const CallSite& site, StockKernel stock,
+                   Stack& stack) {
   if (thread_mode() == ThreadMode::disabled) {
     stock(stack);
     if (site.is_on_gpu() && op.hasTag(at::Tag::nondeterministic_seeded))
@@ -139,8 +140,7 @@ class Guard final : public c10::OperatorKernel {
   }
 
   // Whatever route the CPU takes, even where PyTorch has a kernel for the GPU alone.
-  bool run_on_gpu(const OperatorHandle& op, CallSite& site, StockKernel stock,
-                  Stack& stack) const {
+  bool run_on_gpu(const OperatorHandle& op, CallSite& site, StockKernel stock, Stack& stack) const {
     if (prefers_vendor(op, policy_, stack)) return false;
     const DeviceScope scope(site.device());
     hint_at_tensor_cores(op, policy_, stack);
@@ -149,8 +149,7 @@ class Guard final : public c10::OperatorKernel {
     const bool is_exact_on_cpu = policy_.exact == Exact::on_cpu;
     if ((is_plain_composite_ || is_exact_on_cpu) && site.is_composed()) {
       // A recording has each tensor's op, as it does on the CPU.
-      const bool together =
-          Watcher::current() == nullptr && run_foreach(op, policy_, stock, stack);
+      const bool together = Watcher::current() == nullptr && run_foreach(op, policy_, stock, stack);
       if (!together) run_as_on_cpu(op, stack);
       return true;
     }
@@ -158,8 +157,7 @@ class Guard final : public c10::OperatorKernel {
   }
 
   void use_callers_stream(Stack& stack) const {
-    c10::IValue& generator =
-        torch::jit::peek(stack, policy_.generator_argument, policy_.arguments);
+    c10::IValue& generator = torch::jit::peek(stack, policy_.generator_argument, policy_.arguments);
     generator = generator_or_callers(generator.toOptional<at::Generator>());
   }
 

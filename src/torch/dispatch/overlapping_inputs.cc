@@ -24,8 +24,7 @@ bool would_be_overwritten(const c10::OperatorHandle& op, const Tensor& written,
 bool is_updated(const c10::OperatorHandle& op, const OpPolicy& policy, int argument) {
   const c10::AliasInfo* alias = op.schema().arguments()[argument].alias_info();
   return (alias != nullptr && alias->isWrite()) ||
-         (policy.dense != nullptr &&
-          std::ranges::count(policy.dense->updates, argument) > 0);
+         (policy.dense != nullptr && std::ranges::count(policy.dense->updates, argument) > 0);
 }
 
 }  // namespace
@@ -35,8 +34,7 @@ void copy_overlapping_inputs(const c10::OperatorHandle& op, const OpPolicy& poli
   if (policy.form == Form::functional) return;
   const bool in_place = policy.form == Form::in_place;
   const auto arguments = std::span(stack).last(policy.arguments);
-  for (const c10::IValue& written :
-       in_place ? arguments.first(1) : arguments.last(policy.outs)) {
+  for (const c10::IValue& written : in_place ? arguments.first(1) : arguments.last(policy.outs)) {
     if (!written.isTensor()) continue;
     for (int i = in_place ? 1 : 0; i < policy.arguments - policy.outs; ++i) {
       const auto needs_copy = [&](const c10::IValue& value) {

@@ -3,9 +3,9 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
 
-#include "torch/support/floating.h"
 #include "torch/dispatch/overlapping_inputs.h"
 #include "torch/dispatch/widening.h"
+#include "torch/support/floating.h"
 #include "torch/support/tensors.h"
 
 namespace samebits::bridge {
@@ -24,9 +24,11 @@ void prepare_arguments(const OpPolicy& policy, const Definition& definition,
     const Tensor& tensor = arguments[i].toTensor();
     decline_unless(!tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides(), "concrete sizes");
     if (definition.rewrites) {
-      decline_unless(has_backend(tensor) && tensor.layout() == at::kStrided && !tensor.is_nested(), "dense tensors on a device that samebits serves");
+      decline_unless(has_backend(tensor) && tensor.layout() == at::kStrided && !tensor.is_nested(),
+                     "dense tensors on a device that samebits serves");
     } else if (is_lazy(tensor)) {
-      decline_unless(i < policy.arguments - policy.outs && (i > 0 || policy.form != Form::in_place), "a destination that is not a negated or conjugated view");
+      decline_unless(i < policy.arguments - policy.outs && (i > 0 || policy.form != Form::in_place),
+                     "a destination that is not a negated or conjugated view");
       arguments[i] = tensor.clone();
     }
   }
@@ -38,7 +40,8 @@ void deliver(const Call& call, Results& results) {
     const Tensor destination = call.destination(k);
     decline_unless(results[k].defined() && destination.scalar_type() == results[k].scalar_type(),
                    "a destination of the result's type");
-    decline_unless(destination.layout() == results[k].layout(), "a destination of the result's layout");
+    decline_unless(destination.layout() == results[k].layout(),
+                   "a destination of the result's layout");
     decline_unless(call.form() == Form::out || destination.sizes() == results[k].sizes(),
                    "a destination of the result's shape");
   }

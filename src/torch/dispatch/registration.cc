@@ -7,9 +7,9 @@
 #include <map>
 #include <mutex>
 
-#include "torch/dispatch/gradient_rules.h"
 #include "torch/dispatch/autocast.h"
 #include "torch/dispatch/dispatch_table.h"
+#include "torch/dispatch/gradient_rules.h"
 #include "torch/dispatch/guard.h"
 #include "torch/support/tensors.h"
 
@@ -31,8 +31,8 @@ Registrations* define_own_ops() {
     registrations->push_back(dispatcher().registerDef(schema, "samebits"));
     const OperatorHandle op = dispatcher().findSchemaOrThrow(schema.name().c_str(), "");
     for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta}) {
-      registrations->push_back(dispatcher().registerImpl(
-          op.operator_name(), key, make_own_op(op), std::nullopt, nullptr, "samebits"));
+      registrations->push_back(dispatcher().registerImpl(op.operator_name(), key, make_own_op(op),
+                                                         std::nullopt, nullptr, "samebits"));
     }
   }
   return registrations;
@@ -90,8 +90,7 @@ class OpGuards {
     const std::string& name = op_.operator_name().name;
     was_composite_ = is_composite(op_);
     had_autograd_ = op_.hasKernelForDispatchKey(DispatchKey::Autograd);
-    const bool guard_composite =
-        policy_.rewrites() || !policy_.is_aten || computes_directly(name);
+    const bool guard_composite = policy_.rewrites() || !policy_.is_aten || computes_directly(name);
     // `lift_fresh` is a view too, but tells a recording where data enters.
     const bool harmless = policy_.is_aten && is_view(op_.schema()) && name != "aten::lift_fresh";
     if (harmless || name.starts_with("samebits::") || (was_composite_ && !guard_composite)) return;

@@ -9,7 +9,8 @@ Results run_widened(const Binding& binding, c10::ArrayRef<c10::IValue> arguments
   const bool mixed = !binding.result_types.empty();
   const auto widen = [&](const Tensor& tensor) {
     if (!tensor.defined() || !tensor.is_floating_point()) return tensor;
-    decline_unless(tensor.scalar_type() == narrow || (mixed && tensor.scalar_type() == at::kFloat), "tensors of one floating-point type");
+    decline_unless(tensor.scalar_type() == narrow || (mixed && tensor.scalar_type() == at::kFloat),
+                   "tensors of one floating-point type");
     return tensor.to(at::kFloat);
   };
   const auto tensor_at = [&](int i) {
@@ -24,8 +25,7 @@ Results run_widened(const Binding& binding, c10::ArrayRef<c10::IValue> arguments
     std::transform(tensors.begin(), tensors.end(), tensors.begin(), widen);
     argument = tensors;
   }
-  Results results =
-      binding.run({wide.data(), static_cast<int>(wide.size()), Form::functional, 0});
+  Results results = binding.run({wide.data(), static_cast<int>(wide.size()), Form::functional, 0});
 
   for (const int i : binding.updates) {
     if (tensor_at(i).defined()) tensor_at(i).copy_(wide[i].toTensor());

@@ -23,7 +23,7 @@ const OpModule kCollectiveOps([](OpRegistry& registry) {
 
     fsdp::_all_gather_copy_out
   )",
-              Exact::always);
+                 Exact::always);
 
   // These only call other ops, each of which has its guard.
   registry.allow(R"(
@@ -43,7 +43,7 @@ const OpModule kCollectiveOps([](OpRegistry& registry) {
     fsdp::all_gather_copy_in fsdp::chunk_cat fsdp::copy fsdp::record_grad_output_stream
     fsdp::split_with_sizes_copy
   )",
-              Exact::always);
+                 Exact::always);
   registry.define("fsdp::chunk_cat_mixed_dtype(; ...)", {.on_stack = run_as_other_ops});
 });
 

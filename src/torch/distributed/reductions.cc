@@ -133,7 +133,8 @@ void check_scatter(const std::string& name, const Group& group, const Tensor& ou
 
 // `coalesced` ops reduce each of their tensors. The others have a list for several devices in one
 // process, which PyTorch has dropped for all backends but Gloo.
-bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, bool coalesced, const char* input_name) {
+bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, bool coalesced,
+                     const char* input_name) {
   const std::string& name = op.operator_name().name;
   const NamedArguments arguments(op, stack);
   const bool scatters = kind == Kind::scatter_list || kind == Kind::scatter_tensor;
@@ -167,7 +168,8 @@ bool start_reduction(const c10::OperatorHandle& op, Stack& stack, Kind kind, boo
                : reducer.reduce(outputs[i], static_cast<int>(root));
     }
   };
-  c10::IValue work = group->start(body, inputs, outputs, arguments.value_or("async_op", true).toBool());
+  c10::IValue work =
+      group->start(body, inputs, outputs, arguments.value_or("async_op", true).toBool());
   // An op with two results gives its first argument back.
   torch::jit::drop(stack, op.schema().arguments().size() + 1 - op.schema().returns().size());
   stack.push_back(std::move(work));
@@ -190,7 +192,8 @@ bool barrier_after_reductions(const c10::OperatorHandle& op, Stack& stack, Stock
 }
 
 const OpModule kRankReductionOps([](OpRegistry& registry) {
-  const auto define = [&](std::string_view signature, Kind kind, bool coalesced, const char* input_name) {
+  const auto define = [&](std::string_view signature, Kind kind, bool coalesced,
+                          const char* input_name) {
     const auto run = [=](const c10::OperatorHandle& op, Stack& stack, StockKernel /*stock*/) {
       return start_reduction(op, stack, kind, coalesced, input_name);
     };
@@ -200,10 +203,12 @@ const OpModule kRankReductionOps([](OpRegistry& registry) {
   define("c10d::allreduce_coalesced_(tensors; ...)", Kind::all_reduce, true, "tensors");
   define("c10d::reduce_(tensors; ...)", Kind::reduce, false, "tensors");
   define("c10d::reduce_scatter_(output_tensors; ...)", Kind::scatter_list, false, "input_tensors");
-  define("c10d::_reduce_scatter_base_(output_tensor; ...)", Kind::scatter_tensor, false, "input_tensor");
-  define("c10d::reduce_scatter_tensor_coalesced_(outputs; ...)", Kind::scatter_tensor, true, "inputs");
+  define("c10d::_reduce_scatter_base_(output_tensor; ...)", Kind::scatter_tensor, false,
+         "input_tensor");
+  define("c10d::reduce_scatter_tensor_coalesced_(outputs; ...)", Kind::scatter_tensor, true,
+         "inputs");
   registry.define("c10d::barrier(; ...)", {.is_exact = [] { return !transfers_are_pending(); },
-                                 .on_stack = barrier_after_reductions});
+                                           .on_stack = barrier_after_reductions});
 });
 
 }  // namespace

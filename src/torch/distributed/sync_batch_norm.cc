@@ -4,8 +4,8 @@
 
 #include "torch/distributed/tree.h"
 #include "torch/support/floating.h"
-#include "torch/support/pointwise.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/pointwise.h"
 
 namespace samebits::bridge {
 namespace {
@@ -33,7 +33,8 @@ class Channels {
 
   // Shaped to broadcast.
   Tensor values(const Tensor& per_channel) const {
-    decline_unless(per_channel.defined() && per_channel.numel() == count(), "one value for each channel");
+    decline_unless(per_channel.defined() && per_channel.numel() == count(),
+                   "one value for each channel");
     return per_channel.to(wide()).reshape(shape_);
   }
 
@@ -83,18 +84,24 @@ struct Parameter<SampleCounts> {
 namespace {
 
 // In float64, since the variances have to be recovered from their inverse roots.
-Results gathered_statistics(const Tensor& input, const Tensor& rank_means, const Tensor& rank_invstds, const OptionalTensor& running_mean, const OptionalTensor& running_var, double momentum, double epsilon, const SampleCounts& samples) {
+Results gathered_statistics(const Tensor& input, const Tensor& rank_means,
+                            const Tensor& rank_invstds, const OptionalTensor& running_mean,
+                            const OptionalTensor& running_var, double momentum, double epsilon,
+                            const SampleCounts& samples) {
   const Channels channels(input);
   const Tensor means = rank_means.to(at::kDouble);
   const Tensor inverse_deviations = rank_invstds.to(at::kDouble);
   decline_unless(means.dim() == 2 && means.size(0) > 0 && means.size(1) == channels.count() &&
-       inverse_deviations.sizes() == means.sizes(), "one row of statistics for each rank");
-  decline_unless(!samples.each.defined() || samples.each.numel() == means.size(0), "one count for each rank");
+                     inverse_deviations.sizes() == means.sizes(),
+                 "one row of statistics for each rank");
+  decline_unless(!samples.each.defined() || samples.each.numel() == means.size(0),
+                 "one count for each rank");
   for (const Tensor& running : {running_mean, running_var}) {
-    decline_unless(!running.defined() || running.sizes().equals({channels.count()}), "one running value for each channel");
+    decline_unless(!running.defined() || running.sizes().equals({channels.count()}),
+                   "one running value for each channel");
   }
   const Tensor counts = samples.each.defined() ? samples.each.to(at::kDouble).reshape({-1, 1})
-                                          : means.new_full({means.size(0), 1}, samples.same);
+                                               : means.new_full({means.size(0), 1}, samples.same);
   const Tensor count = counts.sum();
   const Tensor mean = sum_by_count(means, counts).div(count);
   const Tensor variances = inverse_deviations.square().reciprocal().sub(epsilon).clamp_min(0);
@@ -109,7 +116,8 @@ Results gathered_statistics(const Tensor& input, const Tensor& rank_means, const
           compute(Function::inverse_deviation, {squares, count, epsilon}).to(channels.wide())};
 }
 
-Results normalized_elements(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias, const Tensor& mean, const Tensor& invstd) {
+Results normalized_elements(const Tensor& input, const OptionalTensor& weight,
+                            const OptionalTensor& bias, const Tensor& mean, const Tensor& invstd) {
   const Channels channels(input);
   return {channels.narrowed(
       compute(Function::normalize,
@@ -117,7 +125,9 @@ Results normalized_elements(const Tensor& input, const OptionalTensor& weight, c
                channels.values_or(weight, 1), channels.values_or(bias, 0)}))};
 }
 
-Results gradient_sums(const Tensor& grad_out, const Tensor& input, const Tensor& mean, const Tensor& invstd, const OptionalTensor& weight, bool for_input, bool for_weight, bool for_bias) {
+Results gradient_sums(const Tensor& grad_out, const Tensor& input, const Tensor& mean,
+                      const Tensor& invstd, const OptionalTensor& weight, bool for_input,
+                      bool for_weight, bool for_bias) {
   const Channels channels(input);
   const Tensor gradient = channels.like_input(grad_out);
   const Tensor inverse_deviation = channels.values(invstd).reshape(-1);
@@ -130,7 +140,9 @@ Results gradient_sums(const Tensor& grad_out, const Tensor& input, const Tensor&
           for_bias ? plain_sum.to(type, false, /*copy=*/true) : Tensor()};
 }
 
-Results input_gradient(const Tensor& grad_out, const Tensor& input, const Tensor& mean, const Tensor& invstd, const OptionalTensor& weight, const Tensor& sum_dy, const Tensor& sum_dy_xmu, const Tensor& counts) {
+Results input_gradient(const Tensor& grad_out, const Tensor& input, const Tensor& mean,
+                       const Tensor& invstd, const OptionalTensor& weight, const Tensor& sum_dy,
+                       const Tensor& sum_dy_xmu, const Tensor& counts) {
   const Channels channels(input);
   const Tensor count = counts.sum().to(channels.wide());
   const Tensor inverse_deviation = channels.values(invstd);
@@ -146,11 +158,18 @@ Results input_gradient(const Tensor& grad_out, const Tensor& input, const Tensor
 
 const OpModule kSyncBatchNormOps([](OpRegistry& registry) {
   registry.define("batch_norm_stats(input, eps)", local_statistics);
-  registry.define("batch_norm_gather_stats batch_norm_gather_stats_with_counts"
-      "(input, mean, invstd, running_mean, running_var, momentum, eps, count|counts)", gathered_statistics);
+  registry.define(
+      "batch_norm_gather_stats batch_norm_gather_stats_with_counts"
+      "(input, mean, invstd, running_mean, running_var, momentum, eps, count|counts)",
+      gathered_statistics);
   registry.define("batch_norm_elemt(input, weight, bias, mean, invstd; eps)", normalized_elements);
-  registry.define("batch_norm_backward_reduce(grad_out, input, mean, invstd, weight, input_g, weight_g, bias_g)", gradient_sums);
-  registry.define("batch_norm_backward_elemt(grad_out, input, mean, invstd, weight, sum_dy, sum_dy_xmu, count)", input_gradient);
+  registry.define(
+      "batch_norm_backward_reduce(grad_out, input, mean, invstd, weight, input_g, weight_g, "
+      "bias_g)",
+      gradient_sums);
+  registry.define(
+      "batch_norm_backward_elemt(grad_out, input, mean, invstd, weight, sum_dy, sum_dy_xmu, count)",
+      input_gradient);
 });
 
 }  // namespace

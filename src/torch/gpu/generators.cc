@@ -6,11 +6,11 @@
 #include <c10/util/ScopeExit.h>
 #include <pthread.h>
 
-#include "torch/session/gpu_draws.h"
-#include "torch/gpu/runtime.h"
 #include "torch/gpu/graphs.h"
 #include "torch/gpu/mirrors.h"
 #include "torch/gpu/philox_state.h"
+#include "torch/gpu/runtime.h"
+#include "torch/session/gpu_draws.h"
 #include "torch/session/random_stream.h"
 #include "torch/session/verdict.h"
 #include "trace/digest.h"

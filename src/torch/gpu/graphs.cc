@@ -4,8 +4,8 @@
 #include <ATen/ops/empty.h>
 
 #include "torch/gpu/generators.h"
-#include "torch/gpu/runtime.h"
 #include "torch/gpu/philox_state.h"
+#include "torch/gpu/runtime.h"
 #include "torch/session/random_stream.h"
 #include "torch/support/thread_mode.h"
 

@@ -93,7 +93,8 @@ const Gpu* open_and_test(c10::Device device) {
   if (backend == nullptr) return new Gpu{nullptr, obstacle};
   TORCH_CHECK(!is_capturing(device), "samebits: run one op on ", device,
               " before capturing a CUDA graph, so that its self-test can run");
-  TORCH_CHECK(composite::run_self_test(*backend) == composite::kSelfTestDigest, "samebits: on ", device,
+  TORCH_CHECK(composite::run_self_test(*backend) == composite::kSelfTestDigest, "samebits: on ",
+              device,
               ", the self-test's results differ from the CPU's. The GPU, its driver or the nvcc "
               "that built samebits computes wrongly. `samebits doctor` lists the versions.");
   [[maybe_unused]] const Lender* kept = host.release();

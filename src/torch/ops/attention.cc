@@ -6,12 +6,12 @@
 #include <ATen/ops/empty.h>
 
 #include "torch/gpu/generators.h"
-#include "torch/gpu/runtime.h"
 #include "torch/gpu/graphs.h"
+#include "torch/gpu/runtime.h"
 #include "torch/ops/fused.h"
 #include "torch/ops/key_mask.h"
-#include "torch/support/op_registry.h"
 #include "torch/support/floating.h"
+#include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
 namespace {
@@ -33,7 +33,8 @@ Tensor with_adjacent_features(const Tensor& tensor) {
 
 // What both fused ops are given.
 struct AttentionArguments {
-  using Fields = FieldTypes<RealTensor, RealTensor, RealTensor, OptionalRealTensor, bool, double, double, int64_t, OptionalTensor>;
+  using Fields = FieldTypes<RealTensor, RealTensor, RealTensor, OptionalRealTensor, bool, double,
+                            double, int64_t, OptionalTensor>;
   Tensor q;
   Tensor k;
   Tensor v;
@@ -53,9 +54,13 @@ class Problem {
         v(with_adjacent_features(given.v)),
         given_(given) {
     decline_unless_type(q, at::kFloat);
-    decline_unless(k.size(0) == q.size(0) && k.size(1) > 0 && q.size(1) % k.size(1) == 0, "key heads that divide the query heads");
-    decline_unless(k.size(3) == q.size(3) && v.sizes().slice(0, 3) == k.sizes().slice(0, 3), "keys and values that fit the queries");
-    decline_unless(!given.bias.defined() || given.bias.sizes() == at::IntArrayRef(per_query(k.size(2))), "a bias for each query and key");
+    decline_unless(k.size(0) == q.size(0) && k.size(1) > 0 && q.size(1) % k.size(1) == 0,
+                   "key heads that divide the query heads");
+    decline_unless(k.size(3) == q.size(3) && v.sizes().slice(0, 3) == k.sizes().slice(0, 3),
+                   "keys and values that fit the queries");
+    decline_unless(
+        !given.bias.defined() || given.bias.sizes() == at::IntArrayRef(per_query(k.size(2))),
+        "a bias for each query and key");
   }
 
   Sizes per_query(int64_t width) const { return {q.size(0), q.size(1), q.size(2), width}; }
@@ -104,23 +109,27 @@ Results attention(const AttentionArguments& given) {
   return results;
 }
 
-Results attention_backward(const AttentionArguments& given, const RealTensor& saved_result, const RealTensor& saved_statistics, const RealTensor& gradient, bool with_bias) {
+Results attention_backward(const AttentionArguments& given, const RealTensor& saved_result,
+                           const RealTensor& saved_statistics, const RealTensor& gradient,
+                           bool with_bias) {
   const Problem problem(given);
   const Tensor result = with_adjacent_features(saved_result);
   const Tensor statistics = with_adjacent_features(saved_statistics);
   const Tensor d_out = with_adjacent_features(gradient);
-  decline_unless(result.sizes() == at::IntArrayRef(problem.per_query(problem.v.size(3))), "a result of the forward pass's shape");
+  decline_unless(result.sizes() == at::IntArrayRef(problem.per_query(problem.v.size(3))),
+                 "a result of the forward pass's shape");
   decline_unless(d_out.sizes() == result.sizes() &&
-       statistics.sizes() == at::IntArrayRef(problem.per_query(2)), "a gradient and statistics that fit the result");
+                     statistics.sizes() == at::IntArrayRef(problem.per_query(2)),
+                 "a gradient and statistics that fit the result");
   Results gradients;
   for (const Tensor* x : {&problem.q, &problem.k, &problem.v}) {
     gradients.push_back(allocate_heads(*x, x->size(3)));
   }
-  gradients.push_back(with_bias ? allocate(d_out, problem.per_query(problem.k.size(2)))
-                                    : Tensor());
+  gradients.push_back(with_bias ? allocate(d_out, problem.per_query(problem.k.size(2))) : Tensor());
   if (d_out.is_meta()) return gradients;
-  device().run(AttentionGradientArgs<float>{problem.args(result, statistics), in(d_out), out(gradients[0]),
-                                     out(gradients[1]), out(gradients[2]), out(gradients[3])});
+  device().run(AttentionGradientArgs<float>{problem.args(result, statistics), in(d_out),
+                                            out(gradients[0]), out(gradients[1]), out(gradients[2]),
+                                            out(gradients[3])});
   return gradients;
 }
 
@@ -155,23 +164,30 @@ int64_t draw_visible_key(at::Device device) {
   return key.item<int64_t>();
 }
 
-Results scaled_dot_product_attention(const RealTensor& q, const RealTensor& key, const RealTensor& value, const OptionalTensor& mask, double dropout, bool causal, std::optional<double> given_scale, bool grouped) {
+Results scaled_dot_product_attention(const RealTensor& q, const RealTensor& key,
+                                     const RealTensor& value, const OptionalTensor& mask,
+                                     double dropout, bool causal, std::optional<double> given_scale,
+                                     bool grouped) {
   Tensor k = key;
   Tensor v = value;
   decline_unless(q.dim() >= 2 && k.dim() >= 2 && v.dim() >= 2, "positions and features");
   decline_unless(dropout >= 0 && dropout <= 1, "a probability between 0 and 1");
   decline_unless(!mask.defined() || mask.scalar_type() == at::kBool ||
-       mask.scalar_type() == at::kFloat || mask.dtype() == q.dtype(), "a mask of bool, float32 or the query's type");
+                     mask.scalar_type() == at::kFloat || mask.dtype() == q.dtype(),
+                 "a mask of bool, float32 or the query's type");
   const int64_t queries = q.size(-2);
   const int64_t keys = k.size(-2);
-  decline_unless(k.size(-1) == q.size(-1) && v.size(-2) == keys, "keys and values that fit the queries");
+  decline_unless(k.size(-1) == q.size(-1) && v.size(-2) == keys,
+                 "keys and values that fit the queries");
 
   // Grouped heads count as one for broadcasting, and get their own number back afterwards.
   Sizes k_leading = leading_sizes(k);
   Sizes v_leading = leading_sizes(v);
   if (grouped) {
-    decline_unless(q.dim() > 2 && k.dim() > 2 && v.dim() > 2 && k.size(-3) > 0 && v.size(-3) > 0, "heads to group");
-    decline_unless(q.size(-3) % k.size(-3) == 0 && q.size(-3) % v.size(-3) == 0, "key and value heads that divide the query heads");
+    decline_unless(q.dim() > 2 && k.dim() > 2 && v.dim() > 2 && k.size(-3) > 0 && v.size(-3) > 0,
+                   "heads to group");
+    decline_unless(q.size(-3) % k.size(-3) == 0 && q.size(-3) % v.size(-3) == 0,
+                   "key and value heads that divide the query heads");
     if (k.size(-3) != v.size(-3)) {
       k = k.repeat_interleave(q.size(-3) / k.size(-3), -3);
       v = v.repeat_interleave(q.size(-3) / v.size(-3), -3);
@@ -188,9 +204,9 @@ Results scaled_dot_product_attention(const RealTensor& q, const RealTensor& key,
   const Tensor k_heads = as_heads(k, k_leading, keys, k.size(-1));
   const Tensor v_heads = as_heads(v, k_leading, keys, v.size(-1));
   const Tensor bias =
-      !mask.defined() ? Tensor()
-                      : as_heads(as_bias(mask, q.scalar_type()), leading, queries, keys);
-  const double scale = given_scale.value_or(1 / std::sqrt(std::max(static_cast<double>(q.size(-1)), 1.0)));
+      !mask.defined() ? Tensor() : as_heads(as_bias(mask, q.scalar_type()), leading, queries, keys);
+  const double scale =
+      given_scale.value_or(1 / std::sqrt(std::max(static_cast<double>(q.size(-1)), 1.0)));
   AttentionOptions options{causal, scale, dropout, 0};
   Tensor result;
   if (can_fuse({q, k, v, bias})) {
@@ -213,17 +229,23 @@ const OpModule kAttentionOps([](OpRegistry& registry) {
   const std::string problem =
       "Tensor q, Tensor k, Tensor v, Tensor? bias, bool causal, float scale, float dropout, "
       "int dropout_key";
-  registry.declare("samebits::attention(" + problem + ", Tensor? stored_key=None) -> (Tensor, Tensor)");
+  registry.declare("samebits::attention(" + problem +
+                   ", Tensor? stored_key=None) -> (Tensor, Tensor)");
   registry.declare("samebits::attention_backward(" + problem +
                    ", Tensor result, Tensor statistics, Tensor gradient, bool with_bias, "
                    "Tensor? stored_key=None) -> (Tensor, Tensor, Tensor, Tensor)");
   const std::string given = "q, k, v, bias, causal, scale, dropout, dropout_key, stored_key";
   registry.define("samebits::attention(" + given + ")", attention);
-  registry.define("samebits::attention_backward(" + given + ", result, statistics, gradient, with_bias)", attention_backward);
-  registry.define("scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)", {.kernel = scaled_dot_product_attention,
-                                                .dtypes = DtypeSupport::floating,
-                                                .rewrites = true,
-                                                .result_types = "query"});
+  registry.define(
+      "samebits::attention_backward(" + given + ", result, statistics, gradient, with_bias)",
+      attention_backward);
+  registry.define(
+      "scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale, "
+      "enable_gqa)",
+      {.kernel = scaled_dot_product_attention,
+       .dtypes = DtypeSupport::floating,
+       .rewrites = true,
+       .result_types = "query"});
 });
 
 }  // namespace

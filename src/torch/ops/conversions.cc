@@ -7,11 +7,13 @@ namespace samebits::bridge {
 namespace {
 
 bool only_moves(const Tensor& to, const Tensor& from) {
-  return to.dtype() == from.dtype() || (at::isIntegralType(to.scalar_type(), true) && at::isIntegralType(from.scalar_type(), true));
+  return to.dtype() == from.dtype() || (at::isIntegralType(to.scalar_type(), true) &&
+                                        at::isIntegralType(from.scalar_type(), true));
 }
 
 bool copies_exactly(const Call& call, const Tensor& to, const Tensor& from) {
-  return only_moves(to, from) && (call.form() != Form::in_place || overlap_of(to, from) != Overlap::unnoticed);
+  return only_moves(to, from) &&
+         (call.form() != Form::in_place || overlap_of(to, from) != Overlap::unnoticed);
 }
 
 Tensor copy_values(const Call& call, const Tensor& self, const Tensor& from, bool non_blocking) {
@@ -28,7 +30,8 @@ bool conjugates_nothing(const Call& call, const Tensor& x) {
 }
 
 const OpModule kConversionOps([](OpRegistry& registry) {
-  registry.define("copy_(self, src, non_blocking)", {.kernel = copy_values, .is_exact = copies_exactly});
+  registry.define("copy_(self, src, non_blocking)",
+                  {.kernel = copy_values, .is_exact = copies_exactly});
   registry.define("conj_physical(self)", {.is_exact = conjugates_nothing});
 });
 

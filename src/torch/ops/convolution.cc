@@ -25,7 +25,8 @@ class Convolution {
  public:
   Convolution(const Tensor& input, const Tensor& weight, const ConvolutionOptions& options)
       : axes_(static_cast<int>(weight.dim()) - 2), transposed_(options.transposed) {
-    decline_unless(axes_ >= 1 && axes_ <= kSpatialRank && input.dim() == weight.dim(), "one to three spatial dimensions");
+    decline_unless(axes_ >= 1 && axes_ <= kSpatialRank && input.dim() == weight.dim(),
+                   "one to three spatial dimensions");
     const Sizes stride = for_each_axis(options.stride, axes_);
     const Sizes padding = for_each_axis(options.padding, axes_);
     const Sizes dilation = for_each_axis(options.dilation, axes_);
@@ -34,14 +35,18 @@ class Convolution {
     decline_unless(weight.numel() > 0, "a weight that is not empty");
     decline_unless(groups > 0 && weight.size(0) % groups == 0, "groups that divide the channels");
     const int64_t x_channels = weight.size(1) * groups;
-    decline_unless(input.size(1) == (transposed_ ? weight.size(0) : x_channels), "the weight's input channels");
+    decline_unless(input.size(1) == (transposed_ ? weight.size(0) : x_channels),
+                   "the weight's input channels");
     output_sizes_ = {input.size(0), transposed_ ? x_channels : weight.size(0)};
     shape_ = {groups, {{1, 1, 1}}, {}, {{1, 1, 1}}};
     for (int i = 0; i < axes_; ++i) {
-      decline_unless(stride[i] > 0 && dilation[i] > 0 && padding[i] >= 0 && extra[i] >= 0, "positive strides and dilations, and no negative padding");
+      decline_unless(stride[i] > 0 && dilation[i] > 0 && padding[i] >= 0 && extra[i] >= 0,
+                     "positive strides and dilations, and no negative padding");
       const int64_t size = input.size(2 + i);
       const int64_t reach = dilation[i] * (weight.size(2 + i) - 1) + 1 - 2 * padding[i];
-      decline_unless(size > 0 && (transposed_ ? extra[i] < std::max(stride[i], dilation[i]) : size >= reach), "an input that fits the kernel");
+      decline_unless(
+          size > 0 && (transposed_ ? extra[i] < std::max(stride[i], dilation[i]) : size >= reach),
+          "an input that fits the kernel");
       output_sizes_.push_back(transposed_ ? (size - 1) * stride[i] + reach + extra[i]
                                           : (size - reach) / stride[i] + 1);
       decline_unless(output_sizes_.back() > 0, "an output that is not empty");
@@ -81,7 +86,9 @@ class Convolution {
       const auto volume = [&](const Tensor& tensor) {
         return as_volume(View<T>{const_cast<T*>(in<T>(tensor).data), layout_of(tensor)}, axes_);
       };
-      device().run(ConvolutionArgs<T>{pass, shape_, volume(transposed_ ? output : input), volume(weight), volume(transposed_ ? input : output), in<T>(bias).data});
+      device().run(ConvolutionArgs<T>{pass, shape_, volume(transposed_ ? output : input),
+                                      volume(weight), volume(transposed_ ? input : output),
+                                      in<T>(bias).data});
     });
   }
 
@@ -92,13 +99,18 @@ class Convolution {
   at::MemoryFormat format_;
 };
 
-Tensor convolve(const RealTensor& input, const RealTensor& weight, const OptionalRealTensor& bias, const ConvolutionOptions& options) {
+Tensor convolve(const RealTensor& input, const RealTensor& weight, const OptionalRealTensor& bias,
+                const ConvolutionOptions& options) {
   const Convolution convolution(input, weight, options);
-  decline_unless(!bias.defined() || (bias.dim() == 1 && bias.size(0) == convolution.output_sizes()[1]), "one bias for each output channel");
+  decline_unless(
+      !bias.defined() || (bias.dim() == 1 && bias.size(0) == convolution.output_sizes()[1]),
+      "one bias for each output channel");
   return convolution.output(input, weight, contiguous_if_defined(bias));
 }
 
-Results convolve_backward(const RealTensor& d_output, const RealTensor& input, const RealTensor& weight, const ConvolutionOptions& options, std::array<bool, 3> output_mask) {
+Results convolve_backward(const RealTensor& d_output, const RealTensor& input,
+                          const RealTensor& weight, const ConvolutionOptions& options,
+                          std::array<bool, 3> output_mask) {
   const Convolution convolution(input, weight, options);
   check_gradient_shape(d_output, convolution.output_sizes());
   const auto [for_input, for_weight, for_bias] = output_mask;
@@ -116,8 +128,12 @@ Results convolve_backward(const RealTensor& d_output, const RealTensor& input, c
 
 const OpModule kConvolutionOps([](OpRegistry& registry) {
   const std::string options = "stride, padding, dilation, transposed, output_padding, groups";
-  registry.define_floating("convolution _convolution(input, weight, bias, " + options + "; benchmark, deterministic, cudnn_enabled, allow_tf32)", convolve);
-  registry.define_floating("convolution_backward(grad_output, input, weight, " + options + ", output_mask; bias_sizes)", convolve_backward);
+  registry.define_floating("convolution _convolution(input, weight, bias, " + options +
+                               "; benchmark, deterministic, cudnn_enabled, allow_tf32)",
+                           convolve);
+  registry.define_floating(
+      "convolution_backward(grad_output, input, weight, " + options + ", output_mask; bias_sizes)",
+      convolve_backward);
 });
 
 }  // namespace

@@ -19,9 +19,11 @@ struct CellWeights {
 
 struct CellGates {
   CellGates(const Tensor& input, const Tensor& h, const CellWeights& weights, std::int64_t gates) {
-    decline_unless(input.dim() == 2 && h.dim() == 2 && input.size(0) == h.size(0), "a state for each row of the input");
+    decline_unless(input.dim() == 2 && h.dim() == 2 && input.size(0) == h.size(0),
+                   "a state for each row of the input");
     decline_unless(weights.input.sizes() == at::IntArrayRef{gates * h.size(1), input.size(1)} &&
-    weights.state.sizes() == at::IntArrayRef{gates * h.size(1), h.size(1)}, "weights that fit the input and the state");
+                       weights.state.sizes() == at::IntArrayRef{gates * h.size(1), h.size(1)},
+                   "weights that fit the input and the state");
     from_input = at::linear(input, weights.input, weights.input_bias);
     from_state = at::linear(h, weights.state, weights.state_bias);
   }
@@ -30,7 +32,8 @@ struct CellGates {
   Tensor from_state;
 };
 
-Results lstm_cell(const Tensor& input, const std::vector<Tensor>& state, const CellWeights& weights) {
+Results lstm_cell(const Tensor& input, const std::vector<Tensor>& state,
+                  const CellWeights& weights) {
   decline_unless(state.size() == 2 && state[0].sizes() == state[1].sizes(), "h and c of one shape");
   const CellGates sums(input, state[0], weights, 4);
   const std::vector<Tensor> gates = sums.from_state.add(sums.from_input).chunk(4, 1);
@@ -52,7 +55,8 @@ Results gru_cell(const Tensor& input, const Tensor& h, const CellWeights& weight
 }
 
 // Where cuDNN is on, PyTorch would take its sampler, whose backward pass races.
-Results sample_grid(const Tensor& x, const Tensor& grid, std::int64_t mode, std::int64_t padding, bool align_corners) {
+Results sample_grid(const Tensor& x, const Tensor& grid, std::int64_t mode, std::int64_t padding,
+                    bool align_corners) {
   decline_unless(x.dim() == 4 || x.dim() == 5, "two or three spatial dimensions");
   const auto sample = x.dim() == 4 ? at::grid_sampler_2d : at::grid_sampler_3d;
   return {sample(x, grid, mode, padding, align_corners)};
@@ -61,9 +65,11 @@ Results sample_grid(const Tensor& x, const Tensor& grid, std::int64_t mode, std:
 const OpModule kCpuRouteOps([](OpRegistry& registry) {
   registry.rewrite("lstm_cell(input, hx, w_ih, w_hh, b_ih, b_hh)", lstm_cell);
   registry.rewrite("gru_cell(input, hx, w_ih, w_hh, b_ih, b_hh)", gru_cell);
-  registry.rewrite("grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)", sample_grid);
+  registry.rewrite("grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)",
+                   sample_grid);
   // They only copy weights into one buffer, and ask whether cuDNN is on.
-  registry.allow("_cudnn_rnn_flatten_weight _use_cudnn_ctc_loss _use_miopen_ctc_loss", Exact::always);
+  registry.allow("_cudnn_rnn_flatten_weight _use_cudnn_ctc_loss _use_miopen_ctc_loss",
+                 Exact::always);
 });
 
 }  // namespace

@@ -4,8 +4,8 @@
 #include <ATen/ops/stack.h>
 
 #include "torch/support/floating.h"
-#include "torch/support/scatter.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/scatter.h"
 
 namespace samebits::bridge {
 
@@ -41,21 +41,25 @@ class Alignments {
     const Sizes& inputs = given.input_lengths;
     const Sizes& labels = given.target_lengths;
     const int64_t blank = given.blank;
-    decline_unless(log_probs_.dim() == 3 && log_probs_.numel() > 0, "log probabilities as [time, sample, class]");
-decline_unless(blank >= 0 &&
-         blank < log_probs_.size(2), "a blank among the classes");
+    decline_unless(log_probs_.dim() == 3 && log_probs_.numel() > 0,
+                   "log probabilities as [time, sample, class]");
+    decline_unless(blank >= 0 && blank < log_probs_.size(2), "a blank among the classes");
     const int64_t samples = log_probs_.size(1);
-    decline_unless(std::ssize(inputs) == samples && std::ssize(labels) == samples, "two lengths for each sample");
-    decline_unless(targets.dim() == 1 || (targets.dim() == 2 && targets.size(0) == samples), "targets that are joined, or a row for each sample");
+    decline_unless(std::ssize(inputs) == samples && std::ssize(labels) == samples,
+                   "two lengths for each sample");
+    decline_unless(targets.dim() == 1 || (targets.dim() == 2 && targets.size(0) == samples),
+                   "targets that are joined, or a row for each sample");
     Sizes starts;
     int64_t end = 0;
     for (int64_t i = 0; i < samples; ++i) {
       decline_unless(inputs[i] >= 0 && inputs[i] <= log_probs_.size(0) && labels[i] >= 0 &&
-           labels[i] <= targets.size(-1), "lengths within the tensors");
+                         labels[i] <= targets.size(-1),
+                     "lengths within the tensors");
       starts.push_back(targets.dim() == 1 ? end : i * targets.size(1));
       end += labels[i];
     }
-    decline_unless(targets.dim() == 2 || end == targets.numel(), "as many targets as their lengths add to");
+    decline_unless(targets.dim() == 2 || end == targets.numel(),
+                   "as many targets as their lengths add to");
     check_index_type(targets);
 
     lengths_ = at::stack({upload(log_probs_, inputs), upload(log_probs_, labels)});
@@ -120,10 +124,13 @@ Results ctc_losses(const CtcArguments& given) {
 }
 
 // As in PyTorch, this is the gradient by the logits behind normalised log probabilities.
-Results ctc_gradient(const RealTensor& gradient, const CtcArguments& given, const RealTensor& saved_losses, const RealTensor& log_alpha, bool zero_infinity) {
+Results ctc_gradient(const RealTensor& gradient, const CtcArguments& given,
+                     const RealTensor& saved_losses, const RealTensor& log_alpha,
+                     bool zero_infinity) {
   const Alignments alignments(given);
   const Tensor visits = alignments.paths(true);
-  decline_unless(log_alpha.sizes() == visits.sizes() && saved_losses.numel() == visits.size(0), "the forward pass's results");
+  decline_unless(log_alpha.sizes() == visits.sizes() && saved_losses.numel() == visits.size(0),
+                 "the forward pass's results");
   check_gradient_shape(gradient, saved_losses.sizes());
   const Tensor losses = saved_losses.reshape({-1, 1});
   visits.add_(log_alpha).add_(losses.unsqueeze(2)).exp_();
@@ -137,7 +144,9 @@ Results ctc_gradient(const RealTensor& gradient, const CtcArguments& given, cons
 const OpModule kCtcOps([](OpRegistry& registry) {
   const std::string given = "log_probs, targets, input_lengths, target_lengths, blank";
   registry.define_floating("_ctc_loss _ctc_loss.Tensor(" + given + "; zero_infinity)", ctc_losses);
-  registry.define_floating("_ctc_loss_backward _ctc_loss_backward.Tensor(grad, " + given + ", neg_log_likelihood, log_alpha, zero_infinity)", ctc_gradient);
+  registry.define_floating("_ctc_loss_backward _ctc_loss_backward.Tensor(grad, " + given +
+                               ", neg_log_likelihood, log_alpha, zero_infinity)",
+                           ctc_gradient);
 });
 
 }  // namespace

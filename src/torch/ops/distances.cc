@@ -43,7 +43,8 @@ Tensor distance_slopes(const Tensor& differences, const Tensor& distances, doubl
 
 Tensor distance_gradient(const Tensor& gradient, const Tensor& a, const Tensor& b, double p,
                          const Tensor& distances) {
-  decline_unless(gradient.dim() >= 2 && gradient.sizes() == distances.sizes(), "a gradient of the distances' shape");
+  decline_unless(gradient.dim() >= 2 && gradient.sizes() == distances.sizes(),
+                 "a gradient of the distances' shape");
   return over_differences(a, b, [&](int64_t first, const Tensor& differences) {
     const auto part = [&](const Tensor& tensor) {
       return tensor.narrow(-2, first, differences.size(-3)).unsqueeze(-1);
@@ -59,15 +60,15 @@ Tensor upper_pairs(const Tensor& x) {
   return pairs[1].add(pairs[0], x.size(0));
 }
 
-Tensor pair_gradient(const RealTensor& gradient, const RealTensor& x, double p, const RealTensor& distances) {
+Tensor pair_gradient(const RealTensor& gradient, const RealTensor& x, double p,
+                     const RealTensor& distances) {
   const Tensor pairs = upper_pairs(x);
   const auto symmetric = [&](const Tensor& values) {
     decline_unless(values.sizes() == pairs.sizes(), "one value for each pair");
     const Tensor upper = x.new_zeros({x.size(0), x.size(0)}).put_(pairs, values);
     return upper.add(upper.t());
   };
-  return distance_gradient(symmetric(gradient), x, x, p,
-                            symmetric(distances));
+  return distance_gradient(symmetric(gradient), x, x, p, symmetric(distances));
 }
 
 // Sums over these give one value for each slice along `dim`. The tensor gets a last dimension of
@@ -85,7 +86,8 @@ Tensor slice_norms(const Tensor& x, int dim, double p) {
 }
 
 Tensor limit_norms(const RealTensor& x, double p, int64_t dim, double limit) {
-  decline_unless(x.dim() > 1 && p > 0 && limit >= 0, "two dimensions, a positive order and a limit that is not negative");
+  decline_unless(x.dim() > 1 && p > 0 && limit >= 0,
+                 "two dimensions, a positive order and a limit that is not negative");
   if (x.numel() == 0) return x.clone();
   const Tensor norms = slice_norms(x, wrap_dim(dim, x), p);
   return x.mul(x.new_full({}, limit).div(norms.add(1e-7)).where(norms.gt(limit), 1));
@@ -93,13 +95,14 @@ Tensor limit_norms(const RealTensor& x, double p, int64_t dim, double limit) {
 
 Results weight_from_direction(const RealTensor& direction, const RealTensor& length, int64_t dim) {
   const Tensor norms = slice_norms(direction, wrap_dim(dim, direction), 2);
-  decline_unless(direction.dim() > 0 && length.numel() == norms.numel(), "one length for each slice");
-  return {direction.mul(length.reshape(norms.sizes()).div(norms)),
-          norms.reshape(length.sizes())};
+  decline_unless(direction.dim() > 0 && length.numel() == norms.numel(),
+                 "one length for each slice");
+  return {direction.mul(length.reshape(norms.sizes()).div(norms)), norms.reshape(length.sizes())};
 }
 
-Results direction_gradient(const RealTensor& gradient, const RealTensor& direction, const RealTensor& length, const RealTensor& saved_norms, int64_t dim) {
-check_gradient_shape(gradient, direction.sizes());
+Results direction_gradient(const RealTensor& gradient, const RealTensor& direction,
+                           const RealTensor& length, const RealTensor& saved_norms, int64_t dim) {
+  check_gradient_shape(gradient, direction.sizes());
   const Sizes dims = other_dims(direction, wrap_dim(dim, direction));
   const Tensor along = gradient.mul(direction).unsqueeze(-1).sum(dims, true).squeeze(-1);
   const Tensor norms = saved_norms.reshape(along.sizes());
@@ -110,20 +113,25 @@ check_gradient_shape(gradient, direction.sizes());
 }
 
 const OpModule kDistanceOps([](OpRegistry& registry) {
-  registry.define_floating("_cdist_forward(x1, x2, p; compute_mode)", [](const RealTensor& a, const RealTensor& b, double p) { return all_distances(a, b, p); });
-  registry.define_floating("_cdist_backward(grad_output|grad, x1, x2, p, cdist)", [](const RealTensor& gradient, const RealTensor& a, const RealTensor& b, double p, const RealTensor& distances) {
-    return distance_gradient(gradient, a, b, p, distances);
-  });
+  registry.define_floating(
+      "_cdist_forward(x1, x2, p; compute_mode)",
+      [](const RealTensor& a, const RealTensor& b, double p) { return all_distances(a, b, p); });
+  registry.define_floating(
+      "_cdist_backward(grad_output|grad, x1, x2, p, cdist)",
+      [](const RealTensor& gradient, const RealTensor& a, const RealTensor& b, double p,
+         const RealTensor& distances) { return distance_gradient(gradient, a, b, p, distances); });
   registry.define_floating("_pdist_forward(self, p)", [](const RealTensor& x, double p) {
     return all_distances(x, x, p).take(upper_pairs(x));
   });
   registry.define_floating("_pdist_backward(grad_output|grad, self, p, pdist)", pair_gradient);
   registry.define_floating("renorm(self, p, dim, maxnorm)", limit_norms);
   registry.define("_weight_norm_interface(v, g, dim)", {.kernel = weight_from_direction,
-                                          .dtypes = DtypeSupport::floating,
-                                          .result_types = "v float32"});
+                                                        .dtypes = DtypeSupport::floating,
+                                                        .result_types = "v float32"});
   registry.define("_weight_norm_interface_backward(grad_w, saved_v, saved_g, saved_norms, dim)",
-               {.kernel = direction_gradient, .dtypes = DtypeSupport::floating, .result_types = "saved_v saved_g"});
+                  {.kernel = direction_gradient,
+                   .dtypes = DtypeSupport::floating,
+                   .result_types = "saved_v saved_g"});
 });
 
 }  // namespace

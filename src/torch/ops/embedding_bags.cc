@@ -3,8 +3,8 @@
 #include <ATen/ops/searchsorted.h>
 
 #include "torch/support/floating.h"
-#include "torch/support/scatter.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/scatter.h"
 
 namespace samebits::bridge {
 namespace {
@@ -31,20 +31,24 @@ Tensor largest_in_bags(const Tensor& rows, const Tensor& kept, int64_t bags) {
 }
 
 // Takes any floating-point type, so that only the chosen rows are widened.
-Results embed_bags(const Tensor& weight, const Tensor& given_indices, const Tensor& given_offsets, int64_t mode, const OptionalTensor& sample_weights, bool include_last_offset, int64_t padding) {
-  decline_unless(weight.dim() == 2 && given_indices.dim() == 1 && given_offsets.dim() == 1, "a matrix of weights, and flat indices and offsets");
+Results embed_bags(const Tensor& weight, const Tensor& given_indices, const Tensor& given_offsets,
+                   int64_t mode, const OptionalTensor& sample_weights, bool include_last_offset,
+                   int64_t padding) {
+  decline_unless(weight.dim() == 2 && given_indices.dim() == 1 && given_offsets.dim() == 1,
+                 "a matrix of weights, and flat indices and offsets");
   const Tensor indices = checked_index(given_indices, 0, weight.size(0));
   const Tensor offsets = checked_index(given_offsets, 0, indices.numel() + 1).contiguous();
   const int64_t bags = offsets.numel() - (include_last_offset ? 1 : 0);
   decline_unless(mode >= kBagSum && mode <= kBagMax, "the mode sum, mean or max");
- decline_unless(bags > 0 || (bags == 0 && indices.numel() == 0), "at least one bag");
+  decline_unless(bags > 0 || (bags == 0 && indices.numel() == 0), "at least one bag");
   check_all(offsets.slice(0, 0, 1).eq(0), "embedding_bag expects its first offset to be 0");
   check_all(offsets.slice(0, 1).ge(offsets.slice(0, 0, -1)),
-           "embedding_bag expects ascending offsets");
+            "embedding_bag expects ascending offsets");
   const Tensor rows = widened(weight.index_select(0, indices));
   if (sample_weights.defined()) {
     decline_unless(mode == kBagSum && sample_weights.sizes() == indices.sizes() &&
-         sample_weights.dtype() == weight.dtype(), "the mode sum, and a weight of the embedding's type for each index");
+                       sample_weights.dtype() == weight.dtype(),
+                   "the mode sum, and a weight of the embedding's type for each index");
     rows.mul_(sample_weights.unsqueeze(1));
   }
   const Tensor bag_of =
@@ -71,17 +75,23 @@ Results embed_bags(const Tensor& weight, const Tensor& given_indices, const Tens
 // The gradient that reaches each index's row.
 Tensor gradient_rows(const Tensor& gradient, const Tensor& bag_of, const Tensor& indices,
                      int64_t padding) {
-  decline_unless(gradient.dim() == 2 && indices.dim() == 1 && bag_of.sizes() == indices.sizes(), "a bag for each index");
+  decline_unless(gradient.dim() == 2 && indices.dim() == 1 && bag_of.sizes() == indices.sizes(),
+                 "a bag for each index");
   const Tensor kept = kept_bags(bag_of, indices, padding, gradient.size(0));
   return gradient.index_select(0, kept.clamp_min(0)).masked_fill_(kept.lt(0).unsqueeze(1), 0);
 }
 
-Results bag_gradient(const RealTensor& d_bags, const Tensor& indices, const Tensor& bag_of, const Tensor& bag_sizes, const Tensor& maximum_indices, int64_t words, bool scale_by_frequency, int64_t mode, bool sparse, const OptionalRealTensor& sample_weights, int64_t padding) {
+Results bag_gradient(const RealTensor& d_bags, const Tensor& indices, const Tensor& bag_of,
+                     const Tensor& bag_sizes, const Tensor& maximum_indices, int64_t words,
+                     bool scale_by_frequency, int64_t mode, bool sparse,
+                     const OptionalRealTensor& sample_weights, int64_t padding) {
   Tensor gradient = d_bags;
   const Tensor sizes = bag_sizes.unsqueeze(1);
-  decline_unless(gradient.dim() == 2 && words >= 0 && sizes.numel() == gradient.size(0), "a row of the gradient for each bag");
+  decline_unless(gradient.dim() == 2 && words >= 0 && sizes.numel() == gradient.size(0),
+                 "a row of the gradient for each bag");
   if (mode == kBagMax) {
-    decline_unless(!sparse && maximum_indices.sizes() == gradient.sizes(), "a dense gradient, and an index for each maximum");
+    decline_unless(!sparse && maximum_indices.sizes() == gradient.sizes(),
+                   "a dense gradient, and an index for each maximum");
     const Tensor winners = checked_index(maximum_indices, 0, words).masked_fill(sizes.eq(0), -1);
     const Tensor result = gradient.new_zeros({words, gradient.size(1)});
     scatter_fold(Fold::sum, result, 0, winners, gradient);
@@ -90,20 +100,23 @@ Results bag_gradient(const RealTensor& d_bags, const Tensor& indices, const Tens
   if (mode == kBagMean) gradient = gradient.div(sizes.clamp_min(1));
   const Tensor rows = gradient_rows(gradient, bag_of, indices, padding);
   if (sample_weights.defined()) rows.mul_(sample_weights.unsqueeze(1));
-  return {
-      at::embedding_backward(rows, indices, words, padding, scale_by_frequency, sparse)};
+  return {at::embedding_backward(rows, indices, words, padding, scale_by_frequency, sparse)};
 }
 
-Tensor sample_weight_gradient(const Tensor& gradient, const Tensor& weight, const Tensor& indices, const Tensor& bag_of, int64_t mode, int64_t padding) {
-  decline_unless(mode == kBagSum && weight.dtype() == gradient.dtype(), "the mode sum, and a gradient of the weight's type");
+Tensor sample_weight_gradient(const Tensor& gradient, const Tensor& weight, const Tensor& indices,
+                              const Tensor& bag_of, int64_t mode, int64_t padding) {
+  decline_unless(mode == kBagSum && weight.dtype() == gradient.dtype(),
+                 "the mode sum, and a gradient of the weight's type");
   const Tensor rows = gradient_rows(widened(gradient), bag_of, indices, padding);
   return rows.mul_(weight.index_select(0, indices)).sum(1).to(gradient.scalar_type());
 }
 
 // A repeated index writes the same row again.
-Results limit_embeddings(const Call& call, const Tensor& weight, const Tensor& chosen, double max_norm, double p) {
+Results limit_embeddings(const Call& call, const Tensor& weight, const Tensor& chosen,
+                         double max_norm, double p) {
   decline_unless_floating(weight);
-  decline_unless(weight.dim() == 2 && p > 0 && max_norm >= 0, "a matrix, a positive order and a limit that is not negative");
+  decline_unless(weight.dim() == 2 && p > 0 && max_norm >= 0,
+                 "a matrix, a positive order and a limit that is not negative");
   const Tensor given = checked_index(chosen, -weight.size(0), weight.size(0)).flatten();
   const Tensor indices = given.add(given.lt(0), weight.size(0));
   const Tensor rows = weight.index_select(0, indices).renorm(p, 0, max_norm);
@@ -111,9 +124,18 @@ Results limit_embeddings(const Call& call, const Tensor& weight, const Tensor& c
 }
 
 const OpModule kEmbeddingBagOps([](OpRegistry& registry) {
-  registry.define("_embedding_bag _embedding_bag_forward_only(weight, indices, offsets, mode, per_sample_weights, include_last_offset, padding_idx; scale_grad_by_freq, sparse)", embed_bags);
-  registry.define_floating("_embedding_bag_backward(grad, indices, offset2bag, bag_size, maximum_indices, num_weights, scale_grad_by_freq, mode, sparse, per_sample_weights, padding_idx; offsets)", bag_gradient);
-  registry.define("_embedding_bag_per_sample_weights_backward(grad, weight, indices, offset2bag, mode, padding_idx; offsets)", sample_weight_gradient);
+  registry.define(
+      "_embedding_bag _embedding_bag_forward_only(weight, indices, offsets, mode, "
+      "per_sample_weights, include_last_offset, padding_idx; scale_grad_by_freq, sparse)",
+      embed_bags);
+  registry.define_floating(
+      "_embedding_bag_backward(grad, indices, offset2bag, bag_size, maximum_indices, num_weights, "
+      "scale_grad_by_freq, mode, sparse, per_sample_weights, padding_idx; offsets)",
+      bag_gradient);
+  registry.define(
+      "_embedding_bag_per_sample_weights_backward(grad, weight, indices, offset2bag, mode, "
+      "padding_idx; offsets)",
+      sample_weight_gradient);
   registry.define("embedding_renorm_(self, indices, max_norm, norm_type)", limit_embeddings);
 });
 

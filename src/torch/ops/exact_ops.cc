@@ -35,7 +35,7 @@ const OpModule kExactOps([](OpRegistry& registry) {
     profiler::_record_function_enter profiler::_record_function_enter_new
     profiler::_record_function_exit torchvision::_cuda_version
   )",
-              Exact::always);
+                 Exact::always);
 
   // The CPU draws integers from its own portable sequence, and scatters each line in order.
   registry.allow("randint randint_like random randperm scatter.src scatter.value", Exact::on_cpu);
@@ -53,7 +53,7 @@ const OpModule kExactOps([](OpRegistry& registry) {
 
     addbmm addmv addr baddbmm fmax fmin heaviside index_reduce linalg_cross nansum scatter_reduce unique_dim_consecutive
   )",
-              Exact::for_integers);
+                 Exact::for_integers);
 
   registry.allow(R"(
     _euclidean_dist _is_all_true _is_any_true _native_batch_norm_legit_no_training _safe_softmax
@@ -77,7 +77,7 @@ const OpModule kExactOps([](OpRegistry& registry) {
     _foreach_rsqrt _foreach_sigmoid _foreach_sign _foreach_sin _foreach_sqrt _foreach_sub
     _foreach_tan _foreach_tanh _foreach_trunc _foreach_zero
   )",
-              Exact::if_composed);
+                 Exact::if_composed);
 });
 
 }  // namespace

@@ -10,8 +10,8 @@ namespace samebits::bridge {
 namespace {
 
 Results factor_cholesky(const RealTensor& given, bool upper, bool check_errors) {
-const MatrixBatch batch(square(given));
-  const Tensor a = batch.by_rows(upper ? given.mT() : given);
+  const MatrixBatch batch(checked_square(given));
+  const Tensor a = batch.by_rows(upper ? given.mT() : Tensor(given));
   const Tensor lower = a.new_zeros(a.sizes());
   const Tensor info = a.new_zeros({batch.count()}, at::kInt);
   for (int64_t k = 0; k < a.size(1); ++k) {
@@ -25,7 +25,8 @@ const MatrixBatch batch(square(given));
 
 Results factor_qr(const RealTensor& a, std::string_view mode) {
   const MatrixBatch batch(a);
-  decline_unless(mode == "reduced" || mode == "complete" || mode == "r", "the mode reduced, complete or r");
+  decline_unless(mode == "reduced" || mode == "complete" || mode == "r",
+                 "the mode reduced, complete or r");
   const Reflectors reflectors = Reflectors::of(batch.by_columns(a));
   const int64_t inner = mode == "complete" ? reflectors.vectors.size(1) : reflectors.tau.size(1);
   return {mode == "r" ? a.new_empty({0}) : batch.restored(reflectors.product(inner)),
@@ -33,9 +34,11 @@ Results factor_qr(const RealTensor& a, std::string_view mode) {
 }
 
 Reflectors given_reflectors(const Tensor& vectors, const Tensor& tau, const MatrixBatch& batch) {
-  decline_unless(tau.dim() == vectors.dim() - 1 &&
-       tau.size(-1) <= lesser(vectors.size(-2), vectors.size(-1)), "at most one factor for each column");
-  decline_unless(tau.sizes().slice(0, tau.dim() - 1) == vectors.sizes().slice(0, tau.dim() - 1), "the same batch of factors");
+  decline_unless(
+      tau.dim() == vectors.dim() - 1 && tau.size(-1) <= lesser(vectors.size(-2), vectors.size(-1)),
+      "at most one factor for each column");
+  decline_unless(tau.sizes().slice(0, tau.dim() - 1) == vectors.sizes().slice(0, tau.dim() - 1),
+                 "the same batch of factors");
   return {batch.by_columns(vectors), batch.by_rows(tau.unsqueeze(-2)).squeeze(1)};
 }
 
@@ -45,16 +48,18 @@ Results multiply_reflectors(const RealTensor& vectors, const RealTensor& tau) {
   return {batch.restored(given_reflectors(vectors, tau, batch).product(vectors.size(-1)))};
 }
 
-Results multiply_by_reflectors(const RealTensor& vectors, const RealTensor& tau, const RealTensor& other, bool left, bool transpose) {
+Results multiply_by_reflectors(const RealTensor& vectors, const RealTensor& tau,
+                               const RealTensor& other, bool left, bool transpose) {
   const MatrixBatch batch(vectors);
   const Reflectors reflectors = given_reflectors(vectors, tau, batch);
   const int64_t count = reflectors.tau.size(1);
-  decline_unless(other.dim() == vectors.dim() &&
-       other.sizes().slice(0, other.dim() - 2) ==
-           vectors.sizes().slice(0, other.dim() - 2), "the same batch of matrices");
-  const Tensor x = batch.by_columns(left ? other : other.mT());
+  decline_unless(other.dim() == vectors.dim() && other.sizes().slice(0, other.dim() - 2) ==
+                                                     vectors.sizes().slice(0, other.dim() - 2),
+                 "the same batch of matrices");
+  const Tensor x = batch.by_columns(left ? Tensor(other) : other.mT());
   decline_unless(x.size(1) == reflectors.vectors.size(1) &&
-       count == lesser(x.size(1), reflectors.vectors.size(2)), "a matrix that fits the reflectors");
+                     count == lesser(x.size(1), reflectors.vectors.size(2)),
+                 "a matrix that fits the reflectors");
   for (int64_t i = 0; i < count; ++i) reflectors.apply(transpose == left ? i : count - 1 - i, x);
   return {batch.restored(left ? x : x.mT())};
 }
@@ -64,8 +69,7 @@ Results factor_lu(const RealTensor& a, bool pivot, bool check_errors) {
   decline_unless(pivot, "pivoting");
   const PivotedFactors lu = PivotedFactors::of(batch.by_rows(a));
   if (check_errors)
-    at::_linalg_check_errors(batch.restored(lu.info), "torch.linalg.lu_factor_ex",
-                             a.dim() == 2);
+    at::_linalg_check_errors(batch.restored(lu.info), "torch.linalg.lu_factor_ex", a.dim() == 2);
   return {batch.restored(lu.factors), batch.restored(lu.pivots), batch.restored(lu.info)};
 }
 
@@ -86,15 +90,16 @@ Results unpacked(const MatrixBatch& batch, const PivotedFactors& lu, bool with_f
   return results;
 }
 
-Results unpack_lu(const RealTensor& factors, const Tensor& pivots, bool unpack_data, bool unpack_pivots) {
+Results unpack_lu(const RealTensor& factors, const Tensor& pivots, bool unpack_data,
+                  bool unpack_pivots) {
   const MatrixBatch batch(factors);
   const int64_t inner = lesser(factors.size(-2), factors.size(-1));
   PivotedFactors lu{batch.by_rows(factors)};
   if (unpack_pivots) {
     Sizes sizes(factors.sizes().slice(0, factors.dim() - 1));
     sizes.back() = inner;
-    decline_unless(pivots.scalar_type() == at::kInt &&
-         pivots.sizes() == at::IntArrayRef(sizes), "an int32 pivot for each step");
+    decline_unless(pivots.scalar_type() == at::kInt && pivots.sizes() == at::IntArrayRef(sizes),
+                   "an int32 pivot for each step");
     lu.pivots = pivots.reshape({batch.count(), inner});
   }
   Results results = unpacked(batch, lu, unpack_data, unpack_pivots);
@@ -109,7 +114,7 @@ Results unpack_lu(const RealTensor& factors, const Tensor& pivots, bool unpack_d
 Kernel determinant(bool logarithm) {
   return [=](const RealTensor& a) -> Results {
     decline_unless(a.is_contiguous(), "contiguous matrices");
-    const MatrixBatch batch(square(a));
+    const MatrixBatch batch(checked_square(a));
     const PivotedFactors lu = PivotedFactors::of(batch.by_rows(a.mT()));
     const Tensor diagonal = lu.factors.diagonal(0, 1, 2);
     const Tensor signs =
@@ -142,7 +147,8 @@ const OpModule kFactorizationOps([](OpRegistry& registry) {
   registry.define("lu_unpack(LU_data, LU_pivots, unpack_data, unpack_pivots)", unpack_lu);
   registry.define("_linalg_det(A)", determinant(false));
   registry.define("_linalg_slogdet(A)", determinant(true));
-  registry.rewrite("linalg_det(A)", [](const Tensor& a) { return std::get<0>(at::_linalg_det(a.contiguous())); });
+  registry.rewrite("linalg_det(A)",
+                   [](const Tensor& a) { return std::get<0>(at::_linalg_det(a.contiguous())); });
   registry.rewrite("linalg_slogdet(A)", [](const Tensor& a) -> Results {
     const auto results = at::_linalg_slogdet(a.contiguous());
     return {std::get<0>(results), std::get<1>(results)};

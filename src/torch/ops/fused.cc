@@ -10,7 +10,6 @@ namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-using OptionalTensor = std::optional<Tensor>;
 
 variable_list call_op(const char* name, torch::jit::Stack stack) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
@@ -20,8 +19,8 @@ variable_list call_op(const char* name, torch::jit::Stack stack) {
   return results;
 }
 
-OptionalTensor optional(const Tensor& tensor) {
-  return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
+std::optional<Tensor> optional(const Tensor& tensor) {
+  return tensor.defined() ? std::optional<Tensor>(tensor) : std::nullopt;
 }
 
 bool wants_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
@@ -50,7 +49,7 @@ variable_list differentiate(variable_list inputs, const variable_list& d_outputs
 
 struct Attention : torch::autograd::Function<Attention> {
   static Tensor forward(AutogradContext* context, const Tensor& q, const Tensor& k, const Tensor& v,
-                        const OptionalTensor& bias, const AttentionOptions& options) {
+                        const std::optional<Tensor>& bias, const AttentionOptions& options) {
     const auto& [causal, scale, dropout, key, stored_key] = options;
     const variable_list results = call_op(
         "samebits::attention", {q, k, v, bias, causal, scale, dropout, key, optional(stored_key)});
@@ -84,8 +83,8 @@ struct Attention : torch::autograd::Function<Attention> {
 
 struct Recurrence : torch::autograd::Function<Recurrence> {
   static variable_list forward(AutogradContext* context, const Tensor& input_gates, const Tensor& h,
-                               const OptionalTensor& c, const Tensor& weight,
-                               const OptionalTensor& bias, const RecurrentInputs& inputs,
+                               const std::optional<Tensor>& c, const Tensor& weight,
+                               const std::optional<Tensor>& bias, const RecurrentInputs& inputs,
                                bool training) {
     variable_list results = call_op("samebits::recur", {weight, inputs.batch_sizes, inputs.reverse,
                                                         h, c, input_gates, bias, training});

@@ -30,7 +30,8 @@ bool unscale_in_one_kernel(const std::vector<Tensor>& gradients, const Tensor& f
   return true;
 }
 
-void check_and_unscale(const Call& call, const std::vector<Tensor>& gradients, const Tensor& found_inf, const Tensor& inv_scale) {
+void check_and_unscale(const Call& call, const std::vector<Tensor>& gradients,
+                       const Tensor& found_inf, const Tensor& inv_scale) {
   decline_unless(call.form() == Form::in_place, "the in-place form");
   check_number(found_inf, at::kFloat);
   check_number(inv_scale, at::kFloat);
@@ -44,18 +45,25 @@ void check_and_unscale(const Call& call, const std::vector<Tensor>& gradients, c
   }
 }
 
-Tensor update_scale(const Call& call, const Tensor& scale, const Tensor& streak, const Tensor& found_inf, double growth, double backoff, int64_t interval) {
+Tensor update_scale(const Call& call, const Tensor& scale, const Tensor& streak,
+                    const Tensor& found_inf, double growth, double backoff, int64_t interval) {
   decline_unless(call.form() == Form::in_place, "the in-place form");
   check_number(scale, at::kFloat);
   check_number(streak, at::kInt);
   check_number(found_inf, at::kFloat);
-  for_each(device(), 1, 1, ScaleUpdate{out(scale).data, out<int32_t>(streak).data, in(found_inf).data, growth, backoff, interval});
+  for_each(device(), 1, 1,
+           ScaleUpdate{out(scale).data, out<int32_t>(streak).data, in(found_inf).data, growth,
+                       backoff, interval});
   return scale;
 }
 
 const OpModule kGradScalerOps([](OpRegistry& registry) {
-  registry.define("_amp_foreach_non_finite_check_and_unscale_(self, found_inf, inv_scale)", check_and_unscale);
-  registry.define("_amp_update_scale_(self, growth_tracker, found_inf, scale_growth_factor, scale_backoff_factor, growth_interval)", update_scale);
+  registry.define("_amp_foreach_non_finite_check_and_unscale_(self, found_inf, inv_scale)",
+                  check_and_unscale);
+  registry.define(
+      "_amp_update_scale_(self, growth_tracker, found_inf, scale_growth_factor, "
+      "scale_backoff_factor, growth_interval)",
+      update_scale);
 });
 
 }  // namespace

@@ -3,8 +3,8 @@
 
 #include "spec/grid.h"
 #include "torch/support/floating.h"
-#include "torch/support/scatter.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/scatter.h"
 
 namespace samebits::bridge {
 namespace {
@@ -27,9 +27,11 @@ class GridSampler {
         padding_(static_cast<GridPadding>(given.padding)),
         align_corners_(given.align_corners),
         axes_(axes) {
-    decline_unless(given.mode >= 0 && given.mode <= 2 && given.padding >= 0 && given.padding <= 2, "a known mode and padding");
+    decline_unless(given.mode >= 0 && given.mode <= 2 && given.padding >= 0 && given.padding <= 2,
+                   "a known mode and padding");
     decline_unless(x_.dim() == axes + 2 && grid_.dim() == x_.dim() && grid_.size(-1) == axes &&
-         grid_.size(0) == x_.size(0), "a grid that fits the input");
+                       grid_.size(0) == x_.size(0),
+                   "a grid that fits the input");
     output_sizes_ = {x_.size(0), x_.size(1)};
     for (int axis = 0; axis < axes; ++axis) {
       decline_unless(x_.size(2 + axis) > 0, "an image that is not empty");
@@ -106,13 +108,17 @@ const OpModule kGridOps([](OpRegistry& registry) {
   const std::string names = "input, grid, interpolation_mode, padding_mode, align_corners";
   for (const int axes : {2, 3}) {
     const std::string op = "grid_sampler_" + std::to_string(axes) + "d";
-    registry.define_floating(c10::str(op, "(", names, ")"), [=](const GridArguments& given) { return GridSampler(given, axes).sample(); });
-    registry.define_floating(c10::str(op, "_backward(grad_output, ", names, ", output_mask)"), [=](const RealTensor& gradient, const GridArguments& given, std::array<bool, 2> output_mask) -> Results {
-      const GridSampler sampler(given, axes);
-      check_gradient_shape(gradient, sampler.output_sizes());
-      return {output_mask[0] ? sampler.input_gradient(gradient) : Tensor(),
-              sampler.grid_gradient(gradient)};
+    registry.define_floating(c10::str(op, "(", names, ")"), [=](const GridArguments& given) {
+      return GridSampler(given, axes).sample();
     });
+    registry.define_floating(c10::str(op, "_backward(grad_output, ", names, ", output_mask)"),
+                             [=](const RealTensor& gradient, const GridArguments& given,
+                                 std::array<bool, 2> output_mask) -> Results {
+                               const GridSampler sampler(given, axes);
+                               check_gradient_shape(gradient, sampler.output_sizes());
+                               return {output_mask[0] ? sampler.input_gradient(gradient) : Tensor(),
+                                       sampler.grid_gradient(gradient)};
+                             });
   }
 });
 

@@ -3,8 +3,8 @@
 #include <ATen/ExpandUtils.h>
 
 #include "torch/support/floating.h"
-#include "torch/support/scatter.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/scatter.h"
 #include "torch/support/tensors.h"
 
 namespace samebits::bridge {
@@ -18,9 +18,11 @@ Results index_add(const Call& call, const SliceArguments& given, double alpha) {
   return {result};
 }
 
-Results embedding_gradient(const RealTensor& gradient, const Tensor& indices, int64_t words, int64_t padding, bool scale_by_frequency) {
+Results embedding_gradient(const RealTensor& gradient, const Tensor& indices, int64_t words,
+                           int64_t padding, bool scale_by_frequency) {
   decline_unless(words >= 0, "a number of embeddings that is not negative");
- decline_unless(gradient.dim() > 0 && gradient.numel() == indices.numel() * gradient.size(-1), "a row of the gradient for each index");
+  decline_unless(gradient.dim() > 0 && gradient.numel() == indices.numel() * gradient.size(-1),
+                 "a row of the gradient for each index");
   const Tensor index = checked_index(indices, 0, words).flatten();
   const Tensor rows = gradient.reshape({index.numel(), gradient.size(-1)}).contiguous();
   const Tensor result = allocate(gradient, {words, rows.size(1)}).zero_();
@@ -48,9 +50,11 @@ class FlatIndex {
     for (const Tensor& index : indices) {
       const bool mask =
           index.defined() && (index.scalar_type() == at::kBool || index.scalar_type() == at::kByte);
-      decline_unless(dim + (mask ? index.dim() : 1) <= self.dim() && (!mask || index.dim() > 0), "no more indices than dimensions, and no mask without one");
+      decline_unless(dim + (mask ? index.dim() : 1) <= self.dim() && (!mask || index.dim() > 0),
+                     "no more indices than dimensions, and no mask without one");
       if (mask) {
-        decline_unless(index.sizes() == self.sizes().slice(dim, index.dim()), "a mask of the tensor's shape");
+        decline_unless(index.sizes() == self.sizes().slice(dim, index.dim()),
+                       "a mask of the tensor's shape");
         for (const Tensor& column : index.nonzero().unbind(1)) append(dim++, column);
       } else if (index.defined()) {
         append(dim++, index);
@@ -86,7 +90,8 @@ class FlatIndex {
   void append(int64_t dim, const Tensor& given) {
     const int64_t size = self_sizes_[dim];
     const Tensor index = wrapped_index(given.to(device_), size);
-    decline_unless(!flat_.defined() || at::are_expandable(flat_.sizes(), index.sizes()), "indices that broadcast together");
+    decline_unless(!flat_.defined() || at::are_expandable(flat_.sizes(), index.sizes()),
+                   "indices that broadcast together");
     flat_ = flat_.defined() ? index.add(flat_, size) : index;
     indexed_.push_back(dim);
   }
@@ -98,9 +103,10 @@ class FlatIndex {
   Tensor flat_;
 };
 
-Results index_put(const Call& call, const Tensor& self, const std::vector<Tensor>& indices, const Tensor& values, bool accumulate) {
+Results index_put(const Call& call, const Tensor& self, const std::vector<Tensor>& indices,
+                  const Tensor& values, bool accumulate) {
   decline_unless(values.dtype() == self.dtype(), "values of the tensor's type");
- if (accumulate) decline_unless_floating(values);
+  if (accumulate) decline_unless_floating(values);
   decline_if_overlapping(call, values);
   for (const Tensor& index : indices) {
     if (index.defined()) decline_if_overlapping(call, index);
@@ -128,7 +134,8 @@ Results index_put(const Call& call, const Tensor& self, const std::vector<Tensor
 }
 
 // PyTorch's kernel races only where duplicate indices carry different values, or add floats.
-bool puts_without_race(const Tensor& self, const std::vector<Tensor>& indices, const Tensor& values, bool accumulate) {
+bool puts_without_race(const Tensor& self, const std::vector<Tensor>& indices, const Tensor& values,
+                       bool accumulate) {
   if (accumulate) return at::isIntegralType(self.scalar_type(), true);
   int defined = 0;
   bool masks = true;
@@ -141,10 +148,14 @@ bool puts_without_race(const Tensor& self, const std::vector<Tensor>& indices, c
 
 const OpModule kIndexingOps([](OpRegistry& registry) {
   registry.define_floating("index_add(self, dim, index, source, alpha)", index_add);
-  registry.define_floating("embedding_dense_backward(grad_output, indices, num_weights, padding_idx, scale_grad_by_freq)", embedding_gradient);
+  registry.define_floating(
+      "embedding_dense_backward(grad_output, indices, num_weights, padding_idx, "
+      "scale_grad_by_freq)",
+      embedding_gradient);
   registry.define("index_copy(self, dim, index, source)", index_copy);
-  registry.define("index_put _unsafe_index_put _index_put_impl_(self, indices, values, accumulate; unsafe)",
-               {.kernel = index_put, .is_exact = puts_without_race});
+  registry.define(
+      "index_put _unsafe_index_put _index_put_impl_(self, indices, values, accumulate; unsafe)",
+      {.kernel = index_put, .is_exact = puts_without_race});
 });
 
 }  // namespace

@@ -65,8 +65,8 @@ class KeyMask {
   // would wait.
   static bool is_known_to_hold(const Tensor& conditions) {
     return conditions.is_cpu() && !at::isTensorSubclassLike(conditions) &&
-           !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer) &&
-           !ops_are_watched && conditions.all().item<bool>();
+           !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer) && !ops_are_watched &&
+           conditions.all().item<bool>();
   }
 
   // What b's NaNs and infinities add to a @ b, without a gradient. Only a's signs matter, so

@@ -9,9 +9,10 @@ namespace {
 
 // Where nothing is left over, PyTorch takes a dot product of contiguous tensors, and a sum of
 // products of others.
-Results contract_fully(const Call& call, const Tensor& a, const Tensor& b, const Sizes& a_dims, const Sizes& b_dims) {
-decline_unless_floating(a);
- decline_unless(call.form() == Form::functional, "the functional form");
+Results contract_fully(const Call& call, const Tensor& a, const Tensor& b, const Sizes& a_dims,
+                       const Sizes& b_dims) {
+  decline_unless_floating(a);
+  decline_unless(call.form() == Form::functional, "the functional form");
   const auto leftover = [](const Tensor& x, const Sizes& dims) {
     Sizes sizes(x.sizes());
     for (const int64_t dim : dims) sizes[wrap_dim(dim, x)] = -1;
@@ -25,11 +26,13 @@ decline_unless_floating(a);
     return order;
   };
   const int64_t shared = std::ssize(a_dims);
-  decline_unless(shared > 0 && std::ssize(b_dims) == shared && a.dim() >= shared &&
-       b.dim() >= shared, "as many dimensions on both sides");
+  decline_unless(
+      shared > 0 && std::ssize(b_dims) == shared && a.dim() >= shared && b.dim() >= shared,
+      "as many dimensions on both sides");
   const Tensor left = a.permute(leftover(a, a_dims));
   const Tensor right = b.permute(leftover(b, b_dims));
-  decline_unless(left.sizes().slice(0, shared) == right.sizes().slice(0, shared), "the same sizes on both sides");
+  decline_unless(left.sizes().slice(0, shared) == right.sizes().slice(0, shared),
+                 "the same sizes on both sides");
   return {
       at::dot(left.flatten(), right.flatten()).reshape(Sizes(a.dim() + b.dim() - 2 * shared, 1))};
 }
@@ -37,7 +40,9 @@ decline_unless_floating(a);
 // PyTorch adds the bias inside the product for a contiguous input, and after it for others. That is
 // the same in float32, but one more rounding in 16 bits.
 Results linear_in_one_rounding(const Tensor& x, const Tensor& weight, const OptionalTensor& bias) {
-  decline_unless(x.dim() > 0 && weight.dim() > 0 && weight.dim() <= 2 && x.size(-1) == weight.size(-1), "a weight that fits the input");
+  decline_unless(
+      x.dim() > 0 && weight.dim() > 0 && weight.dim() <= 2 && x.size(-1) == weight.size(-1),
+      "a weight that fits the input");
   if (!bias.defined()) return {x.matmul(weight.t())};
   if (weight.dim() == 1 || (bias.dim() > 1 && x.dim() != 2))
     return {x.matmul(weight.t()).add(bias)};
@@ -48,7 +53,8 @@ Results linear_in_one_rounding(const Tensor& x, const Tensor& weight, const Opti
 }
 
 // PyTorch fills a tensor in the order of its memory.
-Tensor draw_in_logical_order(const Tensor& self, std::optional<int64_t> from, std::optional<int64_t> to, const OptionalGenerator& generator) {
+Tensor draw_in_logical_order(const Tensor& self, std::optional<int64_t> from,
+                             std::optional<int64_t> to, const OptionalGenerator& generator) {
   decline_unless(!self.is_contiguous(), "a tensor that is not contiguous");
   decline_if_expanded(self);
   Tensor values = self.new_empty(self.sizes());
@@ -65,14 +71,16 @@ bool accumulates_in_own_type(const Tensor& input, OptionalDtype accumulator) {
 }
 
 const OpModule kLayoutChoiceOps([](OpRegistry& registry) {
-  registry.define("linear(input, weight, bias)",
-               {.kernel = linear_in_one_rounding, .dtypes = DtypeSupport::only_16_bit, .rewrites = true});
+  registry.define(
+      "linear(input, weight, bias)",
+      {.kernel = linear_in_one_rounding, .dtypes = DtypeSupport::only_16_bit, .rewrites = true});
   registry.rewrite("tensordot(self, other, dims_self, dims_other)", contract_fully);
   registry.define("random_ random_.to random_.from(self, from?, to?, generator)",
-      {.kernel = draw_in_logical_order, .is_exact = fills_cpu_in_order});
-  registry.define("torch_nn::_linear_cross_entropy_batch_chunked "
-  "torch_nn::_linear_cross_entropy_batch_chunked_no_reduction(input, acc_dtype?; ...)",
-               {.is_exact = accumulates_in_own_type});
+                  {.kernel = draw_in_logical_order, .is_exact = fills_cpu_in_order});
+  registry.define(
+      "torch_nn::_linear_cross_entropy_batch_chunked "
+      "torch_nn::_linear_cross_entropy_batch_chunked_no_reduction(input, acc_dtype?; ...)",
+      {.is_exact = accumulates_in_own_type});
 });
 
 }  // namespace

@@ -13,7 +13,8 @@ template <>
 struct Parameter<LossReduction> {
   static constexpr SchemaTypes kAccepts = schema::kInt;
   static LossReduction read(const Call&, const c10::IValue& value) {
-    decline_unless(value.toInt() >= at::Reduction::None && value.toInt() <= at::Reduction::Sum, "the reduction none, mean or sum");
+    decline_unless(value.toInt() >= at::Reduction::None && value.toInt() <= at::Reduction::Sum,
+                   "the reduction none, mean or sum");
     return static_cast<LossReduction>(value.toInt());
   }
 };

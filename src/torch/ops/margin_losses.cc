@@ -1,6 +1,6 @@
 // The multi-class and multi-label hinge losses.
-#include "torch/support/floating.h"
 #include "torch/ops/losses.h"
+#include "torch/support/floating.h"
 #include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
@@ -14,7 +14,8 @@ Tensor as_scores(const Tensor& x) {
 
 // Each sample's share of the gradient, divided by the number of classes, as a column.
 Tensor class_share(const Tensor& gradient, const Tensor& scores, LossReduction reduction) {
-  decline_unless(gradient.numel() == (reduction == at::Reduction::None ? scores.size(0) : 1), "a gradient of the output's shape");
+  decline_unless(gradient.numel() == (reduction == at::Reduction::None ? scores.size(0) : 1),
+                 "a gradient of the output's shape");
   return share(gradient, scores.select(1, 0), reduction)
       .div(scores.size(1))
       .reshape({gradient.numel(), 1});
@@ -30,12 +31,16 @@ struct MarginArguments {
 };
 
 struct Margins {
-  explicit Margins(const MarginArguments& given) : scores(as_scores(given.x)), squared(given.p == 2) {
+  explicit Margins(const MarginArguments& given)
+      : scores(as_scores(given.x)), squared(given.p == 2) {
     const Tensor& target = given.target;
     const Tensor& weight = given.weight;
     decline_unless(squared || given.p == 1, "p = 1 or p = 2");
-    decline_unless(target.scalar_type() == at::kLong && target.dim() <= 1 && target.numel() == scores.size(0), "one int64 target for each sample");
-    decline_unless(!weight.defined() || (weight.dim() <= 1 && weight.numel() == scores.size(1)), "one weight for each class");
+    decline_unless(
+        target.scalar_type() == at::kLong && target.dim() <= 1 && target.numel() == scores.size(0),
+        "one int64 target for each sample");
+    decline_unless(!weight.defined() || (weight.dim() <= 1 && weight.numel() == scores.size(1)),
+                   "one weight for each class");
     check_index_range(target, 0, scores.size(1));
     classes = target.reshape({scores.size(0), 1});
     weights = weight.defined() ? weight.take(classes) : scores.new_ones({});
@@ -58,19 +63,20 @@ Results class_margin_loss(const MarginArguments& given, LossReduction reduction)
   return {reduced(losses, reduction)};
 }
 
-Results class_margin_gradient(const RealTensor& gradient, const MarginArguments& given, LossReduction reduction) {
+Results class_margin_gradient(const RealTensor& gradient, const MarginArguments& given,
+                              LossReduction reduction) {
   const Margins margins(given);
   const Tensor slopes = margins.squared ? margins.violations.mul(2) : margins.violations.sign();
   slopes.scatter_(1, margins.classes, slopes.sum(1, true).neg_());
-  slopes.mul_(
-      margins.weights.mul(class_share(gradient, margins.scores, reduction)));
+  slopes.mul_(margins.weights.mul(class_share(gradient, margins.scores, reduction)));
   return {slopes.reshape(given.x.sizes())};
 }
 
 // A sample's labels end at its first -1.
 struct Labels {
   Labels(const Tensor& x, const Tensor& target) : scores(as_scores(x)) {
-    decline_unless(target.scalar_type() == at::kLong && as_scores(target).sizes() == scores.sizes(), "int64 targets of the scores' shape");
+    decline_unless(target.scalar_type() == at::kLong && as_scores(target).sizes() == scores.sizes(),
+                   "int64 targets of the scores' shape");
     decline_unless((x.dim() == 2) == (target.dim() == 2), "targets of the scores' rank");
     check_index_range(target, -1, scores.size(1));
     unused = as_scores(target).lt(0).cumsum(1).gt(0);
@@ -109,7 +115,8 @@ Results label_margin_loss(const RealTensor& x, const Tensor& target, LossReducti
           labels.is_label.to(x.scalar_type()).reshape(target.sizes())};
 }
 
-Results label_margin_gradient(const RealTensor& gradient, const RealTensor& x, const Tensor& target, LossReduction reduction) {
+Results label_margin_gradient(const RealTensor& gradient, const RealTensor& x, const Tensor& target,
+                              LossReduction reduction) {
   const Labels labels(x, target);
   const Tensor slopes = labels.over_violations([](const Tensor& violations, const Tensor& classes) {
     return violations.sign_().sum(1).scatter_add_(1, classes, violations.sum(2).neg_());
@@ -121,9 +128,13 @@ Results label_margin_gradient(const RealTensor& gradient, const RealTensor& x, c
 const OpModule kMarginLossOps([](OpRegistry& registry) {
   const std::string names = "self, target, p, margin, weight, reduction)";
   registry.define_floating("multi_margin_loss(" + names, class_margin_loss);
-  registry.define_floating("multi_margin_loss_backward(grad_output, " + names, class_margin_gradient);
-  registry.define_floating("multilabel_margin_loss_forward(self, target, reduction)", label_margin_loss);
-  registry.define_floating("multilabel_margin_loss_backward(grad_output, self, target, reduction; is_target)", label_margin_gradient);
+  registry.define_floating("multi_margin_loss_backward(grad_output, " + names,
+                           class_margin_gradient);
+  registry.define_floating("multilabel_margin_loss_forward(self, target, reduction)",
+                           label_margin_loss);
+  registry.define_floating(
+      "multilabel_margin_loss_backward(grad_output, self, target, reduction; is_target)",
+      label_margin_gradient);
 });
 
 }  // namespace

@@ -28,19 +28,23 @@ View<T> as_matrices(const View<T>& view, uint32_t dims) {
 Tensor product(uint32_t dims, const Tensor& a, const Tensor& b, const Tensor& addend = {},
                double beta = 0, double alpha = 1) {
   decline_type_unless(infinity_bits(a.scalar_type()) != 0, a.scalar_type());
-  decline_unless(b.dtype() == a.dtype() && (!addend.defined() || addend.dtype() == a.dtype()), "tensors of one type");
+  decline_unless(b.dtype() == a.dtype() && (!addend.defined() || addend.dtype() == a.dtype()),
+                 "tensors of one type");
   if (is_16_bit(a.scalar_type()) && beta != 0 && beta != 1) {
     // The scaled addend must not be rounded to 16 bits.
     return product(dims, widened(a), widened(b), widened(addend), beta, alpha).to(a.scalar_type());
   }
   return with_floating_type(a, [&]<class S>(S) {
-    MatmulArgs<S> args{as_matrices(in<S>(a), dims | kColumn), as_matrices(in<S>(b), dims | kRow), {}};
-    decline_unless(args.a.size(0) == args.b.size(0) && args.a.size(2) == args.b.size(1), "matching batch and inner sizes");
+    MatmulArgs<S> args{
+        as_matrices(in<S>(a), dims | kColumn), as_matrices(in<S>(b), dims | kRow), {}};
+    decline_unless(args.a.size(0) == args.b.size(0) && args.a.size(2) == args.b.size(1),
+                   "matching batch and inner sizes");
     Sizes sizes;
     if ((dims & kBatch) != 0) sizes.push_back(args.a.size(0));
     if ((dims & kRow) != 0) sizes.push_back(args.a.size(1));
     if ((dims & kColumn) != 0) sizes.push_back(args.b.size(2));
-    decline_unless(!addend.defined() || is_expandable(addend, sizes), "an addend that broadcasts to the result");
+    decline_unless(!addend.defined() || is_expandable(addend, sizes),
+                   "an addend that broadcasts to the result");
     Tensor result = allocate(a, sizes);
     const View<S> written = out<S>(result);
     const Tensor bias = beta == 0 ? Tensor() : beta == 1 ? addend : addend.mul(beta);
@@ -78,14 +82,18 @@ Kernel with_addend(uint32_t dims) {
 // One chain over (batch, k).
 Tensor addbmm(const AddedProduct& given) {
   const auto& [addend, a, b, beta, alpha] = given;
-  decline_unless(a.dim() == 3 && b.dim() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1), "batches of matrices whose sizes match");
-  return product(kRow | kColumn, a.transpose(0, 1).flatten(1), b.flatten(0, 1), addend, beta, alpha);
+  decline_unless(a.dim() == 3 && b.dim() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1),
+                 "batches of matrices whose sizes match");
+  return product(kRow | kColumn, a.transpose(0, 1).flatten(1), b.flatten(0, 1), addend, beta,
+                 alpha);
 }
 
-Tensor outer_product(const Call& call, const RealTensor& addend, const RealTensor& a, const RealTensor& b, const at::Scalar& beta, const at::Scalar& alpha) {
+Tensor outer_product(const Call& call, const RealTensor& addend, const RealTensor& a,
+                     const RealTensor& b, const at::Scalar& beta, const at::Scalar& alpha) {
   decline_unless(a.dim() == 1 && b.dim() == 1, "two vectors");
   decline_unless(!beta.isBoolean() && !alpha.isBoolean(), "factors that are not bool");
-  return product(kRow | kColumn, a.unsqueeze(1), b.unsqueeze(0), addend, checked_real(call, beta), checked_real(call, alpha));
+  return product(kRow | kColumn, a.unsqueeze(1), b.unsqueeze(0), addend, checked_real(call, beta),
+                 checked_real(call, alpha));
 }
 
 Tensor activated_product(const AddedProduct& given, bool use_gelu) {
@@ -93,9 +101,11 @@ Tensor activated_product(const AddedProduct& given, bool use_gelu) {
   return use_gelu ? at::gelu(result) : result.relu_();
 }
 
-Tensor cross_product(const Call& call, const RealTensor& a, const RealTensor& b, int64_t given_dim) {
+Tensor cross_product(const Call& call, const RealTensor& a, const RealTensor& b,
+                     int64_t given_dim) {
   const int dim = wrap_dim(given_dim, a);
-  decline_unless(a.dim() > 0 && a.dim() == b.dim() && a.size(dim) == 3 && b.size(dim) == 3, "vectors of length 3");
+  decline_unless(a.dim() > 0 && a.dim() == b.dim() && a.size(dim) == 3 && b.size(dim) == 3,
+                 "vectors of length 3");
   decline_if_overlapping(call, a);
   decline_if_overlapping(call, b);
   return a.roll(-1, dim).mul(b.roll(1, dim)).sub_(a.roll(1, dim).mul(b.roll(-1, dim)));
@@ -103,22 +113,27 @@ Tensor cross_product(const Call& call, const RealTensor& a, const RealTensor& b,
 
 // One product for each group. The offsets end the groups along the dimension that a matrix has in
 // place of a batch, and what lies beyond the last is zero.
-Results grouped_product(const Tensor& a, const Tensor& b, const OptionalTensor& offsets, const OptionalTensor& bias, OptionalDtype out_dtype) {
+Results grouped_product(const Tensor& a, const Tensor& b, const OptionalTensor& offsets,
+                        const OptionalTensor& bias, OptionalDtype out_dtype) {
   const at::ScalarType type = a.scalar_type();
   decline_type_unless(type == at::kFloat || is_16_bit(type), type);
-  decline_unless(b.scalar_type() == type && out_dtype.value_or(type) == type, "operands and a result of one type");
+  decline_unless(b.scalar_type() == type && out_dtype.value_or(type) == type,
+                 "operands and a result of one type");
   decline_unless(!bias.defined(), "no bias");
-  decline_unless((a.dim() == 2 || a.dim() == 3) && (b.dim() == 2 || b.dim() == 3), "matrices, or batches of them");
+  decline_unless((a.dim() == 2 || a.dim() == 3) && (b.dim() == 2 || b.dim() == 3),
+                 "matrices, or batches of them");
   const bool cuts_a = a.dim() == 2;
   const bool cuts_b = b.dim() == 2;
   decline_unless((cuts_a && cuts_b) || a.size(-1) == b.size(-2), "matching inner sizes");
-  decline_unless(offsets.defined() == (cuts_a || cuts_b), "offsets just where an operand has no batch");
+  decline_unless(offsets.defined() == (cuts_a || cuts_b),
+                 "offsets just where an operand has no batch");
   if (!offsets.defined()) return {a.bmm(b)};
 
   const Tensor ends = offsets.cpu().contiguous();
   decline_unless(ends.dim() == 1 && ends.scalar_type() == at::kInt, "a vector of int32 offsets");
   const int64_t groups = ends.size(0);
-  decline_unless((cuts_a || a.size(0) == groups) && (cuts_b || b.size(0) == groups), "one matrix for each group");
+  decline_unless((cuts_a || a.size(0) == groups) && (cuts_b || b.size(0) == groups),
+                 "one matrix for each group");
   const Tensor result = cuts_a && cuts_b ? a.new_zeros({groups, a.size(0), b.size(1)})
                                          : a.new_zeros({a.size(-2), b.size(-1)});
   for (int64_t group = 0, begin = 0; group < groups; ++group) {
@@ -142,11 +157,13 @@ const OpModule kMatmulOps([](OpRegistry& registry) {
   registry.define("bmm(self, mat2)", plain(kBatch | kRow | kColumn));
   registry.define("addmv(self, mat, vec, beta, alpha)", with_addend(kRow));
   registry.define("addmm(self, mat1, mat2, beta, alpha)", with_addend(kRow | kColumn));
-  registry.define("baddbmm(self, batch1, batch2, beta, alpha)", with_addend(kBatch | kRow | kColumn));
+  registry.define("baddbmm(self, batch1, batch2, beta, alpha)",
+                  with_addend(kBatch | kRow | kColumn));
   registry.define("addbmm(self, batch1, batch2, beta, alpha)", addbmm);
   registry.define("_grouped_mm(self, mat2, offs, bias, out_dtype)", grouped_product);
   registry.define_floating("addr(self, vec1, vec2, beta, alpha)", outer_product);
-  registry.define_floating("_addmm_activation(self, mat1, mat2, beta, alpha, use_gelu)", activated_product);
+  registry.define_floating("_addmm_activation(self, mat1, mat2, beta, alpha, use_gelu)",
+                           activated_product);
   registry.define_floating("linalg_cross(self, other, dim)", cross_product);
 });
 

@@ -26,7 +26,7 @@ class MatrixBatch {
   at::ScalarType type_;
 };
 
-inline const Tensor& square(const Tensor& matrices) {
+inline const Tensor& checked_square(const Tensor& matrices) {
   decline_unless(matrices.dim() >= 2 && matrices.size(-1) == matrices.size(-2), "square matrices");
   return matrices;
 }

@@ -2,8 +2,8 @@
 #include "composite/normalization.h"
 
 #include "torch/support/floating.h"
-#include "torch/support/pointwise.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/pointwise.h"
 #include "torch/support/tensors.h"
 
 namespace samebits::bridge {
@@ -11,7 +11,8 @@ namespace {
 
 // An optional argument with `count` elements, made contiguous.
 Tensor vector_of(const Tensor& values, int64_t count) {
-  decline_unless(!values.defined() || values.numel() == count, "parameters and statistics that fit the input");
+  decline_unless(!values.defined() || values.numel() == count,
+                 "parameters and statistics that fit the input");
   return contiguous_if_defined(values);
 }
 
@@ -48,7 +49,8 @@ class Grouping {
   Tensor normalized(const NormTensors& tensors, const Tensor& bias) const {
     Tensor result = allocate(input_, input_.sizes(), format_);
     with_real_type(x_, [&]<class T>(T) {
-      composite::normalize(device(), norm<T>(tensors), in<T>(bias).data, out<T>(result.view(sizes_)));
+      composite::normalize(device(), norm<T>(tensors), in<T>(bias).data,
+                           out<T>(result.view(sizes_)));
     });
     return result;
   }
@@ -68,7 +70,8 @@ class Grouping {
     return {result, measured.mean, measured.rstd};
   }
 
-  Results backward(const Tensor& gradient, OutputMask wanted, const NormTensors& tensors, at::IntArrayRef parameter_sizes, bool measured = true) const {
+  Results backward(const Tensor& gradient, OutputMask wanted, const NormTensors& tensors,
+                   at::IntArrayRef parameter_sizes, bool measured = true) const {
     check_gradient_shape(gradient, input_.sizes());
     Results results(3);
     if (wanted[0]) results[0] = allocate(input_, input_.sizes(), format_);
@@ -76,9 +79,9 @@ class Grouping {
     if (wanted[2]) results[2] = allocate(input_, parameter_sizes);
     with_real_type(x_, [&]<class T>(T) {
       composite::norm_gradients(device(), norm<T>(tensors), measured,
-                          in<T>(gradient.reshape(sizes_)),
-                          {out<T>(results[0].defined() ? results[0].view(sizes_) : Tensor()),
-                           out<T>(results[1]).data, out<T>(results[2]).data});
+                                in<T>(gradient.reshape(sizes_)),
+                                {out<T>(results[0].defined() ? results[0].view(sizes_) : Tensor()),
+                                 out<T>(results[1]).data, out<T>(results[2]).data});
     });
     return results;
   }
@@ -118,7 +121,8 @@ Tensor running_rstd(const Tensor& variance, double epsilon) {
 }
 
 struct BatchNormTensors {
-  using Fields = FieldTypes<RealTensor, OptionalRealTensor, OptionalRealTensor, OptionalRealTensor, OptionalRealTensor>;
+  using Fields = FieldTypes<RealTensor, OptionalRealTensor, OptionalRealTensor, OptionalRealTensor,
+                            OptionalRealTensor>;
   Tensor input;
   Tensor weight;
   Tensor bias;
@@ -154,29 +158,39 @@ Kernel batch_norm_with_reserve(bool training) {
 }
 
 // Only the statistics that the forward pass used need to be valid.
-Results batch_norm_backward(const Call& call, const RealTensor& gradient, const RealTensor& input, const OptionalRealTensor& given_weight, const OptionalTensor& running_mean, const OptionalTensor& running_var, const OptionalTensor& saved_mean, const OptionalTensor& saved_rstd, bool training, double epsilon, OutputMask wanted) {
+Results batch_norm_backward(const Call& call, const RealTensor& gradient, const RealTensor& input,
+                            const OptionalRealTensor& given_weight,
+                            const OptionalTensor& running_mean, const OptionalTensor& running_var,
+                            const OptionalTensor& saved_mean, const OptionalTensor& saved_rstd,
+                            bool training, double epsilon, OutputMask wanted) {
   const Grouping grouping = by_channel(input);
   const int64_t channels = grouping.parameters();
-  const auto statistic = [&](const Tensor& values) { return vector_of(checked_real(call, values), channels); };
+  const auto statistic = [&](const Tensor& values) {
+    return vector_of(checked_real(call, values), channels);
+  };
   const Tensor weight = vector_of(given_weight, channels);
   const Tensor mean = statistic(training ? saved_mean : running_mean);
-  const Tensor rstd = training ? statistic(saved_rstd) : running_rstd(statistic(running_var), epsilon);
+  const Tensor rstd =
+      training ? statistic(saved_rstd) : running_rstd(statistic(running_var), epsilon);
   return grouping.backward(gradient, wanted, {weight, mean, rstd}, {channels}, training);
 }
 
 Grouping by_row(const Tensor& x, at::IntArrayRef row_sizes) {
   const int64_t outer = x.dim() - std::ssize(row_sizes);
-  decline_unless(!row_sizes.empty() && outer >= 0 && x.sizes().slice(outer) == row_sizes, "a normalized shape that ends the input's");
+  decline_unless(!row_sizes.empty() && outer >= 0 && x.sizes().slice(outer) == row_sizes,
+                 "a normalized shape that ends the input's");
   const int64_t rows = c10::multiply_integers(x.sizes().slice(0, outer));
   return {x, at::MemoryFormat::Contiguous, {rows, size_from(x, outer)}, 0b10, 0b01};
 }
 
 Tensor row_parameter(const Tensor& parameter, at::IntArrayRef row_sizes) {
-  decline_unless(!parameter.defined() || parameter.sizes() == row_sizes, "parameters of the normalized shape");
+  decline_unless(!parameter.defined() || parameter.sizes() == row_sizes,
+                 "parameters of the normalized shape");
   return contiguous_if_defined(parameter);
 }
 
-Results layer_norm(const RealTensor& x, const Sizes& row_sizes, const OptionalRealTensor& weight, const OptionalRealTensor& bias, double epsilon) {
+Results layer_norm(const RealTensor& x, const Sizes& row_sizes, const OptionalRealTensor& weight,
+                   const OptionalRealTensor& bias, double epsilon) {
   const Grouping grouping = by_row(x, row_sizes);
   Sizes statistics_sizes(x.sizes());
   std::fill(statistics_sizes.end() - std::ssize(row_sizes), statistics_sizes.end(), 1);
@@ -184,9 +198,13 @@ Results layer_norm(const RealTensor& x, const Sizes& row_sizes, const OptionalRe
                           statistics_sizes, epsilon);
 }
 
-Results layer_norm_backward(const RealTensor& gradient, const RealTensor& x, const Sizes& row_sizes, const RealTensor& mean, const RealTensor& rstd, const OptionalRealTensor& weight, OutputMask wanted) {
+Results layer_norm_backward(const RealTensor& gradient, const RealTensor& x, const Sizes& row_sizes,
+                            const RealTensor& mean, const RealTensor& rstd,
+                            const OptionalRealTensor& weight, OutputMask wanted) {
   const Grouping grouping = by_row(x, row_sizes);
-  const NormTensors tensors{row_parameter(weight, row_sizes), vector_of(mean, grouping.statistics()), vector_of(rstd, grouping.statistics())};
+  const NormTensors tensors{row_parameter(weight, row_sizes),
+                            vector_of(mean, grouping.statistics()),
+                            vector_of(rstd, grouping.statistics())};
   return grouping.backward(gradient, wanted, tensors, row_sizes);
 }
 
@@ -200,43 +218,69 @@ struct GroupShape {
 
 Grouping by_group(const Tensor& x, const GroupShape& shape) {
   const auto [samples, channels, positions, groups] = shape;
-  decline_unless(x.dim() >= 2 && x.size(0) == samples && x.size(1) == channels && size_from(x, 2) == positions, "an input of the stated sizes");
+  decline_unless(
+      x.dim() >= 2 && x.size(0) == samples && x.size(1) == channels && size_from(x, 2) == positions,
+      "an input of the stated sizes");
   decline_unless(groups > 0 && channels % groups == 0, "groups that divide the channels");
-  return {x, x.suggest_memory_format(), {samples, groups, channels / groups, positions}, 0b1100, 0b1001};
+  return {x,
+          x.suggest_memory_format(),
+          {samples, groups, channels / groups, positions},
+          0b1100,
+          0b1001};
 }
 
-Results group_norm(const RealTensor& x, const OptionalRealTensor& weight, const OptionalRealTensor& bias, const GroupShape& shape, double epsilon) {
+Results group_norm(const RealTensor& x, const OptionalRealTensor& weight,
+                   const OptionalRealTensor& bias, const GroupShape& shape, double epsilon) {
   const Grouping grouping = by_group(x, shape);
-  return grouping.forward(row_parameter(weight, {shape.channels}), row_parameter(bias, {shape.channels}),
-                          {shape.samples, shape.groups}, epsilon);
+  return grouping.forward(row_parameter(weight, {shape.channels}),
+                          row_parameter(bias, {shape.channels}), {shape.samples, shape.groups},
+                          epsilon);
 }
 
-Results group_norm_backward(const RealTensor& gradient, const RealTensor& x, const RealTensor& mean, const RealTensor& rstd, const OptionalRealTensor& weight, const GroupShape& shape, OutputMask wanted) {
+Results group_norm_backward(const RealTensor& gradient, const RealTensor& x, const RealTensor& mean,
+                            const RealTensor& rstd, const OptionalRealTensor& weight,
+                            const GroupShape& shape, OutputMask wanted) {
   const Grouping grouping = by_group(x, shape);
-  const NormTensors tensors{vector_of(weight, shape.channels), vector_of(mean, grouping.statistics()), vector_of(rstd, grouping.statistics())};
+  const NormTensors tensors{vector_of(weight, shape.channels),
+                            vector_of(mean, grouping.statistics()),
+                            vector_of(rstd, grouping.statistics())};
   return grouping.backward(gradient, wanted, tensors, {shape.channels});
 }
 
 const OpModule kNormalizationOps([](OpRegistry& registry) {
-  const auto define = [&](const std::string& signature, Kernel kernel, std::string result_types, std::string updates = {}) {
+  const auto define = [&](const std::string& signature, Kernel kernel, std::string result_types,
+                          std::string updates = {}) {
     registry.define(signature, {.kernel = std::move(kernel),
-                             .dtypes = DtypeSupport::floating,
-                             .result_types = std::move(result_types),
-                             .updates = std::move(updates)});
+                                .dtypes = DtypeSupport::floating,
+                                .result_types = std::move(result_types),
+                                .updates = std::move(updates)});
   };
   // Statistics stay in float32 for 16-bit inputs, as they do in PyTorch's CUDA kernels.
   const std::string forward = "input float32 float32";
   const std::string running = "running_mean running_var";
   const std::string tensors = "(input, weight, bias, running_mean?, running_var?, ";
-  define("native_batch_norm _native_batch_norm_legit" + tensors + "training, momentum, eps)", batch_norm, forward, running);
-  define("_native_batch_norm_legit.no_stats" + tensors + "training, momentum, eps)", batch_norm, forward);
-  define("_batch_norm_with_update" + tensors + "momentum, eps)", batch_norm_with_reserve(true), forward + " input", running);
-  define("_batch_norm_no_update" + tensors + "momentum, eps)", batch_norm_with_reserve(false), forward + " input");
-  define("native_batch_norm_backward batch_norm_backward(grad_out, input, weight, running_mean, running_var, save_mean, save_invstd|save_var, train|update, eps, output_mask; reserve)", batch_norm_backward, "input weight weight");
+  define("native_batch_norm _native_batch_norm_legit" + tensors + "training, momentum, eps)",
+         batch_norm, forward, running);
+  define("_native_batch_norm_legit.no_stats" + tensors + "training, momentum, eps)", batch_norm,
+         forward);
+  define("_batch_norm_with_update" + tensors + "momentum, eps)", batch_norm_with_reserve(true),
+         forward + " input", running);
+  define("_batch_norm_no_update" + tensors + "momentum, eps)", batch_norm_with_reserve(false),
+         forward + " input");
+  define(
+      "native_batch_norm_backward batch_norm_backward(grad_out, input, weight, running_mean, "
+      "running_var, save_mean, save_invstd|save_var, train|update, eps, output_mask; reserve)",
+      batch_norm_backward, "input weight weight");
   define("native_layer_norm(input, normalized_shape, weight, bias, eps)", layer_norm, forward);
-  define("native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, output_mask; bias)", layer_norm_backward, "input weight bias");
+  define(
+      "native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, "
+      "output_mask; bias)",
+      layer_norm_backward, "input weight bias");
   define("native_group_norm(input, weight, bias, N, C, HxW, group, eps)", group_norm, forward);
-  define("native_group_norm_backward(grad_out, input, mean, rstd, weight, N, C, HxW, group, output_mask)", group_norm_backward, "input weight weight");
+  define(
+      "native_group_norm_backward(grad_out, input, mean, rstd, weight, N, C, HxW, group, "
+      "output_mask)",
+      group_norm_backward, "input weight weight");
 });
 
 }  // namespace

@@ -1,6 +1,6 @@
-// The fused optimizers, whose formulas are in spec/optimizers.inc. A GPU takes the usual call in one
-// multi-tensor kernel, and any other call goes one parameter at a time. Nothing here waits for the
-// device.
+// The fused optimizers, whose formulas are in spec/optimizers.inc. A GPU takes the usual call in
+// one multi-tensor kernel, and any other call goes one parameter at a time. Nothing here waits for
+// the device.
 #include "spec/optimizers.h"
 
 #include "torch/gpu/tensor_lists.h"
@@ -14,7 +14,8 @@ using TensorList = std::vector<Tensor>;
 
 // What every fused optimizer is given.
 struct StepInputs {
-  using Fields = FieldTypes<TensorList, TensorList, TensorOrReal, double, bool, OptionalTensor, OptionalTensor>;
+  using Fields = FieldTypes<TensorList, TensorList, TensorOrReal, double, bool, OptionalTensor,
+                            OptionalTensor>;
   TensorList parameters;
   TensorList gradients;
   TensorOrReal rate;
@@ -35,7 +36,8 @@ Tensor number_beside(const Tensor& like, const Tensor& number, at::ScalarType ty
 class FusedStep {
  public:
   // `counts` has the number of steps for each parameter, or is null.
-  FusedStep(const Call& call, const StepInputs& given, c10::ArrayRef<const TensorList*> states, const TensorList* counts)
+  FusedStep(const Call& call, const StepInputs& given, c10::ArrayRef<const TensorList*> states,
+            const TensorList* counts)
       : given_(given), lists_{&given.parameters, &given.gradients}, counts_(counts) {
     decline_unless(call.form() == Form::in_place, "the in-place form");
     lists_.append(states.begin(), states.end());
@@ -44,13 +46,16 @@ class FusedStep {
       for (std::size_t k = 0; k < size(); ++k) {
         const Tensor& tensor = (*list)[k];
         decline_type_unless(infinity_bits(tensor.scalar_type()) != 0, tensor.scalar_type());
-        decline_unless(tensor.sizes() == given.parameters[k].sizes() && tensor.device() == given.parameters[0].device(), "tensors of their parameter's shape, on one device");
+        decline_unless(tensor.sizes() == given.parameters[k].sizes() &&
+                           tensor.device() == given.parameters[0].device(),
+                       "tensors of their parameter's shape, on one device");
         decline_if_expanded(tensor);
       }
     }
     if (counts == nullptr) return;
     decline_unless(counts->size() == size(), "lists of one length");
-    for (const Tensor& count : *counts) decline_unless(count.numel() == 1, "tensors of one element");
+    for (const Tensor& count : *counts)
+      decline_unless(count.numel() == 1, "tensors of one element");
   }
 
   void run(OptimizerSettings settings) const {
@@ -62,7 +67,8 @@ class FusedStep {
     if (!rate.defined() || rate.is_cpu()) {
       settings.rate.constant = rate.defined() ? rate.item<double>() : given_.rate.number;
     } else {
-      rate = number_beside(like, rate, rate.scalar_type() == at::kDouble ? at::kDouble : at::kFloat);
+      rate =
+          number_beside(like, rate, rate.scalar_type() == at::kDouble ? at::kDouble : at::kFloat);
       settings.rate = {rate.const_data_ptr(), type_of(rate.scalar_type())};
     }
     settings.weight_decay = given_.weight_decay;
@@ -81,7 +87,8 @@ class FusedStep {
   bool run_in_one_kernel(const OptimizerSettings& settings) const {
     TensorLists tensors;
     for (const TensorList* list : lists_) tensors.add(*list, true);
-    if (!tensors.suit_one_kernel() || !tensors.have_uniform_types() || (counts_ != nullptr && !std::ranges::all_of(*counts_, is_float32_number))) {
+    if (!tensors.suit_one_kernel() || !tensors.have_uniform_types() ||
+        (counts_ != nullptr && !std::ranges::all_of(*counts_, is_float32_number))) {
       return false;
     }
     cuda::OptimizerStep step{settings, states()};
@@ -93,7 +100,8 @@ class FusedStep {
     for (std::size_t k = 0; k < size(); ++k) {
       entries.push_back(tensors.entry(k));
       if (counts_ == nullptr) continue;
-      entries.back().data[2 + kMaxOptimizerStates] = const_cast<void*>((*counts_)[k].const_data_ptr());
+      entries.back().data[2 + kMaxOptimizerStates] =
+          const_cast<void*>((*counts_)[k].const_data_ptr());
     }
     DeviceScope::gpu()->run_for_all(step, entries);
     return true;
@@ -102,14 +110,17 @@ class FusedStep {
   // A tensor of another type or layout than the kernel's is updated through a copy.
   void update(const OptimizerSettings& settings, std::size_t k) const {
     const Tensor& parameter = given_.parameters[k];
-    const Tensor x = widened(parameter.is_non_overlapping_and_dense() ? parameter : parameter.contiguous());
+    const Tensor x =
+        widened(parameter.is_non_overlapping_and_dense() ? parameter : parameter.contiguous());
     c10::SmallVector<Tensor, 2 + kMaxOptimizerStates> working{x};
     for (std::size_t i = 1; i < lists_.size(); ++i) {
       const Tensor& tensor = (*lists_[i])[k];
       const bool lines_up = tensor.dtype() == x.dtype() && tensor.strides() == x.strides();
-      working.push_back(lines_up ? tensor : x.new_empty_strided(x.sizes(), x.strides()).copy_(tensor));
+      working.push_back(lines_up ? tensor
+                                 : x.new_empty_strided(x.sizes(), x.strides()).copy_(tensor));
     }
-    const Tensor count = counts_ == nullptr ? Tensor() : number_beside(x, (*counts_)[k], at::kFloat);
+    const Tensor count =
+        counts_ == nullptr ? Tensor() : number_beside(x, (*counts_)[k], at::kFloat);
     with_real_type(x, [&]<class T>(T) {
       const auto data = [&](int i) { return static_cast<T*>(working[i].mutable_data_ptr()); };
       OptimizerArgs<T> args{settings, x.numel(), data(0), data(1), states(), {}, in(count).data};
@@ -129,29 +140,48 @@ class FusedStep {
 };
 
 Kernel fused_adam(Optimizer kind) {
-  return [=](const Call& call, const StepInputs& given, const TensorList& means, const TensorList& squares, const TensorList& largest_squares, const TensorList& counts, double beta1, double beta2, double epsilon, bool amsgrad) {
+  return [=](const Call& call, const StepInputs& given, const TensorList& means,
+             const TensorList& squares, const TensorList& largest_squares, const TensorList& counts,
+             double beta1, double beta2, double epsilon, bool amsgrad) {
     const TensorList* const states[] = {&means, &squares, &largest_squares};
-    FusedStep(call, given, {states, amsgrad ? 3U : 2U}, &counts).run({.kind = kind, .epsilon = epsilon, .beta1 = beta1, .beta2 = beta2, .amsgrad = amsgrad});
+    FusedStep(call, given, {states, amsgrad ? 3U : 2U}, &counts)
+        .run(
+            {.kind = kind, .epsilon = epsilon, .beta1 = beta1, .beta2 = beta2, .amsgrad = amsgrad});
   };
 }
 
-void fused_sgd(const Call& call, const StepInputs& given, const TensorList& velocities, double momentum, double dampening, bool nesterov, bool first_step) {
+void fused_sgd(const Call& call, const StepInputs& given, const TensorList& velocities,
+               double momentum, double dampening, bool nesterov, bool first_step) {
   const TensorList* const states[] = {&velocities};
-  FusedStep(call, given, {states, momentum == 0 ? 0U : 1U}, nullptr).run({.kind = Optimizer::sgd, .momentum = momentum, .dampening = dampening, .nesterov = nesterov, .first_step = first_step});
+  FusedStep(call, given, {states, momentum == 0 ? 0U : 1U}, nullptr)
+      .run({.kind = Optimizer::sgd,
+            .momentum = momentum,
+            .dampening = dampening,
+            .nesterov = nesterov,
+            .first_step = first_step});
 }
 
-void fused_adagrad(const Call& call, const StepInputs& given, const TensorList& squares, const TensorList& counts, double rate_decay, double epsilon) {
-  FusedStep(call, given, {&squares}, &counts).run({.kind = Optimizer::adagrad, .epsilon = epsilon, .rate_decay = rate_decay});
+void fused_adagrad(const Call& call, const StepInputs& given, const TensorList& squares,
+                   const TensorList& counts, double rate_decay, double epsilon) {
+  FusedStep(call, given, {&squares}, &counts)
+      .run({.kind = Optimizer::adagrad, .epsilon = epsilon, .rate_decay = rate_decay});
 }
 
 const OpModule kOptimizerOps([](OpRegistry& registry) {
-  const auto define = [&](const std::string& name, const std::string& own_arguments, Kernel kernel) {
-    registry.define(name + " " + name + ".tensor_lr(self, grads, lr, weight_decay, maximize, grad_scale, found_inf, " + own_arguments + ")", std::move(kernel));
+  const auto define = [&](const std::string& name, const std::string& own_arguments,
+                          Kernel kernel) {
+    registry.define(
+        name + " " + name +
+            ".tensor_lr(self, grads, lr, weight_decay, maximize, grad_scale, found_inf, " +
+            own_arguments + ")",
+        std::move(kernel));
   };
-  const std::string adam = "exp_avgs, exp_avg_sqs, max_exp_avg_sqs, state_steps, beta1, beta2, eps, amsgrad";
+  const std::string adam =
+      "exp_avgs, exp_avg_sqs, max_exp_avg_sqs, state_steps, beta1, beta2, eps, amsgrad";
   define("_fused_adam_", adam, fused_adam(Optimizer::adam));
   define("_fused_adamw_", adam, fused_adam(Optimizer::adamw));
-  define("_fused_sgd_", "momentum_buffer_list, momentum, dampening, nesterov, is_first_step", fused_sgd);
+  define("_fused_sgd_", "momentum_buffer_list, momentum, dampening, nesterov, is_first_step",
+         fused_sgd);
   define("_fused_adagrad_", "state_sums, state_steps, lr_decay, eps", fused_adagrad);
 });
 

@@ -76,15 +76,18 @@ constexpr Row kRows[] = {
     {"ldexp.Tensor(self, other)", Function::ldexp, floating},
     {"igamma(self, other)", igamma, common},
     {"igammac(self, other)", igammac_of_any_shape, common},
-    {"special_zeta special_zeta.self_scalar special_zeta.other_scalar(self, other)", zeta, floating},
-    {"special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar(self, other)", xlog1py, floating},
+    {"special_zeta special_zeta.self_scalar special_zeta.other_scalar(self, other)", zeta,
+     floating},
+    {"special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar(self, other)",
+     xlog1py, floating},
     {"_standard_gamma_grad(self, output)", gamma_sample_gradient, none},
     {"_dirichlet_grad(x, alpha, total)", dirichlet_sample_gradient, none},
     {"mul.Tensor mul.Scalar(self, other)", multiply, common},
     {"div.Tensor div.Scalar(self, other)", divide, floating},
     {"floor_divide floor_divide.Scalar(self, other)", floor_divide, common},
     {"fmod.Tensor fmod.Scalar(self, other)", Function::fmod, common},
-    {"remainder.Tensor remainder.Scalar remainder.Scalar_Tensor(self, other)", Function::remainder, common},
+    {"remainder.Tensor remainder.Scalar remainder.Scalar_Tensor(self, other)", Function::remainder,
+     common},
     {"pow.Tensor_Tensor pow.Scalar(self, exponent)", Function::pow, common},
     {"copysign.Tensor copysign.Scalar(self, other)", with_sign, floating},
     {"xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other(self, other)", xlogy, floating},
@@ -107,7 +110,8 @@ constexpr Row kRows[] = {
     {"hardtanh(self, min_val, max_val)", clamp, none, 2},
     {"hardtanh_backward(grad_output, self, min_val, max_val)", hardtanh_gradient, common, 2},
     {"hardshrink(self, lambd)", hardshrink, none, 1},
-    {"hardshrink_backward softshrink_backward(grad_out|grad_output, self, lambd)", shrink_gradient, common, 1},
+    {"hardshrink_backward softshrink_backward(grad_out|grad_output, self, lambd)", shrink_gradient,
+     common, 1},
     {"hardsigmoid(self)", hardsigmoid, none},
     {"hardsigmoid_backward(grad_output, self)", hardsigmoid_gradient, common},
     {"hardswish(self)", hardswish, none},
@@ -164,7 +168,8 @@ bool divides_integers(const Call& call, const Argument& a, const Argument& b, Ro
                               : x.number.isIntegral(true);
   };
   const Tensor destination = call.destination();
-  return mode.has_value() && is_integer(a) && is_integer(b) && (!destination.defined() || !destination.is_floating_point());
+  return mode.has_value() && is_integer(a) && is_integer(b) &&
+         (!destination.defined() || !destination.is_floating_point());
 }
 
 Tensor rounded_division(const Call& call, const Argument& a, const Argument& b, RoundingMode mode) {
@@ -186,30 +191,38 @@ Tensor power_of_number(const Call& call, const Tensor& base, const at::Scalar& e
   return apply(call, Function::pow, common, {base, exponent});
 }
 
-Tensor clamp_between(const Call& call, const Tensor& x, const std::optional<Argument>& low, const std::optional<Argument>& high) {
+Tensor clamp_between(const Call& call, const Tensor& x, const std::optional<Argument>& low,
+                     const std::optional<Argument>& high) {
   decline_unless(low.has_value() || high.has_value(), "at least one bound");
   return apply(call, clamp, common, {x, low.value_or(-HUGE_VAL), high.value_or(HUGE_VAL)});
 }
 
-Tensor replace_special_values(const Call& call, const Tensor& x, std::optional<double> for_nan, std::optional<double> for_posinf, std::optional<double> for_neginf) {
+Tensor replace_special_values(const Call& call, const Tensor& x, std::optional<double> for_nan,
+                              std::optional<double> for_posinf, std::optional<double> for_neginf) {
   const at::ScalarType type = x.scalar_type();
   const double largest = type == at::kDouble     ? std::numeric_limits<double>::max()
                          : type == at::kHalf     ? 65504
                          : type == at::kBFloat16 ? 0x1.fep127
                                                  : std::numeric_limits<float>::max();
-  return apply(call, nan_to_num, none,
-               {x, for_nan.value_or(0), for_posinf.value_or(largest), for_neginf.value_or(-largest)});
+  return apply(
+      call, nan_to_num, none,
+      {x, for_nan.value_or(0), for_posinf.value_or(largest), for_neginf.value_or(-largest)});
 }
 
-Tensor add_quotient(const Call& call, const Tensor& x, const Tensor& dividend, const Tensor& divisor, double scale) {
-  decline_type_unless(dividend.is_floating_point() || divisor.is_floating_point(), dividend.scalar_type());
+Tensor add_quotient(const Call& call, const Tensor& x, const Tensor& dividend,
+                    const Tensor& divisor, double scale) {
+  decline_type_unless(dividend.is_floating_point() || divisor.is_floating_point(),
+                      dividend.scalar_type());
   return apply(call, addcdiv, common, {x, dividend, divisor, scale});
 }
 
-Tensor interpolate(const Call& call, const Tensor& start, const Tensor& end, const Argument& weight) {
+Tensor interpolate(const Call& call, const Tensor& start, const Tensor& end,
+                   const Argument& weight) {
   decline_unless_floating(start);
   const bool has_own_type = weight.tensor.defined() && weight.tensor.dim() > 0;
-  decline_unless(start.dtype() == end.dtype() && (!has_own_type || weight.tensor.dtype() == start.dtype()), "tensors of one type");
+  decline_unless(
+      start.dtype() == end.dtype() && (!has_own_type || weight.tensor.dtype() == start.dtype()),
+      "tensors of one type");
   return apply(call, lerp, common, {start, end, weight});
 }
 
@@ -217,7 +230,8 @@ void add_arithmetic(OpRegistry& registry) {
   registry.define("add.Tensor add.Scalar(self, other, alpha)", scaled_sum(1));
   registry.define("sub.Tensor sub.Scalar(self, other, alpha)", scaled_sum(-1));
   registry.define("rsub.Tensor rsub.Scalar(other, self, alpha)", scaled_sum(-1));
-  registry.define("div.Tensor_mode div.Scalar_mode(self, other, rounding_mode)", {.kernel = rounded_division, .is_exact = divides_integers});
+  registry.define("div.Tensor_mode div.Scalar_mode(self, other, rounding_mode)",
+                  {.kernel = rounded_division, .is_exact = divides_integers});
   registry.define("pow.Tensor_Scalar(self, exponent)", power_of_number);
   registry.define("clamp clamp.Tensor(self, min, max)", clamp_between);
   registry.define("nan_to_num(self, nan, posinf, neginf)", replace_special_values);
@@ -231,37 +245,52 @@ bool approximates_by_tanh(std::string_view approximate) {
 }
 
 void add_activations(OpRegistry& registry) {
-  registry.define("gelu(self, approximate)", [](const Call& call, const Tensor& x, std::string_view approximate) {
+  registry.define("gelu(self, approximate)", [](const Call& call, const Tensor& x,
+                                                std::string_view approximate) {
     return apply(call, approximates_by_tanh(approximate) ? gelu_tanh : gelu, none, {x});
   });
-  registry.define("gelu_backward(grad_output, self, approximate)", [](const Call& call, const Tensor& gradient, const Tensor& x, std::string_view approximate) {
-    return apply(call, approximates_by_tanh(approximate) ? gelu_tanh_gradient : gelu_gradient, common, {gradient, x});
-  });
-  registry.define("elu_backward(grad_output, alpha, scale, input_scale, is_result, self_or_result)", [](const Call& call, const Tensor& gradient, double alpha, double scale, double input_scale, bool is_result, const Tensor& x) {
-    decline_unless(!is_result || alpha >= 0, "an alpha that is not negative, in place");
-    return apply(call, is_result ? elu_gradient_from_result : elu_gradient, common, {gradient, x, alpha, scale, input_scale});
-  });
-  registry.define("leaky_relu_backward(grad_output, self, negative_slope, self_is_result)", [](const Call& call, const Tensor& gradient, const Tensor& x, double slope, bool is_result) {
-    decline_unless(!is_result || slope >= 0, "a slope that is not negative, in place");
-    return apply(call, leaky_relu_gradient, common, {gradient, x, slope});
-  });
-  registry.define("logit(self, eps)", [](const Call& call, const Tensor& x, std::optional<double> eps) {
-    const double low = !eps.has_value() || *eps < 0 ? -HUGE_VAL : *eps;
-    return apply(call, logit, floating, {x, low, 1 - low});
-  });
-  registry.define("logit_backward(grad_output, self, eps)", [](const Call& call, const Tensor& gradient, const Tensor& x, std::optional<double> eps) {
-    const bool clamped = eps.has_value() && *eps >= 0;
-    const double low = clamped ? *eps : 0;
-    return apply(call, logit_gradient, common, {gradient, x, low, 1 - low, clamped ? 0.0 : double{kNan}});
-  });
+  registry.define(
+      "gelu_backward(grad_output, self, approximate)",
+      [](const Call& call, const Tensor& gradient, const Tensor& x, std::string_view approximate) {
+        return apply(call, approximates_by_tanh(approximate) ? gelu_tanh_gradient : gelu_gradient,
+                     common, {gradient, x});
+      });
+  registry.define("elu_backward(grad_output, alpha, scale, input_scale, is_result, self_or_result)",
+                  [](const Call& call, const Tensor& gradient, double alpha, double scale,
+                     double input_scale, bool is_result, const Tensor& x) {
+                    decline_unless(!is_result || alpha >= 0,
+                                   "an alpha that is not negative, in place");
+                    return apply(call, is_result ? elu_gradient_from_result : elu_gradient, common,
+                                 {gradient, x, alpha, scale, input_scale});
+                  });
+  registry.define(
+      "leaky_relu_backward(grad_output, self, negative_slope, self_is_result)",
+      [](const Call& call, const Tensor& gradient, const Tensor& x, double slope, bool is_result) {
+        decline_unless(!is_result || slope >= 0, "a slope that is not negative, in place");
+        return apply(call, leaky_relu_gradient, common, {gradient, x, slope});
+      });
+  registry.define("logit(self, eps)",
+                  [](const Call& call, const Tensor& x, std::optional<double> eps) {
+                    const double low = !eps.has_value() || *eps < 0 ? -HUGE_VAL : *eps;
+                    return apply(call, logit, floating, {x, low, 1 - low});
+                  });
+  registry.define(
+      "logit_backward(grad_output, self, eps)",
+      [](const Call& call, const Tensor& gradient, const Tensor& x, std::optional<double> eps) {
+        const bool clamped = eps.has_value() && *eps >= 0;
+        const double low = clamped ? *eps : 0;
+        return apply(call, logit_gradient, common,
+                     {gradient, x, low, 1 - low, clamped ? 0.0 : double{kNan}});
+      });
   registry.define("softshrink(self, lambd)", [](const Call& call, const Tensor& x, double lambda) {
     decline_unless(lambda >= 0, "a lambda that is not negative");
     return apply(call, softshrink, none, {x, lambda});
   });
-  registry.define("_prelu_kernel_backward(grad_output, self, weight)", [](const Tensor& gradient, const Tensor& x, const Tensor& slope) -> Results {
-    return {pointwise(leaky_relu_gradient, none, {gradient, x, slope}),
-            pointwise(prelu_slope_gradient, none, {gradient, x})};
-  });
+  registry.define("_prelu_kernel_backward(grad_output, self, weight)",
+                  [](const Tensor& gradient, const Tensor& x, const Tensor& slope) -> Results {
+                    return {pointwise(leaky_relu_gradient, none, {gradient, x, slope}),
+                            pointwise(prelu_slope_gradient, none, {gradient, x})};
+                  });
   // PyTorch's backward kernel reads the second result, exp(-|x|), and may yet be the one to run.
   registry.define("log_sigmoid_forward(self)", [](const Tensor& given) -> Results {
     const Tensor x = given.contiguous();
@@ -282,17 +311,19 @@ void add_gated_units(OpRegistry& registry) {
     const auto [value, gate] = halves(x, dim);
     return value.mul(gate.sigmoid());
   });
-  registry.define_floating("glu_backward(grad_output, self, dim)", [](const RealTensor& gradient, const RealTensor& x, int64_t dim) {
-    Tensor d_x = allocate(x, x.sizes());
-    const auto [value, gate] = halves(x, dim);
-    const auto [d_value, d_gate] = halves(d_x, dim);
-    check_gradient_shape(gradient, value.sizes());
-    const Tensor open = gate.sigmoid();
-    compute(multiply, {gradient, open}, d_value);
-    compute(sigmoid_gradient, {gradient.mul(value), open}, d_gate);
-    return d_x;
-  });
-  registry.define_floating("glu_jvp(glu, x, dx, dim)", [](const RealTensor& y, const RealTensor& x, const RealTensor& d_x, int64_t dim) {
+  registry.define_floating("glu_backward(grad_output, self, dim)",
+                           [](const RealTensor& gradient, const RealTensor& x, int64_t dim) {
+                             Tensor d_x = allocate(x, x.sizes());
+                             const auto [value, gate] = halves(x, dim);
+                             const auto [d_value, d_gate] = halves(d_x, dim);
+                             check_gradient_shape(gradient, value.sizes());
+                             const Tensor open = gate.sigmoid();
+                             compute(multiply, {gradient, open}, d_value);
+                             compute(sigmoid_gradient, {gradient.mul(value), open}, d_gate);
+                             return d_x;
+                           });
+  registry.define_floating("glu_jvp(glu, x, dx, dim)", [](const RealTensor& y, const RealTensor& x,
+                                                          const RealTensor& d_x, int64_t dim) {
     const Tensor open = halves(x, dim).second.sigmoid();
     const auto [d_value, d_gate] = halves(d_x, dim);
     return d_value.mul(open).addcmul_(y.mul(d_gate), open.neg().add_(1));

@@ -5,18 +5,19 @@
 #include <cfloat>
 #include <numbers>
 
-#include "torch/support/floating.h"
-#include "torch/ops/draws.h"
-#include "torch/support/pointwise.h"
 #include "torch/gpu/generators.h"
+#include "torch/ops/draws.h"
+#include "torch/support/floating.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/pointwise.h"
 #include "torch/support/tensors.h"
 
 namespace samebits::bridge {
 namespace {
 
 // Standard values for `self`, in its own memory where that is contiguous.
-Tensor draw_for_self(const Call& call, const Tensor& self, Distribution distribution, const OptionalGenerator& generator) {
+Tensor draw_for_self(const Call& call, const Tensor& self, Distribution distribution,
+                     const OptionalGenerator& generator) {
   checked_real(call, self);
   decline_if_expanded(self);
   const bool in_place = call.form() == Form::in_place && self.is_contiguous();
@@ -25,14 +26,17 @@ Tensor draw_for_self(const Call& call, const Tensor& self, Distribution distribu
   return values;
 }
 
-Results uniform_fill(const Call& call, const Tensor& self, double from, double to, const OptionalGenerator& generator) {
-  decline_unless(from <= to && to - from <= (self.scalar_type() == at::kDouble ? DBL_MAX : FLT_MAX), "ascending bounds that the type can span");
+Results uniform_fill(const Call& call, const Tensor& self, double from, double to,
+                     const OptionalGenerator& generator) {
+  decline_unless(from <= to && to - from <= (self.scalar_type() == at::kDouble ? DBL_MAX : FLT_MAX),
+                 "ascending bounds that the type can span");
   if (!is_16_bit(self.scalar_type())) {
     const Tensor values = draw_for_self(call, self, Distribution::uniform, generator);
     return {compute(Function::uniform_between, {values, from, to}, values)};
   }
   decline_if_expanded(self);
-  decline_unless(self.scalar_type() != at::kHalf || std::max({-from, to, to - from}) <= 65504, "bounds that float16 can span");
+  decline_unless(self.scalar_type() != at::kHalf || std::max({-from, to, to - from}) <= 65504,
+                 "bounds that float16 can span");
   const Tensor units = draw_like(self, self.sizes(), Distribution::uniform, draw_key(generator));
   const Tensor values =
       compute(Function::uniform_between, {units, from, to}, allocate(self, self.sizes()));
@@ -40,13 +44,15 @@ Results uniform_fill(const Call& call, const Tensor& self, double from, double t
   return {values.masked_fill_(values.ge(to), from)};
 }
 
-Results normal_fill(const Call& call, const Tensor& self, double mean, double deviation, const OptionalGenerator& generator) {
+Results normal_fill(const Call& call, const Tensor& self, double mean, double deviation,
+                    const OptionalGenerator& generator) {
   decline_unless(deviation >= 0, "a deviation that is not negative");
   const Tensor values = draw_for_self(call, self, Distribution::normal, generator);
   return {compute(Function::add_scaled, {mean, values, deviation}, values)};
 }
 
-Results log_normal_fill(const Call& call, const Tensor& self, double mean, double deviation, const OptionalGenerator& generator) {
+Results log_normal_fill(const Call& call, const Tensor& self, double mean, double deviation,
+                        const OptionalGenerator& generator) {
   decline_unless(deviation > 0, "a positive deviation");
   return {normal_fill(call, self, mean, deviation, generator)[0].exp_()};
 }
@@ -66,13 +72,14 @@ double smallest_positive(at::ScalarType type) {
 }
 
 // Callers take its logarithm or divide by it, so no draw is 0 unless the rate is infinite.
-Results exponential_fill(const Call& call, const Tensor& self, double rate, const OptionalGenerator& generator) {
+Results exponential_fill(const Call& call, const Tensor& self, double rate,
+                         const OptionalGenerator& generator) {
   const at::ScalarType type = self.scalar_type();
   decline_unless(rate > 0, "a positive rate");
- decline_if_expanded(self);
-  const Tensor units = is_16_bit(type)
-                           ? draw_like(self, self.sizes(), Distribution::uniform, draw_key(generator))
-                           : draw_for_self(call, self, Distribution::uniform, generator);
+  decline_if_expanded(self);
+  const Tensor units =
+      is_16_bit(type) ? draw_like(self, self.sizes(), Distribution::uniform, draw_key(generator))
+                      : draw_for_self(call, self, Distribution::uniform, generator);
   // A float32 u of 0 stands for the middle of its step. A float64 one is never 0.
   const double least = std::max(type == at::kDouble ? 0 : 0x1p-25 / rate, smallest_positive(type));
   const Tensor values = exponential_of(units, rate);
@@ -80,25 +87,31 @@ Results exponential_fill(const Call& call, const Tensor& self, double rate, cons
   return {values.to(type)};
 }
 
-Results geometric_fill(const Call& call, const Tensor& self, double p, const OptionalGenerator& generator) {
+Results geometric_fill(const Call& call, const Tensor& self, double p,
+                       const OptionalGenerator& generator) {
   decline_unless(p > 0 && p < 1, "a probability strictly between 0 and 1");
-  const double rate = with_real_type(self, [&]<class T>(T) -> double {
-    return -spec::log1p(static_cast<T>(-p));
-  });
-  return {exponential_of(draw_for_self(call, self, Distribution::uniform, generator), rate).floor_().add_(1)};
+  const double rate =
+      with_real_type(self, [&]<class T>(T) -> double { return -spec::log1p(static_cast<T>(-p)); });
+  return {exponential_of(draw_for_self(call, self, Distribution::uniform, generator), rate)
+              .floor_()
+              .add_(1)};
 }
 
-Results cauchy_fill(const Call& call, const Tensor& self, double median, double sigma, const OptionalGenerator& generator) {
+Results cauchy_fill(const Call& call, const Tensor& self, double median, double sigma,
+                    const OptionalGenerator& generator) {
   decline_unless(sigma > 0, "a positive sigma");
-  const Tensor values =
-      draw_for_self(call, self, Distribution::uniform, generator).sub_(0.5).mul_(std::numbers::pi).tan_();
+  const Tensor values = draw_for_self(call, self, Distribution::uniform, generator)
+                            .sub_(0.5)
+                            .mul_(std::numbers::pi)
+                            .tan_();
   return {compute(Function::add_scaled, {median, values, sigma}, values)};
 }
 
 // The mean, the deviation or both are tensors.
-Results normal_around(const TensorOrReal& given_mean, const TensorOrReal& given_deviation, const OptionalGenerator& generator) {
+Results normal_around(const TensorOrReal& given_mean, const TensorOrReal& given_deviation,
+                      const OptionalGenerator& generator) {
   const auto argument = [](const TensorOrReal& given) {
- return given.tensor.defined() ? Argument(widened(given.tensor)) : given.number;
+    return given.tensor.defined() ? Argument(widened(given.tensor)) : given.number;
   };
   const Argument mean = argument(given_mean);
   const Argument deviation = argument(given_deviation);
@@ -121,9 +134,10 @@ void thin_rare_hits(const Tensor& hits, const Argument& p, RandomKey key) {
   hits.logical_and_(pointwise(Function::less, Promotion::predicate, {units.mul_(kUniformStep), p}));
 }
 
-Results bernoulli_of(const Call& call, const Tensor& probabilities, const Tensor& like, const OptionalGenerator& generator) {
+Results bernoulli_of(const Call& call, const Tensor& probabilities, const Tensor& like,
+                     const OptionalGenerator& generator) {
   decline_unless_floating(probabilities);
- decline_unless(is_expandable(probabilities, like.sizes()), "probabilities that broadcast");
+  decline_unless(is_expandable(probabilities, like.sizes()), "probabilities that broadcast");
   check_all(probabilities.clamp(0, 1).eq(probabilities), "bernoulli expects 0 <= p <= 1");
   const Tensor destination = call.destination();
   const RandomKey key = draw_key(generator);
@@ -137,10 +151,11 @@ Results bernoulli_of(const Call& call, const Tensor& probabilities, const Tensor
   return {hits.to((destination.defined() ? destination : like).scalar_type())};
 }
 
-Results bernoulli_fill(const Call& call, const Tensor& self, const TensorOrReal& probability, const OptionalGenerator& generator) {
+Results bernoulli_fill(const Call& call, const Tensor& self, const TensorOrReal& probability,
+                       const OptionalGenerator& generator) {
   if (probability.tensor.defined()) return bernoulli_of(call, probability.tensor, self, generator);
   const double p = probability.number;
- decline_unless(p >= 0 && p <= 1, "a probability between 0 and 1");
+  decline_unless(p >= 0 && p <= 1, "a probability between 0 and 1");
   decline_unknown_type(self.scalar_type());
   const RandomKey key = draw_key(generator);
   const Tensor hits = draw(self, self.sizes(), at::kBool, Distribution::bernoulli, key, p);
@@ -151,8 +166,8 @@ Results bernoulli_fill(const Call& call, const Tensor& self, const TensorOrReal&
 double dropout_scale(double drop) { return drop == 1 ? 0 : 1 / (1 - drop); }
 
 Results native_dropout(const Tensor& x, double drop, std::optional<bool> train) {
-decline_unless_floating(x);
- decline_unless(drop >= 0 && drop <= 1, "a probability between 0 and 1");
+  decline_unless_floating(x);
+  decline_unless(drop >= 0 && drop <= 1, "a probability between 0 and 1");
   decline_unknown_type(x.scalar_type());
   if (!train.value_or(true)) return {x.clone(), x.new_ones(x.sizes(), at::kBool)};
   const Tensor mask = draw(x, x.sizes(), at::kBool, Distribution::bernoulli, draw_key(), 1 - drop);
@@ -162,7 +177,8 @@ decline_unless_floating(x);
 // PyTorch takes the fused op only on a GPU, and its other path rounds the scale differently.
 Results dropout(const Call& call, const Tensor& x, double drop, bool train) {
   if (drop == 0 || (drop > 0 && drop <= 1 && !train)) return {x};
-  decline_unless(drop > 0 && drop < 1 && x.numel() > 0 && x.is_floating_point(), "floating-point values, and a probability strictly between 0 and 1");
+  decline_unless(drop > 0 && drop < 1 && x.numel() > 0 && x.is_floating_point(),
+                 "floating-point values, and a probability strictly between 0 and 1");
   const Tensor result = std::get<0>(at::native_dropout(x, drop, true));
   return {call.form() == Form::in_place ? x.copy_(result) : result};
 }
@@ -174,15 +190,19 @@ const OpModule kRandomOps([](OpRegistry& registry) {
   registry.define("exponential_(self, lambd, generator)", exponential_fill);
   registry.define_floating("geometric_(self, p, generator)", geometric_fill);
   registry.define_floating("cauchy_(self, median, sigma, generator)", cauchy_fill);
-  registry.define("normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor(mean, std, generator)", normal_around);
+  registry.define(
+      "normal.Tensor_float normal.float_Tensor normal.Tensor_Tensor(mean, std, generator)",
+      normal_around);
   registry.define("bernoulli_.float bernoulli_.Tensor(self, p, generator)", bernoulli_fill);
   registry.define("bernoulli(self, generator)",
-      [](const Call& call, const Tensor& self, const OptionalGenerator& generator) { return bernoulli_of(call, self, self, generator); });
+                  [](const Call& call, const Tensor& self, const OptionalGenerator& generator) {
+                    return bernoulli_of(call, self, self, generator);
+                  });
   registry.define("native_dropout(input, p, train)", native_dropout);
   registry.define("native_dropout_backward(grad_output, mask, scale)",
-      [](const Tensor& gradient, const Tensor& mask, double scale) {
-        return compute(Function::multiply_twice, {gradient, mask, scale});
-      });
+                  [](const Tensor& gradient, const Tensor& mask, double scale) {
+                    return compute(Function::multiply_twice, {gradient, mask, scale});
+                  });
   registry.rewrite("dropout(input, p, train)", dropout);
 });
 

@@ -9,8 +9,8 @@
 #include <numeric>
 
 #include "torch/ops/fused.h"
-#include "torch/support/op_registry.h"
 #include "torch/support/floating.h"
+#include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
 namespace {
@@ -21,8 +21,11 @@ bool has_sizes(const Tensor& tensor, at::IntArrayRef sizes) {
 
 // Declines sizes that rise or exceed the number of sequences. Returns their sum.
 int64_t packed_rows(at::IntArrayRef batch_sizes, int64_t sequences) {
-  decline_unless(!batch_sizes.empty() && batch_sizes.front() == sequences && batch_sizes.back() >= 0, "batch sizes that start at the number of sequences");
-  decline_unless(std::is_sorted(batch_sizes.rbegin(), batch_sizes.rend()), "batch sizes that do not rise");
+  decline_unless(
+      !batch_sizes.empty() && batch_sizes.front() == sequences && batch_sizes.back() >= 0,
+      "batch sizes that start at the number of sequences");
+  decline_unless(std::is_sorted(batch_sizes.rbegin(), batch_sizes.rend()),
+                 "batch sizes that do not rise");
   return std::reduce(batch_sizes.begin(), batch_sizes.end());
 }
 
@@ -45,7 +48,8 @@ struct Layer {
         c(given.c.defined() ? given.c.clone(at::MemoryFormat::Contiguous) : Tensor()),
         layer{c.defined(), given.reverse, {batch_sizes.data(), batch_sizes.size()}, {}} {
     decline_unless_type(weight, at::kFloat);
-    decline_unless(h.dim() == 2 && (!c.defined() || c.sizes() == h.sizes()), "h and c as [sequence, unit]");
+    decline_unless(h.dim() == 2 && (!c.defined() || c.sizes() == h.sizes()),
+                   "h and c as [sequence, unit]");
     units = h.size(1);
     width = layer.gates() * units;
     rows = packed_rows(batch_sizes, h.size(0));
@@ -63,7 +67,8 @@ struct Layer {
   int64_t rows;
 };
 
-Results recur(const LayerArguments& given, const RealTensor& given_gates, const OptionalRealTensor& given_bias, bool training) {
+Results recur(const LayerArguments& given, const RealTensor& given_gates,
+              const OptionalRealTensor& given_bias, bool training) {
   const Layer one(given);
   const Tensor input_gates = given_gates.contiguous();
   const Tensor bias = contiguous_if_defined(given_bias);
@@ -74,23 +79,26 @@ Results recur(const LayerArguments& given, const RealTensor& given_gates, const 
       training ? allocate(one.h, {one.rows, one.layer.saved_values() * one.units}) : Tensor();
   if (!output.is_meta()) {
     composite::recur(device(), one.layer, in(bias).data, in(input_gates), {out(one.h), out(one.c)},
-               out(output), out(saved));
+                     out(output), out(saved));
   }
   return {output, one.h, one.c, saved};
 }
 
-Results recur_backward(const LayerArguments& given, const RealTensor& gradient, const RealTensor& given_saved) {
+Results recur_backward(const LayerArguments& given, const RealTensor& gradient,
+                       const RealTensor& given_saved) {
   const Layer one(given);
   const Tensor d_output = gradient.contiguous();
   const Tensor saved = given_saved.contiguous();
   decline_unless(has_sizes(d_output, {one.rows, one.units}), "a gradient for each row");
-  decline_unless(has_sizes(saved, {one.rows, one.layer.saved_values() * one.units}), "the values that the forward pass saved");
+  decline_unless(has_sizes(saved, {one.rows, one.layer.saved_values() * one.units}),
+                 "the values that the forward pass saved");
   const Tensor d_gates = allocate(one.h, {one.rows, one.width});
   const Tensor d_weight = allocate(one.h, one.weight.sizes());
   const Tensor d_bias = allocate(one.h, {one.width});
   if (!d_gates.is_meta()) {
-    composite::recur_backward(device(), one.layer, in(saved), in(d_output),
-                        {{out(one.h), out(one.c)}, out(d_gates), out(d_weight), out(d_bias).data});
+    composite::recur_backward(
+        device(), one.layer, in(saved), in(d_output),
+        {{out(one.h), out(one.c)}, out(d_gates), out(d_weight), out(d_bias).data});
   }
   return {d_gates, one.h, one.c, d_weight, d_bias};
 }
@@ -102,7 +110,8 @@ enum class CellKind : std::uint8_t { lstm, gru, tanh, relu };
 Results plain_recurrence(const RecurrentInputs& inputs, CellKind kind);
 
 struct StackArguments {
-  using Fields = FieldTypes<RealTensor, std::vector<Tensor>, std::vector<Tensor>, bool, int64_t, double, bool, bool>;
+  using Fields = FieldTypes<RealTensor, std::vector<Tensor>, std::vector<Tensor>, bool, int64_t,
+                            double, bool, bool>;
   Tensor input;
   std::vector<Tensor> state;  // h, and c for an LSTM
   std::vector<Tensor> parameters;
@@ -114,9 +123,9 @@ struct StackArguments {
 };
 
 // The stacked layers of one call, over packed rows.
-class Stack {
+class LayerStack {
  public:
-  Stack(const StackArguments& given, CellKind kind, std::vector<int64_t> batch_sizes)
+  LayerStack(const StackArguments& given, CellKind kind, std::vector<int64_t> batch_sizes)
       : kind_(kind),
         parameters_(given.parameters),
         batch_sizes_(std::move(batch_sizes)),
@@ -126,24 +135,30 @@ class Stack {
         directions_(given.bidirectional ? 2 : 1) {
     const bool lstm = kind == CellKind::lstm;
     const std::vector<Tensor>& state = given.state;
-    decline_unless(state.size() == (lstm ? 2 : 1) && layers_ > 0 && layers_ <= std::ssize(parameters_), "a state and parameters for each layer");
+    decline_unless(
+        state.size() == (lstm ? 2 : 1) && layers_ > 0 && layers_ <= std::ssize(parameters_),
+        "a state and parameters for each layer");
     for (const Tensor& part : state) {
       decline_unless(part.dim() == 3 && part.size(0) == layers_ * directions_ &&
-           part.scalar_type() == given.input.scalar_type(), "a state of the input's type for each layer and direction");
+                         part.scalar_type() == given.input.scalar_type(),
+                     "a state of the input's type for each layer and direction");
       decline_unless(part.size(1) == state[0].size(1), "h and c for the same sequences");
     }
     h_ = state[0];
     if (lstm) c_ = state[1];
     projected_ = lstm && h_.size(2) != c_.size(2);
-    decline_unless(std::ssize(parameters_) == layers_ * directions_ * parameters_each(), "each layer's parameters");
+    decline_unless(std::ssize(parameters_) == layers_ * directions_ * parameters_each(),
+                   "each layer's parameters");
     for (const Tensor& parameter : parameters_) {
-      decline_unless(parameter.scalar_type() == given.input.scalar_type(), "parameters of the input's type");
-}
+      decline_unless(parameter.scalar_type() == given.input.scalar_type(),
+                     "parameters of the input's type");
+    }
   }
 
   // The output's rows, and the final h and c.
   Results run(Tensor rows) const {
-    decline_unless(rows.dim() == 2 && rows.size(0) == packed_rows(batch_sizes_, h_.size(1)), "as many rows as the batch sizes add to");
+    decline_unless(rows.dim() == 2 && rows.size(0) == packed_rows(batch_sizes_, h_.size(1)),
+                   "as many rows as the batch sizes add to");
     std::vector<Tensor> final_h;
     std::vector<Tensor> final_c;
     for (int64_t layer = 0; layer < layers_; ++layer) {
@@ -169,8 +184,11 @@ class Stack {
     const Tensor* own = &parameters_[index * parameters_each()];
     const int64_t width =
         c_.defined() ? 4 * c_.size(2) : (kind_ == CellKind::gru ? 3 : 1) * h_.size(2);
-    decline_unless(has_sizes(own[0], {width, rows.size(1)}) && has_sizes(own[1], {width, h_.size(2)}), "weights that fit the input and the state");
-    decline_unless(!biased_ || (has_sizes(own[2], {width}) && has_sizes(own[3], {width})), "one bias for each gate");
+    decline_unless(
+        has_sizes(own[0], {width, rows.size(1)}) && has_sizes(own[1], {width, h_.size(2)}),
+        "weights that fit the input and the state");
+    decline_unless(!biased_ || (has_sizes(own[2], {width}) && has_sizes(own[3], {width})),
+                   "one bias for each gate");
     const RecurrentInputs inputs{at::linear(rows, own[0], biased_ ? own[2] : Tensor()),
                                  h_[index],
                                  c_.defined() ? c_[index] : c_,
@@ -201,7 +219,7 @@ void define_stack(OpRegistry& registry, const std::string& name, CellKind kind) 
   const auto padded = [=](const StackArguments& given, bool batch_first) {
     decline_unless(given.input.dim() == 3, "an input of three dimensions");
     const Tensor input = batch_first ? given.input.transpose(0, 1) : given.input;
-    const Stack stack(given, kind, std::vector<int64_t>(input.size(0), input.size(1)));
+    const LayerStack stack(given, kind, std::vector<int64_t>(input.size(0), input.size(1)));
     Results results = stack.run(input.flatten(0, 1));
     results[0] = results[0].view({input.size(0), input.size(1), results[0].size(1)});
     if (batch_first) results[0] = results[0].transpose(0, 1);
@@ -209,13 +227,16 @@ void define_stack(OpRegistry& registry, const std::string& name, CellKind kind) 
   };
   const auto packed = [=](const StackArguments& given, const Tensor& batch_sizes) {
     const Tensor sizes = batch_sizes.contiguous();
-    decline_unless(sizes.dim() == 1 && sizes.scalar_type() == at::kLong, "a vector of int64 batch sizes");
+    decline_unless(sizes.dim() == 1 && sizes.scalar_type() == at::kLong,
+                   "a vector of int64 batch sizes");
     const auto* first = sizes.const_data_ptr<int64_t>();
-    return Stack(given, kind, {first, first + sizes.numel()}).run(given.input);
+    return LayerStack(given, kind, {first, first + sizes.numel()}).run(given.input);
   };
   const std::string names = "hx, params, has_biases, num_layers, dropout, train, bidirectional";
-  registry.define(name + ".input(input, " + names + ", batch_first)", {.kernel = padded, .dtypes = DtypeSupport::floating, .rewrites = true});
-  registry.define(name + ".data(data, " + names + ", batch_sizes)", {.kernel = packed, .dtypes = DtypeSupport::floating, .rewrites = true});
+  registry.define(name + ".input(input, " + names + ", batch_first)",
+                  {.kernel = padded, .dtypes = DtypeSupport::floating, .rewrites = true});
+  registry.define(name + ".data(data, " + names + ", batch_sizes)",
+                  {.kernel = packed, .dtypes = DtypeSupport::floating, .rewrites = true});
 }
 
 // Sequences that have ended, or not yet begun, keep their state.
@@ -243,8 +264,10 @@ const OpModule kRecurrentOps([](OpRegistry& registry) {
                    "(Tensor, Tensor, Tensor, Tensor)");
   registry.declare("samebits::recur_backward(" + layer +
                    ", Tensor gradient, Tensor saved) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
-  registry.define("samebits::recur(weight, batch_sizes, reverse, h, c, input_gates, bias, training)", recur);
-  registry.define("samebits::recur_backward(weight, batch_sizes, reverse, h, c, gradient, saved)", recur_backward);
+  registry.define(
+      "samebits::recur(weight, batch_sizes, reverse, h, c, input_gates, bias, training)", recur);
+  registry.define("samebits::recur_backward(weight, batch_sizes, reverse, h, c, gradient, saved)",
+                  recur_backward);
   define_stack(registry, "lstm", CellKind::lstm);
   define_stack(registry, "gru", CellKind::gru);
   define_stack(registry, "rnn_tanh", CellKind::tanh);

@@ -2,8 +2,8 @@
 #include "composite/reductions.h"
 
 #include "torch/support/floating.h"
-#include "torch/support/pointwise.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/pointwise.h"
 #include "torch/support/tensors.h"
 
 namespace samebits::bridge {
@@ -55,19 +55,24 @@ class Reduction {
 
   Tensor sum(Term term, const Tensor& values) const {
     Tensor sums = allocate(x_, sizes_);
-    with_real_type(x_, [&]<class T>(T) { composite::sum(device(), term, in<T>(values), dims_, out<T>(sums).data); });
+    with_real_type(x_, [&]<class T>(T) {
+      composite::sum(device(), term, in<T>(values), dims_, out<T>(sums).data);
+    });
     return sums;
   }
 
   Tensor mean() const {
     Tensor means = allocate(x_, sizes_);
-    with_real_type(x_, [&]<class T>(T) { composite::mean(device(), in<T>(x_), dims_, out<T>(means).data); });
+    with_real_type(
+        x_, [&]<class T>(T) { composite::mean(device(), in<T>(x_), dims_, out<T>(means).data); });
     return means;
   }
 
   Tensor euclidean_norm() const {
     Tensor norms = allocate(x_, sizes_);
-    with_real_type(x_, [&]<class T>(T) { composite::euclidean_norm(device(), in<T>(x_), dims_, out<T>(norms).data); });
+    with_real_type(x_, [&]<class T>(T) {
+      composite::euclidean_norm(device(), in<T>(x_), dims_, out<T>(norms).data);
+    });
     return norms;
   }
 
@@ -76,7 +81,7 @@ class Reduction {
     Results results{allocate(x_, sizes_), allocate(x_, sizes_)};
     with_real_type(x_, [&]<class T>(T) {
       composite::variance(device(), in<T>(x_), dims_, freedom, root, out<T>(results[1]).data,
-                    out<T>(results[0]).data);
+                          out<T>(results[0]).data);
     });
     return results;
   }
@@ -142,7 +147,8 @@ Tensor average(const Call& call, const ReductionInput& given, OptionalDtype dtyp
 }
 
 void define_spread(OpRegistry& registry, const std::string& name, bool root) {
-  const auto with_mean = [=](const ReductionInput& given, std::optional<double> correction, int results_wanted) {
+  const auto with_mean = [=](const ReductionInput& given, std::optional<double> correction,
+                             int results_wanted) {
     const Reduction reduction(given);
     const double freedom = static_cast<double>(reduction.terms()) - correction.value_or(1);
     if (freedom <= 0) {
@@ -154,16 +160,21 @@ void define_spread(OpRegistry& registry, const std::string& name, bool root) {
     return results;
   };
   for (const int count : {1, 2}) {
-    registry.define(name + (count == 2 ? "_mean" : "") + ".correction(self, dim, keepdim, correction)",
-                    [=](const ReductionInput& given, std::optional<double> correction) { return with_mean(given, correction, count); });
+    registry.define(
+        name + (count == 2 ? "_mean" : "") + ".correction(self, dim, keepdim, correction)",
+        [=](const ReductionInput& given, std::optional<double> correction) {
+          return with_mean(given, correction, count);
+        });
   }
 }
 
 // Without `root`, it gives the sum of the powers.
-Tensor vector_norm(const Call& call, const ReductionInput& given, double order, OptionalDtype dtype, bool root) {
+Tensor vector_norm(const Call& call, const ReductionInput& given, double order, OptionalDtype dtype,
+                   bool root) {
   decline_unless_floating(given.self);
   const at::ScalarType type = dtype.value_or(given.self.scalar_type());
-  decline_unless(at::promoteTypes(given.self.scalar_type(), type) == type, "a dtype that can hold the input");
+  decline_unless(at::promoteTypes(given.self.scalar_type(), type) == type,
+                 "a dtype that can hold the input");
   if (call.destination().defined()) decline_unless_type(call.destination(), type);
   const Reduction reduction(given, type);
   const Tensor& x = reduction.x();
@@ -195,9 +206,9 @@ Tensor vector_norm(const Call& call, const ReductionInput& given, double order, 
 }
 
 Kernel norm_kernel(bool root) {
-  return [=](const Call& call, const ReductionInput& given, std::optional<double> order, OptionalDtype dtype) {
-    return vector_norm(call, given, order.value_or(2), dtype, root);
-  };
+  return
+      [=](const Call& call, const ReductionInput& given, std::optional<double> order,
+          OptionalDtype dtype) { return vector_norm(call, given, order.value_or(2), dtype, root); };
 }
 
 void define_extremes(OpRegistry& registry, const std::string& name, bool largest) {
@@ -212,7 +223,8 @@ void define_extremes(OpRegistry& registry, const std::string& name, bool largest
     return results;
   };
   registry.define(name + ".dim(self, dim, keepdim)", with_positions);
-  registry.define("arg" + name + "(self, dim, keepdim)", [=](const ReductionInput& given) { return Tensor(with_positions(given)[1]); });
+  registry.define("arg" + name + "(self, dim, keepdim)",
+                  [=](const ReductionInput& given) { return Tensor(with_positions(given)[1]); });
 }
 
 Results both_extremes(const ReductionInput& given) {
@@ -239,7 +251,10 @@ const OpModule kReductionOps([](OpRegistry& registry) {
   registry.define("mean mean.dim(self, dim?, keepdim?, dtype)", average);
   define_spread(registry, "var", /*root=*/false);
   define_spread(registry, "std", /*root=*/true);
-  registry.define("linalg_vector_norm norm.ScalarOpt_dim_dtype norm.ScalarOpt_dim(self, dim, keepdim, ord|p, dtype?)", norm_kernel(/*root=*/true));
+  registry.define(
+      "linalg_vector_norm norm.ScalarOpt_dim_dtype norm.ScalarOpt_dim(self, dim, keepdim, ord|p, "
+      "dtype?)",
+      norm_kernel(/*root=*/true));
   registry.define("linalg__powsum(self, dim, keepdim, ord, dtype)", norm_kernel(/*root=*/false));
   registry.define_floating("trace(self)", [](const RealTensor& x) {
     decline_unless(x.dim() == 2, "a matrix");

@@ -8,9 +8,9 @@
 #include <ATen/ops/unique_dim.h>
 
 #include "torch/ops/keys.h"
+#include "torch/support/op_registry.h"
 #include "torch/support/pointwise.h"
 #include "torch/support/scatter.h"
-#include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
 namespace {
@@ -22,18 +22,21 @@ std::pair<Tensor, Tensor> promoted_pair(const Argument& a, const Argument& b) {
                                                     : at::result_type(a.tensor, b.tensor);
   decline_type_unless(at::isFloatingType(type), type);
   const auto converted = [&](const Argument& x, const Argument& other) {
-    return (x.tensor.defined() ? x.tensor : other.tensor.new_full({}, x.number, at::kDouble)).to(type);
+    return (x.tensor.defined() ? x.tensor : other.tensor.new_full({}, x.number, at::kDouble))
+        .to(type);
   };
   return {converted(a, b), converted(b, a)};
 }
 
-Tensor search_sorted(const Argument& given_sequence, const Argument& given_values, bool out_int32, bool right,
-                      std::optional<std::string_view> side, const std::optional<Tensor>& sorter) {
+Tensor search_sorted(const Argument& given_sequence, const Argument& given_values, bool out_int32,
+                     bool right, std::optional<std::string_view> side,
+                     const std::optional<Tensor>& sorter) {
   const auto [sequence, values] = promoted_pair(given_sequence, given_values);
   return at::searchsorted(sort_keys(sequence), sort_keys(values), out_int32, right, side, sorter);
 }
 
-Tensor find_buckets(const Argument& given_values, const Argument& given_boundaries, bool out_int32, bool right) {
+Tensor find_buckets(const Argument& given_values, const Argument& given_boundaries, bool out_int32,
+                    bool right) {
   const auto [values, boundaries] = promoted_pair(given_values, given_boundaries);
   return at::bucketize(sort_keys(values), sort_keys(boundaries), out_int32, right);
 }
@@ -69,10 +72,13 @@ Results distinct_elements(const Tensor& x, bool return_inverse, bool return_coun
 }
 
 Results distinct_slices(const Tensor& x, int64_t dim) {
-  return distinct_values(x, dim, true, [&](const Tensor& keys) { return at::unique_dim(keys, dim, true, true, true); });
+  return distinct_values(x, dim, true, [&](const Tensor& keys) {
+    return at::unique_dim(keys, dim, true, true, true);
+  });
 }
 
-Results distinct_runs(const Tensor& x, bool return_inverse, bool return_counts, std::optional<int64_t> dim) {
+Results distinct_runs(const Tensor& x, bool return_inverse, bool return_counts,
+                      std::optional<int64_t> dim) {
   if (x.dim() == 1 && dim == 0) dim.reset();
   return distinct_values(x, dim, return_inverse || dim.has_value(), [&](const Tensor& keys) {
     return at::unique_consecutive(keys, true, return_counts, dim);
@@ -89,7 +95,8 @@ Results count_in_bins(const RealTensor& values, int64_t bins, double low, double
     low -= 1;
     high += 1;
   }
-  decline_unless(bins > 0 && std::isfinite(low) && std::isfinite(high) && low < high, "at least one bin, and a finite range");
+  decline_unless(bins > 0 && std::isfinite(low) && std::isfinite(high) && low < high,
+                 "at least one bin, and a finite range");
   const Tensor width = x.new_full({}, high).sub_(low);
   const Tensor bin = x.sub(low).mul_(bins).div_(width).to(at::kLong).clamp_(0, bins - 1);
   const Tensor outside = x.ge(low).logical_and_(x.le(high)).logical_not_();
@@ -104,7 +111,8 @@ bool counts_integers(const Tensor& values) {
 }
 
 Results weigh_bins(const Tensor& bins, const OptionalTensor& given, int64_t minlength) {
-  decline_unless(given.defined() && given.sizes() == bins.sizes() && bins.numel() > 0, "a weight for each value");
+  decline_unless(given.defined() && given.sizes() == bins.sizes() && bins.numel() > 0,
+                 "a weight for each value");
   const Tensor weights = given.scalar_type() == at::kFloat ? Tensor(given) : given.to(at::kDouble);
   const Tensor sums = weights.new_zeros(bins.bincount({}, minlength).sizes());
   scatter_fold(Fold::sum, sums, 0, bins.to(at::kLong), weights);
@@ -112,22 +120,35 @@ Results weigh_bins(const Tensor& bins, const OptionalTensor& given, int64_t minl
 }
 
 // Integer weights too are added as floats.
-bool has_no_weights(const Tensor& bins, const OptionalTensor& weights) { return !weights.defined() || bins.numel() == 0; }
+bool has_no_weights(const Tensor& bins, const OptionalTensor& weights) {
+  return !weights.defined() || bins.numel() == 0;
+}
 
 const OpModule kSearchingOps([](OpRegistry& registry) {
-  registry.define("searchsorted.Tensor searchsorted.Scalar(sorted_sequence, self, out_int32, right, side, sorter)", search_sorted);
-  registry.define("bucketize.Tensor bucketize.Scalar(self, boundaries, out_int32, right)", find_buckets);
-  registry.define("isin.Tensor_Tensor isin.Tensor_Scalar isin.Scalar_Tensor(elements|element, test_elements|test_element, invert; assume_unique)", find_members);
+  registry.define(
+      "searchsorted.Tensor searchsorted.Scalar(sorted_sequence, self, out_int32, right, side, "
+      "sorter)",
+      search_sorted);
+  registry.define("bucketize.Tensor bucketize.Scalar(self, boundaries, out_int32, right)",
+                  find_buckets);
+  registry.define(
+      "isin.Tensor_Tensor isin.Tensor_Scalar isin.Scalar_Tensor(elements|element, "
+      "test_elements|test_element, invert; assume_unique)",
+      find_members);
   registry.define("_unique2(self, return_inverse, return_counts; sorted)", distinct_elements);
-  registry.define("_unique(self, return_inverse; sorted)", [](const Tensor& x, bool return_inverse) {
-    Results results = distinct_elements(x, return_inverse, false);
-    results.pop_back();
-    return results;
-  });
+  registry.define("_unique(self, return_inverse; sorted)",
+                  [](const Tensor& x, bool return_inverse) {
+                    Results results = distinct_elements(x, return_inverse, false);
+                    results.pop_back();
+                    return results;
+                  });
   registry.define("unique_dim(self, dim; sorted, return_inverse, return_counts)", distinct_slices);
   registry.define("unique_consecutive(self, return_inverse, return_counts, dim)", distinct_runs);
-  registry.define("histc(self, bins, min, max)", {.kernel = count_in_bins, .dtypes = DtypeSupport::floating, .is_exact = counts_integers});
-  registry.define("bincount(self, weights, minlength)", {.kernel = weigh_bins, .is_exact = has_no_weights});
+  registry.define(
+      "histc(self, bins, min, max)",
+      {.kernel = count_in_bins, .dtypes = DtypeSupport::floating, .is_exact = counts_integers});
+  registry.define("bincount(self, weights, minlength)",
+                  {.kernel = weigh_bins, .is_exact = has_no_weights});
 });
 
 }  // namespace

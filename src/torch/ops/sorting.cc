@@ -107,9 +107,10 @@ void define_median(OpRegistry& registry, const std::string& name, bool skips_nan
     if (x.numel() == 0 && x.is_floating_point()) return x.new_full({}, kNan);
     return median_along(x.flatten(), 0, false, skips_nan)[0];
   });
-  registry.define(name + ".dim(self, dim, keepdim)", [=](const Tensor& x, int64_t dim, bool keepdim) {
-    return median_along(x, dim, keepdim, skips_nan);
-  });
+  registry.define(name + ".dim(self, dim, keepdim)",
+                  [=](const Tensor& x, int64_t dim, bool keepdim) {
+                    return median_along(x, dim, keepdim, skips_nan);
+                  });
 }
 
 // The smallest of the most frequent values.
@@ -154,7 +155,8 @@ Results running_log_sum(const RealTensor& x, int64_t given_dim) {
 
 const OpModule kSortingOps([](OpRegistry& registry) {
   registry.define("sort(self, stable?, dim, descending)", sort_values);
-  registry.define("sort.stable(self, stable, dim, descending)", {.kernel = sort_values, .is_exact = sorts_integers_stably});
+  registry.define("sort.stable(self, stable, dim, descending)",
+                  {.kernel = sort_values, .is_exact = sorts_integers_stably});
   registry.define("topk(self, k, dim, largest; sorted)", top_values);
   registry.define("kthvalue(self, k, dim, keepdim)", kth_value);
   registry.define("mode(self, dim, keepdim)", most_frequent);

@@ -6,9 +6,9 @@
 #include <ATen/ops/unique_consecutive.h>
 
 #include "torch/support/floating.h"
+#include "torch/support/op_registry.h"
 #include "torch/support/pointwise.h"
 #include "torch/support/scatter.h"
-#include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
 namespace {
@@ -23,7 +23,8 @@ struct Entries {
       return;
     }
     const bool by_rows = tensor.layout() == at::kSparseCsr;
-    decline_unless((by_rows || tensor.layout() == at::kSparseCsc) && tensor.dim() == 2, "the COO layout, or a matrix in CSR or CSC");
+    decline_unless((by_rows || tensor.layout() == at::kSparseCsc) && tensor.dim() == 2,
+                   "the COO layout, or a matrix in CSR or CSC");
     indices =
         by_rows ? at::_convert_indices_from_csr_to_coo(tensor.crow_indices(), tensor.col_indices())
                 : at::_convert_indices_from_csr_to_coo(tensor.ccol_indices(), tensor.row_indices(),
@@ -84,11 +85,14 @@ bool is_dense(const Tensor& tensor) { return tensor.layout() == at::kStrided; }
 
 // self + sign * alpha * other
 Kernel sparse_sum(int sign) {
-  return [=](const Call& call, const Tensor& self, const Tensor& given, const at::Scalar& scale) -> Results {
+  return [=](const Call& call, const Tensor& self, const Tensor& given,
+             const at::Scalar& scale) -> Results {
     Entries other(given);
     decline_unless(self.sizes() == given.sizes() &&
-         at::canCast(other.values.scalar_type(), self.scalar_type()), "tensors of one shape, and a type that can hold the result");
-    decline_unless(call.form() == Form::in_place || self.dtype() == other.values.dtype(), "tensors of one type");
+                       at::canCast(other.values.scalar_type(), self.scalar_type()),
+                   "tensors of one shape, and a type that can hold the result");
+    decline_unless(call.form() == Form::in_place || self.dtype() == other.values.dtype(),
+                   "tensors of one type");
     const at::Scalar alpha = sign > 0 ? scale : -scale;
     other.values = other.values.to(self.scalar_type());
     if (is_dense(self)) {
@@ -98,7 +102,8 @@ Kernel sparse_sum(int sign) {
       return {rows.is_alias_of(result) ? result : result.copy_(rows.view(result.sizes()))};
     }
     Entries both = coo_entries(self);
-    decline_unless(given.is_sparse() && both.sparse_dims() == other.sparse_dims(), "two COO tensors with as many sparse dimensions");
+    decline_unless(given.is_sparse() && both.sparse_dims() == other.sparse_dims(),
+                   "two COO tensors with as many sparse dimensions");
     both.indices = at::cat({both.indices, other.indices}, 1);
     both.values = at::cat({both.values, other.values.mul(alpha)});
     both.is_coalesced = false;
@@ -121,7 +126,8 @@ Kernel unary_on_values(bool linear, Tensor (Tensor::*function)() const) {
 
 // The dense tensor's values at the entries' positions.
 Tensor values_at(const Entries& entries, const Tensor& dense) {
-  decline_unless(is_dense(dense) && is_expandable(dense, entries.sizes), "a dense tensor that broadcasts to the sparse one");
+  decline_unless(is_dense(dense) && is_expandable(dense, entries.sizes),
+                 "a dense tensor that broadcasts to the sparse one");
   return entries.as_rows(dense.expand(entries.sizes)).index_select(0, entries.positions());
 }
 
@@ -131,25 +137,29 @@ Tensor multiply_sparse(const Tensor& self, const Argument& other) {
   if (!other.tensor.defined()) return entries.with_values(entries.values.mul(other.number));
   const Tensor& factor = swapped ? self : other.tensor;
   decline_unless(is_dense(factor), "one dense factor");
-  return entries.with_values(entries.values.mul(factor.dim() == 0 ? factor : values_at(entries, factor)));
+  return entries.with_values(
+      entries.values.mul(factor.dim() == 0 ? factor : values_at(entries, factor)));
 }
 
 Tensor divide_sparse(const Tensor& self, const Argument& divisor) {
   return on_values(self, /*linear=*/true, [&](const Tensor& values) {
     if (!divisor.tensor.defined()) return values.div(divisor.number);
-    decline_unless(is_dense(divisor.tensor) && divisor.tensor.dim() == 0, "one number to divide by");
+    decline_unless(is_dense(divisor.tensor) && divisor.tensor.dim() == 0,
+                   "one number to divide by");
     return values.div(divisor.tensor);
   });
 }
 
 Tensor raise_sparse(const Call& call, const Tensor& self, const at::Scalar& exponent) {
   decline_unless(checked_real(call, exponent) > 0, "a positive exponent");
-  return on_values(self, /*linear=*/false, [&](const Tensor& values) { return values.pow(exponent); });
+  return on_values(self, /*linear=*/false,
+                   [&](const Tensor& values) { return values.pow(exponent); });
 }
 
 // Each output chain-sums its row's rounded products, in the entries' order.
 Tensor times_dense(const Entries& a, const Tensor& dense) {
-  decline_unless(a.sparse_dims() == 2 && a.values.dim() == 1 && dense.size(0) == a.sizes[1], "matrices that fit each other");
+  decline_unless(a.sparse_dims() == 2 && a.values.dim() == 1 && dense.size(0) == a.sizes[1],
+                 "matrices that fit each other");
   const Tensor rows = checked_index(a.indices[0], 0, a.sizes[0]);
   const Tensor columns = checked_index(a.indices[1], 0, a.sizes[1]);
   const Tensor values = widened(a.values).unsqueeze(1);
@@ -162,7 +172,9 @@ Tensor times_dense(const Entries& a, const Tensor& dense) {
 
 // One factor is sparse, and the other dense. The result is widened.
 Tensor mixed_product(const Tensor& a, const Tensor& b) {
-  decline_unless(a.dim() == 2 && b.dim() == 2 && a.dtype() == b.dtype() && is_dense(a) != is_dense(b), "one sparse and one dense matrix of one type");
+  decline_unless(
+      a.dim() == 2 && b.dim() == 2 && a.dtype() == b.dtype() && is_dense(a) != is_dense(b),
+      "one sparse and one dense matrix of one type");
   if (is_dense(b)) return times_dense(Entries(a), b);
   Entries transposed(b);
   transposed.indices = transposed.indices.flip(0);
@@ -179,7 +191,9 @@ Tensor times_vector(const Tensor& matrix, const Tensor& vector) {
 Kernel added_product(Tensor (*multiply)(const Tensor&, const Tensor&)) {
   return [=](const Tensor& addend, const Tensor& a, const Tensor& b, double beta, double alpha) {
     const Tensor result = multiply(a, b);
-    decline_unless(is_dense(addend) && addend.dtype() == a.dtype() && is_expandable(addend, result.sizes()), "a dense addend that fits the result");
+    decline_unless(
+        is_dense(addend) && addend.dtype() == a.dtype() && is_expandable(addend, result.sizes()),
+        "a dense addend that fits the result");
     result.mul_(alpha);
     if (beta != 0) result.add_(widened(addend).mul(beta));
     return result.to(addend.scalar_type());
@@ -207,8 +221,12 @@ const OpModule kSparseOps([](OpRegistry& registry) {
   registry.define_sparse("sum(self, dtype)", [](const Tensor& x, OptionalDtype dtype) {
     return Entries(x).coalesced().values.sum(dtype);
   });
-  registry.define_sparse("mm(self, mat2)", [](const Tensor& a, const Tensor& b) { return mixed_product(a, b).to(a.scalar_type()); });
-  registry.define_sparse("mv(self, vec)", [](const Tensor& a, const Tensor& b) { return times_vector(a, b).to(a.scalar_type()); });
+  registry.define_sparse("mm(self, mat2)", [](const Tensor& a, const Tensor& b) {
+    return mixed_product(a, b).to(a.scalar_type());
+  });
+  registry.define_sparse("mv(self, vec)", [](const Tensor& a, const Tensor& b) {
+    return times_vector(a, b).to(a.scalar_type());
+  });
   registry.define_sparse("addmm(self, mat1, mat2, beta, alpha)", added_product(mixed_product));
   registry.define_sparse("addmv(self, mat, vec, beta, alpha)", added_product(times_vector));
 });

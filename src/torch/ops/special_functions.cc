@@ -1,7 +1,7 @@
 // Rare pointwise ops whose arguments are not simply their function's.
 #include "torch/support/floating.h"
-#include "torch/support/pointwise.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/pointwise.h"
 
 namespace samebits::bridge {
 namespace {
@@ -14,13 +14,13 @@ Kernel bessel_of_order(Function function, double order) {
 
 Tensor polygamma_of_order(const Call& call, const Tensor& x, int64_t order) {
   decline_unless(order >= 0, "an order that is not negative");
-  return pointwise(Function::polygamma, Promotion::floating, {x, static_cast<double>(order)}, call.destination());
+  return pointwise(Function::polygamma, Promotion::floating, {x, static_cast<double>(order)},
+                   call.destination());
 }
 
 Results round_to_decimals(const RealTensor& x, int64_t decimals) {
   const double scale = spec::wide::pow(10.0, std::abs(static_cast<double>(decimals)));
-  return {decimals < 0 ? x.div(scale).round_().mul_(scale)
-                              : x.mul(scale).round_().div_(scale)};
+  return {decimals < 0 ? x.div(scale).round_().mul_(scale) : x.mul(scale).round_().div_(scale)};
 }
 
 Results multivariate_lgamma(const Tensor& given, int64_t p) {
@@ -46,7 +46,8 @@ Results split_exponent(const RealTensor& x) {
 
 const OpModule kSpecialFunctionOps([](OpRegistry& registry) {
   registry.define("i0 special_modified_bessel_i0(self)", bessel_of_order(Function::bessel_i, 0));
-  registry.define("special_i1 special_modified_bessel_i1(self)", bessel_of_order(Function::bessel_i, 1));
+  registry.define("special_i1 special_modified_bessel_i1(self)",
+                  bessel_of_order(Function::bessel_i, 1));
   registry.define("special_i0e(self)", bessel_of_order(Function::scaled_bessel_i, 0));
   registry.define("special_i1e(self)", bessel_of_order(Function::scaled_bessel_i, 1));
   registry.define("polygamma polygamma_(self, n)", polygamma_of_order);

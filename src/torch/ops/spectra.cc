@@ -1,8 +1,8 @@
 // Singular values and symmetric eigenvalues, by Jacobi's method.
 #include "spec/jacobi.h"
 #include "torch/ops/matrices.h"
-#include "torch/support/pointwise.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/pointwise.h"
 
 namespace samebits::bridge {
 namespace {
@@ -85,7 +85,8 @@ Tensor column_lengths(const Tensor& a, bool may_be_lifted) {
   return compute(Function::ldexp, {lengths, shifts.squeeze(1)});
 }
 
-Results singular_values(const RealTensor& input, bool full_matrices, bool compute_uv, std::optional<std::string_view> driver) {
+Results singular_values(const RealTensor& input, bool full_matrices, bool compute_uv,
+                        std::optional<std::string_view> driver) {
   const Tensor& given = input;
   const MatrixBatch batch(given);
   decline_unless(!driver.has_value() || !given.is_cpu(), "no driver on the CPU");
@@ -133,8 +134,9 @@ void resolve_graded_matrices(const Tensor& a, const Tensor& values, const Tensor
   values.index_copy_(0, spoilt, diagonalized.diagonal(0, 1, 2));
 }
 
-Results symmetric_eigenvalues(const RealTensor& input, std::string_view triangle, bool with_vectors) {
-  const Tensor& given = square(input);
+Results symmetric_eigenvalues(const RealTensor& input, std::string_view triangle,
+                              bool with_vectors) {
+  const Tensor& given = checked_square(input);
   const MatrixBatch batch(given);
   const bool upper = triangle == "U" || triangle == "u";
   decline_unless(upper || triangle == "L" || triangle == "l", "UPLO of L or U");

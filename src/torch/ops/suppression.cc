@@ -9,10 +9,13 @@ namespace samebits::bridge {
 namespace {
 
 Results suppress_boxes(const Tensor& boxes, const Tensor& scores, const at::Scalar& iou_threshold) {
-  decline_unless(boxes.dim() == 2 && boxes.size(1) == 4 && scores.dim() == 1, "boxes of shape [N, 4], and scores of shape [N]");
-  decline_unless(scores.size(0) == boxes.size(0) && scores.device() == boxes.device(), "a score for each box, on its device");
+  decline_unless(boxes.dim() == 2 && boxes.size(1) == 4 && scores.dim() == 1,
+                 "boxes of shape [N, 4], and scores of shape [N]");
+  decline_unless(scores.size(0) == boxes.size(0) && scores.device() == boxes.device(),
+                 "a score for each box, on its device");
   // torchvision takes mixed types on a GPU only.
-  decline_unless(scores.scalar_type() == boxes.scalar_type() || !boxes.is_cpu(), "boxes and scores of one type");
+  decline_unless(scores.scalar_type() == boxes.scalar_type() || !boxes.is_cpu(),
+                 "boxes and scores of one type");
   if (boxes.size(0) == 0) return {allocate_as(boxes, {0}, at::kLong)};
   const Tensor order = std::get<1>(scores.sort(/*stable=*/true, 0, /*descending=*/true));
   const Tensor sorted = widened(boxes).index_select(0, order).cpu().contiguous();
@@ -25,7 +28,7 @@ Results suppress_boxes(const Tensor& boxes, const Tensor& scores, const at::Scal
 }
 
 const OpModule kSuppressionOps([](OpRegistry& registry) {
-registry.define("torchvision::nms(dets, scores, iou_threshold)", suppress_boxes);
+  registry.define("torchvision::nms(dets, scores, iou_threshold)", suppress_boxes);
 });
 
 }  // namespace

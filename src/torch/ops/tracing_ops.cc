@@ -13,14 +13,14 @@ const OpModule kTracingOps([](OpRegistry& registry) {
     _functional_sym_constrain_range_for_size _make_dep_token _reshape_alias_copy sym_constrain_range
     sym_constrain_range_for_size export::access_subclass_inner_tensor
   )",
-              Exact::always);
+                 Exact::always);
 
   // Each copies what its op would change, and then calls that op.
   registry.allow(R"(
     _batch_norm_with_update_functional _native_batch_norm_legit_functional
     rrelu_with_noise_functional
   )",
-              Exact::if_composed);
+                 Exact::if_composed);
 });
 
 }  // namespace

@@ -21,7 +21,9 @@ Kernel logical(Tensor (Tensor::*combine)(const Tensor&) const) {
 }
 
 Kernel equals(double value) {
-  return [=](const Tensor& x) { return pointwise(Function::equal, Promotion::predicate, {x, value}); };
+  return [=](const Tensor& x) {
+    return pointwise(Function::equal, Promotion::predicate, {x, value});
+  };
 }
 
 Tensor is_nonzero_float(const Tensor& x) {
@@ -32,31 +34,49 @@ Tensor is_nonzero_float(const Tensor& x) {
 template <class Reduce>
 void define_quantifier(OpRegistry& registry, const std::string& name, Reduce reduce) {
   registry.define(name + "(self)", [=](const Tensor& x) { return reduce(is_nonzero_float(x)); });
-  registry.define(name + ".dim(self, dim, keepdim)", [=](const Tensor& x, int64_t dim, bool keepdim) {
-    return reduce(is_nonzero_float(x), dim, keepdim);
-  });
-  registry.define(name + ".dims(self, dim, keepdim)", [=](const Tensor& x, const std::optional<Sizes>& dims, bool keepdim) {
-    return reduce(is_nonzero_float(x), dims.has_value() ? at::IntArrayRef(*dims) : at::OptionalIntArrayRef(), keepdim);
+  registry.define(name + ".dim(self, dim, keepdim)",
+                  [=](const Tensor& x, int64_t dim, bool keepdim) {
+                    return reduce(is_nonzero_float(x), dim, keepdim);
+                  });
+  registry.define(name + ".dims(self, dim, keepdim)", [=](const Tensor& x,
+                                                          const std::optional<Sizes>& dims,
+                                                          bool keepdim) {
+    return reduce(is_nonzero_float(x),
+                  dims.has_value() ? at::IntArrayRef(*dims) : at::OptionalIntArrayRef(), keepdim);
   });
 }
 
 const OpModule kTruthTestOps([](OpRegistry& registry) {
-  registry.define("logical_not(self)", [](const Call& call, const Tensor& x) { return for_destination(call, truth(x).logical_not()); });
+  registry.define("logical_not(self)", [](const Call& call, const Tensor& x) {
+    return for_destination(call, truth(x).logical_not());
+  });
   registry.define("logical_and(self, other)", logical(&Tensor::logical_and));
   registry.define("logical_or(self, other)", logical(&Tensor::logical_or));
   registry.define("logical_xor(self, other)", logical(&Tensor::logical_xor));
   registry.define("nonzero(self)", [](const Tensor& x) { return truth(x).nonzero(); });
-  registry.define("nonzero_static(self, size, fill_value)", [](const Tensor& x, int64_t size, int64_t fill_value) { return truth(x).nonzero_static(size, fill_value); });
+  registry.define("nonzero_static(self, size, fill_value)",
+                  [](const Tensor& x, int64_t size, int64_t fill_value) {
+                    return truth(x).nonzero_static(size, fill_value);
+                  });
   registry.define("isnan(self)", [](const Tensor& x) { return x.ne(x); });
-  registry.define("signbit(self)", [](const Tensor& x) { return pointwise(Function::sign_bit, Promotion::predicate, {x}); });
+  registry.define("signbit(self)", [](const Tensor& x) {
+    return pointwise(Function::sign_bit, Promotion::predicate, {x});
+  });
   registry.define("isposinf(self)", equals(HUGE_VAL));
   registry.define("isneginf(self)", equals(-HUGE_VAL));
-  define_quantifier(registry, "any", [](const Tensor& x, auto... along) { return x.any(along...); });
-  define_quantifier(registry, "all", [](const Tensor& x, auto... along) { return x.all(along...); });
-  registry.define("count_nonzero.dim_IntList(self, dim)", [](const Tensor& x, const Sizes& dims) { return is_nonzero_float(x).count_nonzero(dims); });
-  registry.define("count_nonzero(self, dim)", [](const Tensor& x, std::optional<int64_t> dim) { return is_nonzero_float(x).count_nonzero(dim); });
+  define_quantifier(registry, "any",
+                    [](const Tensor& x, auto... along) { return x.any(along...); });
+  define_quantifier(registry, "all",
+                    [](const Tensor& x, auto... along) { return x.all(along...); });
+  registry.define("count_nonzero.dim_IntList(self, dim)", [](const Tensor& x, const Sizes& dims) {
+    return is_nonzero_float(x).count_nonzero(dims);
+  });
+  registry.define("count_nonzero(self, dim)", [](const Tensor& x, std::optional<int64_t> dim) {
+    return is_nonzero_float(x).count_nonzero(dim);
+  });
   registry.define("equal(self, other)", [](const Tensor& a, const Tensor& b) {
-    return a.sizes() == b.sizes() ? a.eq(b).all() : a.new_zeros({}, at::dtype(at::kBool).device(at::kCPU));
+    return a.sizes() == b.sizes() ? a.eq(b).all()
+                                  : a.new_zeros({}, at::dtype(at::kBool).device(at::kCPU));
   });
 });
 

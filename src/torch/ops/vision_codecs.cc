@@ -73,7 +73,10 @@ bool decodes_exactly(const Tensor& data, int64_t mode) {
 const OpModule kCodecOps([](OpRegistry& registry) {
   registry.allow("image::read_file image::write_file image::decode_gif", Exact::always);
   // Older versions of torchvision leave these arguments unnamed.
-  registry.define("image::decode_image image::decode_png image::decode_webp(data|encoded_data|_0, mode|_1; ...)", {.is_exact = decodes_exactly});
+  registry.define(
+      "image::decode_image image::decode_png image::decode_webp(data|encoded_data|_0, mode|_1; "
+      "...)",
+      {.is_exact = decodes_exactly});
 });
 
 }  // namespace

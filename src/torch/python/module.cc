@@ -2,17 +2,17 @@
 #include <torch/csrc/Exceptions.h>
 
 #include "samebits/samebits.h"
-#include "torch/gpu/generators.h"
-#include "torch/gpu/runtime.h"
-#include "torch/gpu/graphs.h"
 #include "torch/dispatch/coverage.h"
 #include "torch/dispatch/registration.h"
+#include "torch/gpu/generators.h"
+#include "torch/gpu/graphs.h"
+#include "torch/gpu/runtime.h"
 #include "torch/python/python_calls.h"
 #include "torch/session/random_stream.h"
 #include "torch/session/summary.h"
-#include "torch/support/tensors.h"
 #include "torch/session/verdict.h"
 #include "torch/session/weights.h"
+#include "torch/support/tensors.h"
 
 namespace samebits::bridge {
 namespace {

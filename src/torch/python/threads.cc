@@ -1,7 +1,7 @@
 // Bindings for programs whose threads or tasks share tensors, generators or a graph.
-#include "torch/session/graph_order.h"
 #include "torch/dispatch/shared_writes.h"
 #include "torch/python/python_calls.h"
+#include "torch/session/graph_order.h"
 
 namespace samebits::bridge {
 namespace {

@@ -4,8 +4,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "torch/gpu/runtime.h"
-#include "torch/session/random_stream.h"
 #include "torch/record/places.h"
+#include "torch/session/random_stream.h"
 
 namespace samebits::bridge {
 namespace {
@@ -17,8 +17,7 @@ bool overwrites(const c10::OperatorHandle& op, const OpPolicy& policy) {
          name == "aten::zero_" || name == "aten::set_";
 }
 
-std::optional<at::Generator> generator_for(const c10::OperatorHandle& op,
-                                           const OpPolicy& policy,
+std::optional<at::Generator> generator_for(const c10::OperatorHandle& op, const OpPolicy& policy,
                                            c10::ArrayRef<c10::IValue> arguments) {
   if (policy.generator_argument < 0 && !op.hasTag(at::Tag::nondeterministic_seeded)) return {};
   if (policy.generator_argument >= 0 && !arguments[policy.generator_argument].isNone()) {

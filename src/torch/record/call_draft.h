@@ -3,8 +3,8 @@
 
 #include <ATen/core/stack.h>
 
-#include "torch/support/op_policy.h"
 #include "torch/record/values.h"
+#include "torch/support/op_policy.h"
 
 namespace samebits::bridge {
 

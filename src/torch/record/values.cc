@@ -6,12 +6,12 @@
 
 #include "spec/digest.h"
 #include "torch/gpu/runtime.h"
+#include "torch/record/places.h"
 #include "torch/session/fingerprint.h"
-#include "torch/support/zero_init.h"
 #include "torch/session/random_stream.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
-#include "torch/record/places.h"
+#include "torch/support/zero_init.h"
 #include "trace/encoding.h"
 
 namespace samebits::bridge {
@@ -35,7 +35,7 @@ uint64_t digest_values(const Tensor& tensor) {
   return digest;
 }
 
-const trace::Name* type_name(at::ScalarType type) {
+const trace::Name* interned_type(at::ScalarType type) {
   static std::atomic<const trace::Name*> names[at::NumScalarTypes];
   auto& name = names[static_cast<int>(type)];
   if (name == nullptr) name = intern(c10::getDtypeNames(type).first);
@@ -45,7 +45,7 @@ const trace::Name* type_name(at::ScalarType type) {
 }  // namespace
 
 uint64_t quick_digest(const Tensor& tensor) {
-  uint64_t digest = type_name(tensor.scalar_type())->hash;
+  uint64_t digest = interned_type(tensor.scalar_type())->hash;
   if (tensor.is_nested() || tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides())
     return digest;
   const Unobserved unobserved;
@@ -85,7 +85,7 @@ trace::Value Draft::describe(const Tensor& tensor) {
   if (!tensor.is_nested() && !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) {
     for (const int64_t size : tensor.sizes()) trace::put_number(sizes, size);
   }
-  return {quick_digest(tensor), type_name(tensor.scalar_type()), sizes};
+  return {quick_digest(tensor), interned_type(tensor.scalar_type()), sizes};
 }
 
 void Draft::add_input(const Tensor& tensor, Provenance::Origin origin) {

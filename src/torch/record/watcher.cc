@@ -7,10 +7,10 @@
 #include <cstring>
 
 #include "torch/gpu/runtime.h"
-#include "torch/support/thread_mode.h"
-#include "torch/session/verdict.h"
 #include "torch/record/call_draft.h"
 #include "torch/record/timer.h"
+#include "torch/session/verdict.h"
+#include "torch/support/thread_mode.h"
 #include "trace/writer.h"
 
 namespace samebits::bridge {
@@ -240,8 +240,8 @@ Watcher& Watcher::start(const WatchOptions& options) {
 }
 
 void Watcher::abandon() {
- active = nullptr;
- ops_are_watched = false;
+  active = nullptr;
+  ops_are_watched = false;
 }
 
 Watcher* Watcher::current() {

@@ -4,8 +4,8 @@
 #include <ATen/core/stack.h>
 #include <c10/util/FunctionRef.h>
 
-#include "torch/support/op_policy.h"
 #include "torch/record/places.h"
+#include "torch/support/op_policy.h"
 #include "trace/expectation.h"
 
 namespace samebits::bridge {

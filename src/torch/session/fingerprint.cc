@@ -11,11 +11,12 @@ namespace samebits {
 namespace bridge {
 namespace {
 
-uint64_t digest_values(const at::Tensor& tensor) {
-  if (tensor.is_quantized()) return digest_values(tensor.dequantize());
+uint64_t fingerprint_values(const at::Tensor& tensor) {
+  if (tensor.is_quantized()) return fingerprint_values(tensor.dequantize());
   if (tensor.layout() != at::kStrided) {
     const at::Tensor entries = tensor.to_sparse().coalesce();
-    return trace::combine(digest_values(entries.indices()), digest_values(entries.values()));
+    return trace::combine(fingerprint_values(entries.indices()),
+                          fingerprint_values(entries.values()));
   }
   at::Tensor values = tensor.cpu().resolve_conj().resolve_neg().contiguous();
   if (values._is_zerotensor()) values = values.clone();
@@ -40,7 +41,7 @@ uint64_t digest_of(const at::Tensor& tensor) {
   }
   digest = trace::combine(digest, tensor.dim());
   for (const int64_t size : tensor.sizes()) digest = trace::combine(digest, size);
-  return trace::combine(digest, digest_values(tensor.detach()));
+  return trace::combine(digest, fingerprint_values(tensor.detach()));
 }
 
 }  // namespace bridge

@@ -53,7 +53,8 @@ inline Tensor at_least_1d(const Tensor& tensor) {
 
 // Declines a call whose destination overlaps `other`.
 inline void decline_if_overlapping(const Call& call, const Tensor& other) {
-  decline_unless(!call.destination().defined() || !overlaps(call.destination(), other), "a destination apart from its inputs");
+  decline_unless(!call.destination().defined() || !overlaps(call.destination(), other),
+                 "a destination apart from its inputs");
 }
 
 // Joins part(first, count) over runs of `rows` along `dim`, to bound the memory of a part that

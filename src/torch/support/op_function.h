@@ -41,8 +41,9 @@ class ArgumentReader {
   template <class T>
   static void describe(std::vector<SchemaTypes>& accepted) {
     if constexpr (HasFields<T>) {
-      [&]<class... Types>(FieldTypes<Types...>) { (describe<Types>(accepted), ...); }
-      (typename T::Fields{});
+      [&]<class... Types>(FieldTypes<Types...>) {
+        (describe<Types>(accepted), ...);
+      }(typename T::Fields{});
     } else if constexpr (!std::is_same_v<T, Call>) {
       accepted.push_back(Parameter<T>::kAccepts);
     }

@@ -11,7 +11,7 @@ struct OpPolicy {
   bool rewrites() const { return dense != nullptr && dense->definition.rewrites; }
 
   c10::ArrayRef<c10::IValue> arguments_on(const std::vector<c10::IValue>& stack) const {
-    return {stack.data() + stack.size() - arguments, static_cast<std::size_t>(arguments)};
+    return c10::ArrayRef(stack).slice(stack.size() - arguments);
   }
   Call call_on(const std::vector<c10::IValue>& stack) const {
     return {arguments_on(stack).data(), arguments, form, outs};

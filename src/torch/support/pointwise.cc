@@ -69,7 +69,7 @@ Tensor run_if_plain(Function function, c10::ArrayRef<Argument> arguments,
                     const Tensor& destination) {
   MapArgs args{function, Type::float32, {}, {}};
   const auto flat = [](const Tensor& tensor, const void* data) {
-    return Operand(Input{static_cast<const float*>(data), {{tensor.numel(), 1}}});
+    return Operand(Input<float>{static_cast<const float*>(data), {{tensor.numel(), 1}}});
   };
   const Tensor* like = nullptr;
   Operand* next = args.in;
@@ -208,11 +208,13 @@ Tensor pointwise(Function function, Promotion promotion, c10::ArrayRef<Argument>
   if (destination.defined()) {
     decline_unknown_type(destination.scalar_type());
     decline_unless(promotion == Promotion::none ? destination.scalar_type() == result
-                                      : at::canCast(result, destination.scalar_type()), "a destination that can hold the result");
+                                                : at::canCast(result, destination.scalar_type()),
+                   "a destination that can hold the result");
   }
   for (const Argument& argument : arguments) {
     decline_unless(promotion != Promotion::none || !argument.tensor.defined() ||
-         argument.tensor.scalar_type() == common, "tensors of one type");
+                       argument.tensor.scalar_type() == common,
+                   "tensors of one type");
   }
   if (promotion == Promotion::predicate && at::isReducedFloatingType(common)) {
     c10::SmallVector<Argument, 2> rounded;

@@ -27,7 +27,9 @@ void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
   };
   if (fold == Fold::sum) {
     return with_real_type(target, [&]<class T>(T) {
-      device().run(ScatterArgs<T>{lines(out<T>(target)), lines(in<T>(source)), lines(in<int64_t>(index)), width, static_cast<T>(scale), checks_indices});
+      device().run(ScatterArgs<T>{lines(out<T>(target)), lines(in<T>(source)),
+                                  lines(in<int64_t>(index)), width, static_cast<T>(scale),
+                                  checks_indices});
     });
   }
   if (source.numel() == 0) return;

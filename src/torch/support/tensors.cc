@@ -36,7 +36,8 @@ uint64_t infinity_bits(at::ScalarType type) {
 
 Layout layout_of(const Tensor& tensor) {
   decline_unless(tensor.dim() <= kMaxRank, kRankRequirement);
-  decline_unless(tensor.is_meta() || tensor.device() == DeviceScope::device(), "tensors on one device");
+  decline_unless(tensor.is_meta() || tensor.device() == DeviceScope::device(),
+                 "tensors on one device");
   const at::IntArrayRef sizes = tensor.sizes();
   const at::IntArrayRef strides = tensor.strides();
   Layout layout;
@@ -66,8 +67,8 @@ Sizes for_each_axis(const Sizes& values, int axes) {
   decline_unless(values.size() == 1 || std::ssize(values) == axes, "one value for each axis");
   // Beyond this PyTorch refuses them too, and products of two could overflow.
   for (const std::int64_t value : values) {
-decline_unless(value >= -INT32_MAX && value <= INT32_MAX, "sizes below 2^31");
-}
+    decline_unless(value >= -INT32_MAX && value <= INT32_MAX, "sizes below 2^31");
+  }
   return values.size() == 1 ? Sizes(axes, values[0]) : values;
 }
 

@@ -13,7 +13,8 @@ class WindowShape {
   WindowShape(at::IntArrayRef sizes, int axes) : sizes_(sizes), axes_(axes) {
     const int64_t outer = std::ssize(sizes) - axes;
     decline_unless(outer == 1 || outer == 2, "channels, with or without a batch dimension");
-    for (const int64_t size : sizes.slice(outer - 1)) decline_unless(size > 0, "samples that are not empty");
+    for (const int64_t size : sizes.slice(outer - 1))
+      decline_unless(size > 0, "samples that are not empty");
     decline_unless(sizes[0] >= 0, "a batch size that is not negative");
   }
 
@@ -49,21 +50,26 @@ class WindowShape {
 
   // These take float32 or float64. Maxima come with their positions.
   Tensor sums(const composite::Windows& windows, const Tensor& x) const;
-  Tensor sums_gradient(const composite::Windows& windows, const Tensor& d_out, const Tensor& like) const;
+  Tensor sums_gradient(const composite::Windows& windows, const Tensor& d_out,
+                       const Tensor& like) const;
   Tensor averages(const composite::Averages& pool, const Tensor& x) const;
   Tensor averages_gradient(const composite::Averages& pool, const Tensor& d_out,
                            const Tensor& like) const;
   Results maxima(const composite::Windows& windows, const Tensor& x) const;
   Tensor maxima_gradient(const Tensor& d_out, const Tensor& positions, const Tensor& like) const;
   // The same, where each position lies in its own window.
-  Tensor maxima_gradient(const composite::Windows& windows, const Tensor& d_out, const Tensor& positions,
-                         const Tensor& like) const;
+  Tensor maxima_gradient(const composite::Windows& windows, const Tensor& d_out,
+                         const Tensor& positions, const Tensor& like) const;
 
  private:
   template <class T>
-  Input<T> read(const Tensor& tensor) const { return as_volume(in<T>(tensor), axes_); }
+  Input<T> read(const Tensor& tensor) const {
+    return as_volume(in<T>(tensor), axes_);
+  }
   template <class T>
-  Output<T> write(const Tensor& tensor) const { return as_volume(out<T>(tensor), axes_); }
+  Output<T> write(const Tensor& tensor) const {
+    return as_volume(out<T>(tensor), axes_);
+  }
 
   at::MemoryFormat format(const Tensor& like) const {
     return like.dim() == axes_ + 2 ? like.suggest_memory_format() : at::MemoryFormat::Contiguous;

@@ -73,8 +73,8 @@ Floats over_lengths(Sum sum) {
 float dot_on(const Device& device, const Floats& a, const Floats& b) {
   float result = kNan;
   device.run(MatmulArgs<float>{{a.data(), Layout::contiguous({1, 1, std::ssize(a)})},
-                        {b.data(), Layout::contiguous({1, std::ssize(b), 1})},
-                        {&result, Layout::contiguous({1, 1, 1})}});
+                               {b.data(), Layout::contiguous({1, std::ssize(b), 1})},
+                               {&result, Layout::contiguous({1, 1, 1})}});
   return result;
 }
 

@@ -110,7 +110,7 @@ struct Worst {
 Worst worst_of(const Oracle& oracle, const std::vector<float>& x, const Device& device) {
   std::vector<float> y(x.size());
   composite::map(device, oracle.function, composite::flat(y.data(), std::ssize(y)),
-           {composite::flat(x.data(), std::ssize(x))});
+                 {composite::flat(x.data(), std::ssize(x))});
   Worst worst;
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double error = ulps(y[i], oracle.quick(x[i]));

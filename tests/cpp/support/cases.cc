@@ -117,7 +117,7 @@ void long_sum(Arena& arena, const Device& device) {
 template <class S>
 void multiply(Arena& arena, const Device& device, int64_t batch, int64_t m, int64_t n, int64_t k) {
   MatmulArgs<S> args{arena.tensor<S>({batch, m, k}, any), arena.tensor<S>({batch, k, n}, any),
-                  arena.tensor<S>({batch, m, n})};
+                     arena.tensor<S>({batch, m, n})};
   if (arena.one_in(2)) args.bias = arena.tensor<S>({batch, m, n}, any);
   if (arena.one_in(3)) args.scale = arena.value();
   device.run(args);
@@ -199,8 +199,8 @@ void convolution(Arena& arena, const Device& device) {
     w[2 + axis] = taps[i];
     y[2 + axis] = outputs[i];
   }
-  ConvolutionArgs<T> args{static_cast<ConvolutionPass>(arena.between(0, 2)), shape, arena.tensor<T>(x),
-                       arena.tensor<T>(w), arena.tensor<T>(y)};
+  ConvolutionArgs<T> args{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
+                          arena.tensor<T>(x), arena.tensor<T>(w), arena.tensor<T>(y)};
   if (args.pass != ConvolutionPass::weight_gradient && arena.one_in(2)) {
     args.bias = arena.array<T>(args.written().size(1));
   }
@@ -239,7 +239,7 @@ void windows(Arena& arena, const Device& device) {
     case 3: return composite::window_averages_gradient(device, pool, out, x);
     default:
       composite::window_maxima(device, pool.windows, x, out,
-                         static_cast<int64_t*>(arena.memory(Type::int64, out.layout)));
+                               static_cast<int64_t*>(arena.memory(Type::int64, out.layout)));
   }
 }
 
@@ -256,9 +256,9 @@ void scatter(Arena& arena, const Device& device) {
     return Lines<Element>{view.data, {view.layout[0]}, {view.layout[1]}};
   };
   device.run(ScatterArgs<T>{lines(arena.tensor<T>({s[0], destinations, width}, adjacent_rows)),
-                         lines(Input<T>(arena.tensor<T>({s[0], s[1], width}, adjacent_rows))),
-                         lines(View<const int64_t>(index)), width,
-                         arena.one_in(3) ? arena.value() : 1});
+                            lines(Input<T>(arena.tensor<T>({s[0], s[1], width}, adjacent_rows))),
+                            lines(View<const int64_t>(index)), width,
+                            arena.one_in(3) ? arena.value() : 1});
 }
 
 template <class T>
@@ -266,7 +266,8 @@ void softmax(Arena& arena, const Device& device) {
   const Sizes s = arena.sizes(2, 60000);
   const int64_t count = s[0] * s[1];
   device.run(SoftmaxArgs<T>{arena.one_in(2), s[0], s[1], arena.array<T>(count),
-                         arena.one_in(2) ? arena.array<T>(count) : nullptr, arena.array<T>(count)});
+                            arena.one_in(2) ? arena.array<T>(count) : nullptr,
+                            arena.array<T>(count)});
 }
 
 struct Heads {
@@ -287,16 +288,16 @@ void attend(Arena& arena, const Device& device, const Heads& counts, int64_t fea
   };
   const float keep = arena.one_in(3) ? 0.75F : 1;
   AttentionArgs<float> args{per_query(features),
-                     per_key(features),
-                     per_key(values),
-                     {},
-                     arena.one_in(2),
-                     0.25F,
-                     keep,
-                     1 / keep,
-                     arena.word(),
-                     per_query(values),
-                     per_query(2)};
+                            per_key(features),
+                            per_key(values),
+                            {},
+                            arena.one_in(2),
+                            0.25F,
+                            keep,
+                            1 / keep,
+                            arena.word(),
+                            per_query(values),
+                            per_query(2)};
   if (arena.one_in(2)) {
     const Output<float> bias = arena.tensor({samples, heads, lengths[0], lengths[1]}, any);
     for (int64_t i = 0; i < bias.layout.count(); ++i) {
@@ -305,9 +306,9 @@ void attend(Arena& arena, const Device& device, const Heads& counts, int64_t fea
     args.bias = bias;
   }
   device.run(args);
-  device.run(AttentionGradientArgs<float>{args, per_query(values), per_query(features), per_key(features),
-                                   per_key(values),
-                                   arena.one_in(3) ? per_query(lengths[1]) : Output<float>()});
+  device.run(AttentionGradientArgs<float>{
+      args, per_query(values), per_query(features), per_key(features), per_key(values),
+      arena.one_in(3) ? per_query(lengths[1]) : Output<float>()});
 }
 
 void attention(Arena& arena, const Device& device) {
@@ -342,7 +343,8 @@ void recurrent(Arena& arena, const Device& device) {
   }
   const auto matrix = [&](int64_t m, int64_t n) { return arena.tensor<T>({m, n}, contiguous); };
   const auto state = [&] {
-    return composite::RecurrentState<T>{matrix(batch_sizes[0], units), matrix(batch_sizes[0], units)};
+    return composite::RecurrentState<T>{matrix(batch_sizes[0], units),
+                                        matrix(batch_sizes[0], units)};
   };
   composite::RecurrentLayer<T> layer{arena.one_in(2), arena.one_in(2), batch_sizes, {}};
   const int64_t width = layer.gates() * units;
@@ -353,8 +355,9 @@ void recurrent(Arena& arena, const Device& device) {
   const Output<T> saved = matrix(rows, layer.saved_values() * units);
   composite::recur(device, layer, bias, gates, state(), out, saved);
   const Input<T> d_out = matrix(rows, units);
-  composite::recur_backward(device, layer, saved, d_out,
-                      {state(), matrix(rows, width), matrix(width, units), arena.array<T>(width)});
+  composite::recur_backward(
+      device, layer, saved, d_out,
+      {state(), matrix(rows, width), matrix(width, units), arena.array<T>(width)});
 }
 
 template <class T>
@@ -368,16 +371,20 @@ void normalization(Arena& arena, const Device& device) {
   const auto optional = [&](int64_t count) {
     return arena.one_in(4) ? nullptr : arena.array<T>(count);
   };
-  const Norm<T> norm{
-      x, dims[0], dims[1], optional(parameters), arena.array<T>(statistics), arena.array<T>(statistics)};
+  const Norm<T> norm{x,
+                     dims[0],
+                     dims[1],
+                     optional(parameters),
+                     arena.array<T>(statistics),
+                     arena.array<T>(statistics)};
   composite::measure(device, norm, 1e-5, {optional(statistics), optional(statistics), 0.1});
   const T* bias = optional(parameters);
   composite::normalize(device, norm, bias, arena.tensor<T>(sizes));
   const Input<T> d_out = arena.tensor<T>(sizes, any);
   const bool measured = dims[0] != dims[1] || !arena.one_in(4);
   composite::norm_gradients(device, norm, measured, d_out,
-                      {arena.one_in(5) ? Output<T>() : arena.tensor<T>(sizes), optional(parameters),
-                       optional(parameters)});
+                            {arena.one_in(5) ? Output<T>() : arena.tensor<T>(sizes),
+                             optional(parameters), optional(parameters)});
 }
 
 // The shapes that a backend may take in one kernel, some with several blocks of rows or of columns.
@@ -386,37 +393,47 @@ void layer_norm(Arena& arena, const Device& device) {
   Sizes sizes = arena.sizes(2, 20000);
   if (arena.one_in(4)) sizes = {arena.between(2040, 4200), arena.size(20)};
   if (arena.one_in(8)) sizes = {arena.size(8), arena.between(2040, 4200)};
-  const auto matrix = [&] { return arena.tensor<T>(sizes, arena.one_in(8) ? distinct : contiguous); };
+  const auto matrix = [&] {
+    return arena.tensor<T>(sizes, arena.one_in(8) ? distinct : contiguous);
+  };
   const auto optional = [&] { return arena.one_in(4) ? nullptr : arena.array<T>(sizes[1]); };
-  const Norm<T> norm{matrix(), 0b10, 0b01, optional(), arena.array<T>(sizes[0]), arena.array<T>(sizes[0])};
+  const Norm<T> norm{
+      matrix(), 0b10, 0b01, optional(), arena.array<T>(sizes[0]), arena.array<T>(sizes[0])};
   const T* bias = optional();
   composite::measure_and_normalize(device, norm, 1e-5, {}, bias, matrix());
   const Input<T> d_out = matrix();
   composite::norm_gradients(device, norm, true, d_out,
-                      {arena.one_in(5) ? Output<T>() : matrix(), optional(), optional()});
+                            {arena.one_in(5) ? Output<T>() : matrix(), optional(), optional()});
 }
 
 template <class T>
 void optimizer(Arena& arena, const Device& device) {
   const auto scalar = [&](float value) { return &(*arena.array(1) = value); };
-  const OptimizerSettings settings{.kind = static_cast<Optimizer>(arena.between(0, 3)),
-                                   .rate = {.constant = 0.01},
-                                   .weight_decay = arena.one_in(2) ? 0.1 : 0,
-                                   .maximize = arena.one_in(4),
-                                   .epsilon = 1e-8,
-                                   .beta1 = 0.9,
-                                   .beta2 = 0.99,
-                                   .amsgrad = arena.one_in(2),
-                                   .momentum = arena.one_in(4) ? 0 : 0.9,
-                                   .dampening = 0.2,
-                                   .nesterov = arena.one_in(2),
-                                   .first_step = arena.one_in(4),
-                                   .rate_decay = 0.05,
-                                   .grad_scale = arena.one_in(2) ? scalar(3) : nullptr,
-                                   .found_inf = arena.one_in(2) ? scalar(arena.one_in(3) ? 1 : 0) : nullptr};
+  const OptimizerSettings settings{
+      .kind = static_cast<Optimizer>(arena.between(0, 3)),
+      .rate = {.constant = 0.01},
+      .weight_decay = arena.one_in(2) ? 0.1 : 0,
+      .maximize = arena.one_in(4),
+      .epsilon = 1e-8,
+      .beta1 = 0.9,
+      .beta2 = 0.99,
+      .amsgrad = arena.one_in(2),
+      .momentum = arena.one_in(4) ? 0 : 0.9,
+      .dampening = 0.2,
+      .nesterov = arena.one_in(2),
+      .first_step = arena.one_in(4),
+      .rate_decay = 0.05,
+      .grad_scale = arena.one_in(2) ? scalar(3) : nullptr,
+      .found_inf = arena.one_in(2) ? scalar(arena.one_in(3) ? 1 : 0) : nullptr};
   const int64_t count = arena.size(20000);
   const auto values = [&] { return arena.array<T>(count); };
-  device.run(OptimizerArgs<T>{settings, count, values(), values(), kMaxOptimizerStates, {values(), values(), values()}, scalar(static_cast<float>(arena.size(1000)))});
+  device.run(OptimizerArgs<T>{settings,
+                              count,
+                              values(),
+                              values(),
+                              kMaxOptimizerStates,
+                              {values(), values(), values()},
+                              scalar(static_cast<float>(arena.size(1000)))});
 }
 
 void random(Arena& arena, const Device& device) {

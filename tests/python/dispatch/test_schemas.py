@@ -1,4 +1,4 @@
-"""Each op's signature is checked against the running PyTorch's schema, and a declined call says why."""
+"""Each op's signature is checked against PyTorch's schema, and a declined call says why."""
 
 import pytest
 

@@ -5,11 +5,11 @@ import re
 import threading
 
 import pytest
-import torch.distributed as dist
 from torch.special import bessel_j1
 
 import samebits
 import torch
+import torch.distributed as dist
 
 QUANTIZED = torch._empty_affine_quantized([2], dtype=torch.quint8)
 

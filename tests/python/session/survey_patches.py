@@ -6,10 +6,9 @@ import json
 import sys
 import types
 
+import samebits
 from samebits._patch_list import PATCHES
 from samebits._patch_targets import find_owner
-
-import samebits
 
 TARGETS = [item for group in PATCHES.values() for patch in group for item in patch.targets.items()]
 ABSENT = object()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from project import ROOT, Project
+
 from samebits._patch_list import KEPT, PATCHES, REPLACED
 
 SURVEY = Path(__file__).with_name("survey_patches.py")

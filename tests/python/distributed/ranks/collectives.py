@@ -12,7 +12,6 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import torch.nn.functional as F
 from launch import on_ranks
@@ -20,6 +19,7 @@ from torch.nn.modules._functions import SyncBatchNorm
 
 import samebits
 import torch
+import torch.distributed as dist
 
 Op = dist.ReduceOp
 PAIRWISE = {Op.SUM: np.add, Op.AVG: np.add, Op.PRODUCT: np.multiply}

@@ -2,13 +2,13 @@
 
 import os
 
-import torch.distributed as dist
 from launch import on_ranks
 from torch.nn.modules._functions import SyncBatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
 import samebits
 import torch
+import torch.distributed as dist
 
 
 def train():

@@ -7,9 +7,8 @@ import tempfile
 from datetime import timedelta
 from pathlib import Path
 
-import torch.distributed as dist
-
 import torch
+import torch.distributed as dist
 
 torch.set_num_threads(1)  # a pool does not survive a fork
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"

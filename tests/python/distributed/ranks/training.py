@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import torch._dynamo  # once, and not in every rank's first optimizer
-import torch.distributed as dist
 from launch import on_ranks
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
@@ -13,6 +12,7 @@ from torch.utils.data import TensorDataset
 
 import samebits
 import torch
+import torch.distributed as dist
 from torch import nn
 
 sys.path.append(str(Path(__file__).parents[4] / "examples"))
