@@ -77,6 +77,7 @@ bench: install test-tools $(VENV)/programs
 	$(VENV)/bin/python bench/startup.py
 	$(VENV)/bin/python bench/steps.py --recording
 	$(VENV)/bin/python bench/samples.py
+	$(VENV)/bin/python bench/libraries.py
 	$(VENV)/bin/python bench/ddp.py
 
 lint: install test-tools

@@ -33,6 +33,7 @@ CONCLUSION = """\
 | TorchScript's executor | run scripted code op by op |
 | glibc's two `malloc` thresholds | [keep freed memory](performance.md#memory); after `disable()` \
 they stay where glibc would settle |
+| the variables of OpenBLAS, OpenCV and Numba | [pin them](libraries.md#pins) |
 | `PYTHONPATH`, `PYTHONHASHSEED`, `SAMEBITS_*` | start samebits in children, through a \
 `sitecustomize` that then runs yours |
 """

@@ -28,20 +28,24 @@ __all__ = [
     "prefetch",
     "state_dict",
     "status",
+    "vouch",
 ]
 __version__ = "0.1.0"
 
 
-def enable(seed: int = 0, *, level: str = "portable", strict: bool = False) -> None:
+def enable(
+    seed: int = 0, *, level: str = "portable", strict: bool = False, libraries: bool = True
+) -> None:
     """Seeds `random`, NumPy and PyTorch, and routes PyTorch's ops through samebits.
 
     With `strict`, an op that would take the verdict below `level` raises RuntimeError instead.
+    Without `libraries`, those around PyTorch are neither pinned nor given streams.
     A second call changes the options and seeds again, and keeps the verdict.
     """
     from samebits import _session
     from samebits._settings import Settings
 
-    _session.enable(Settings(seed, level, strict))
+    _session.enable(Settings(seed, level, strict, libraries=libraries))
 
 
 def disable() -> None:
@@ -70,6 +74,17 @@ def status() -> Status:
 
     listen_to_ranks()
     return read_status()
+
+
+def vouch(op: object, level: str = "portable") -> None:
+    """Declares that a third party's op keeps the verdict at `level`. The line at exit says so.
+
+    `op` is an op of `torch.ops`, a custom op, or a name such as "library::op".
+    """
+    _import_torch()
+    from samebits._torch import vouching
+
+    vouching.vouch(op, level)
 
 
 def fingerprint(source: nn.Module | Tensor | Mapping[str, object] | Iterable[object]) -> str:

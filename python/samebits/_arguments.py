@@ -45,6 +45,10 @@ _COMMANDS = {
         + _TARGET
         + _STATUS,
     ),
+    "kernel": (
+        "install a Jupyter kernel that runs on samebits from its start",
+        'Choose "Python (samebits)" in the notebook afterwards.\n',
+    ),
     "doctor": (
         "list devices, versions and settings, and run the self-test",
         "Exit status: 0 passed, 1 a device gave wrong bits, 2 samebits cannot start.\n",
@@ -71,6 +75,14 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
             help="the verdict to keep (default portable)",
         )
         add("--strict", action="store_true", help="raise at an op that would fall below the level")
+        add(
+            "--no-libraries",
+            action="store_true",
+            help="leave NumPy's kernels, joblib's tasks and other libraries' generators alone",
+        )
+    if name == "kernel":
+        add("--sys-prefix", action="store_true", help="for this environment, not for this user")
+        return
     if name == "run":
         add("--record", metavar="FILE", default="", help="record every op, for diff and --expect")
         add("--light", action="store_true", help="record only each step's fingerprint")
@@ -189,7 +201,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     options = main.parse_args(own)
     try:
         origin = "default" if options.seed is None else "--seed"
-        options.settings = Settings(options.seed or 0, options.level, options.strict, origin)
+        options.settings = Settings(
+            options.seed or 0, options.level, options.strict, origin, not options.no_libraries
+        )
     except ValueError as error:
         parser.error(str(error))
     if options.command == "seeds":

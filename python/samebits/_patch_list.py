@@ -240,6 +240,45 @@ _RANKS = (
     ),
 )
 
+_LIBRARIES = (
+    Patch("give each of joblib's tasks a stream", {"joblib.parallel:Parallel": "__call__"}),
+    Patch(
+        "make OpenCV's generator follow the stream",
+        {"cv2": "setRNGSeed randu randn randShuffle kmeans? grabCut?"},
+    ),
+    Patch(
+        "make Numba's generators follow the stream",
+        {"numba._helperlib": "rnd_get_py_state_ptr rnd_get_np_state_ptr"},
+        IN_PLACE,
+    ),
+    Patch("warn of Numba's threads", {"numba.np.ufunc.parallel": "_load_num_threads_funcs"}),
+    Patch(
+        "keep scikit-learn's sums on one thread",
+        {"sklearn.utils._openmp_helpers": "_openmp_effective_n_threads"},
+    ),
+    Patch(
+        "resume exactly in Lightning",
+        {
+            "lightning.pytorch.trainer.trainer:Trainer": "save_checkpoint",
+            "lightning.pytorch.trainer.trainer:_CheckpointConnector": "dump_checkpoint restore_training_state",
+            "lightning.pytorch.trainer.trainer:_FitLoop": "on_run_start",
+            "lightning.pytorch.trainer.trainer:_TrainingEpochLoop": "on_run_start",
+            "pytorch_lightning.trainer.trainer:Trainer": "save_checkpoint",
+            "pytorch_lightning.trainer.trainer:_CheckpointConnector": "dump_checkpoint restore_training_state",
+            "pytorch_lightning.trainer.trainer:_FitLoop": "on_run_start",
+            "pytorch_lightning.trainer.trainer:_TrainingEpochLoop": "on_run_start",
+        },
+    ),
+    Patch(
+        "resume exactly in Accelerate and the Trainer",
+        {
+            "accelerate.accelerator": "save_accelerator_state load_accelerator_state",
+            "accelerate.data_loader": "skip_first_batches",
+            "transformers.trainer:Trainer": "_save_rng_state _load_rng_state _load_optimizer_and_scheduler",
+        },
+    ),
+)
+
 _RECORDINGS = (
     Patch(
         "record each child process and rank, and tell loading from training",
@@ -266,5 +305,6 @@ PATCHES = {
     "Kernels and compilers": _KERNELS,
     "GPUs": _GPUS,
     "Ranks": _RANKS,
+    "Other libraries": _LIBRARIES,
     "Recordings": _RECORDINGS,
 }

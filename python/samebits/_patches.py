@@ -91,11 +91,14 @@ class Patches:
         if homes[0].__name__ in self._older_modules:
             self._bound_earlier += pairs
 
-    def rebind_aliases(self) -> None:
+    def rebind_aliases(self, also: Patches | None = None) -> None:
         """Names that were bound before we started. One search of the heap finds them all."""
-        pairs, self._bound_earlier = self._bound_earlier, []
-        if pairs:
-            self._swap_all(pairs, _namespaces_holding([stock for stock, _ in pairs]))
+        groups = [group for group in (self, also) if group is not None and group._bound_earlier]
+        if groups:
+            found = _namespaces_holding([stock for g in groups for stock, _ in g._bound_earlier])
+            for group in groups:
+                group._swap_all(group._bound_earlier, found)
+                group._bound_earlier = []
 
     def _swap_all(self, pairs: list[tuple[Any, Any]], namespaces: list[dict[Any, Any]]) -> None:
         replacements = {id(stock): ours for stock, ours in pairs}

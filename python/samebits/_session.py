@@ -9,13 +9,14 @@ import sys
 from samebits._hashing import warn_if_hashing_is_random
 from samebits._hazards.detectors import watch_hazards
 from samebits._hazards.seeds import note_global_seed
+from samebits._libraries import carry_state_in_checkpoints, follow_generators, pin_numerics
 from samebits._listings import sort_listings
 from samebits._patches import Patches
 from samebits._python_math import round_math_correctly
 from samebits._random.generators import patch_generators
 from samebits._random.pools import patch_pools
 from samebits._random.processes import patch_processes
-from samebits._random.streams import current, root
+from samebits._random.streams import Stream, current, root
 from samebits._random.threads import patch_threads
 from samebits._settings import (
     SETTINGS_VARIABLE,
@@ -52,6 +53,7 @@ class _Session:
         self.patches: Patches | None = None  # while enabled
         self.torch: Activation | None = None
         self._lasting = Patches()
+        self._library_patches: Patches | None = None
 
     def switch_on(self) -> None:
         first = self.patches is None
@@ -62,8 +64,26 @@ class _Session:
         if first:
             for patch in _PATCHES:
                 patch(patches)
-            patches.rebind_aliases()
+            patches.on_undo(self.leave_libraries)
+        self._support_libraries()
         patches.when_imported_unchecked("torch", lambda: self._switch_torch_on(patches, first))
+        if first:
+            carry_state_in_checkpoints(patches)
+            patches.rebind_aliases(self._library_patches)
+
+    def _support_libraries(self) -> None:
+        if not self.settings.libraries:
+            self.leave_libraries()
+        elif self._library_patches is None:
+            patches = self._library_patches = Patches()
+            follow_generators(patches)
+            if self.settings.level == "portable":
+                pin_numerics(patches)
+
+    def leave_libraries(self) -> None:
+        if self._library_patches is not None:
+            self._library_patches.undo()
+            self._library_patches = None
 
     def switch_off(self) -> None:
         if self.patches is None:
@@ -125,9 +145,6 @@ def start_inherited() -> None:
 
 def enable(settings: Settings) -> None:
     global _session
-    import torch
-    from samebits._torch.compilers import forget_fused_scripts
-
     was_on = _session is not None and _session.patches is not None
     session = _session or _Session(settings, launched=False)
     settings.strict |= session.keeps_strict
@@ -135,6 +152,8 @@ def enable(settings: Settings) -> None:
     try:
         root.restart(seed=settings.seed)
         session.switch_on()
+        import torch  # only now, so that NumPy is pinned as it loads
+        from samebits._torch.compilers import forget_fused_scripts
     except BaseException:
         if _session is None:
             session.end()
@@ -162,6 +181,20 @@ def disable() -> None:
     else:
         _session.end()
         _session = None
+
+
+def adopt_library_setting(libraries: bool) -> None:
+    """A saved state continues as it began, as far as that is still possible."""
+    if _session is None or _session.patches is None or libraries == Stream.follows_libraries:
+        return
+    flag = "without" if libraries else "with"
+    print(
+        f"samebits: this state was saved {flag} --no-libraries, or as if so, and the run continues "
+        f"that way. Start it {flag} that flag if NumPy or joblib has computed anything by now.",
+        file=sys.stderr,
+    )
+    _session.settings.libraries = libraries
+    _session.switch_on()
 
 
 def listen_to_ranks() -> None:

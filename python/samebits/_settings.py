@@ -20,7 +20,12 @@ BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_boot")
 
 class Settings:
     def __init__(
-        self, seed: int, level: str, strict: bool, origin: str = "samebits.enable"
+        self,
+        seed: int,
+        level: str,
+        strict: bool,
+        origin: str = "samebits.enable",
+        libraries: bool = True,
     ) -> None:
         if isinstance(seed, bool) or not hasattr(seed, "__index__"):
             raise TypeError(f"the seed must be an integer, not {seed!r}")
@@ -33,16 +38,17 @@ class Settings:
         self.level = level
         self.strict = bool(strict)
         self.origin = origin  # of the seed
+        self.libraries = bool(libraries)  # whether those around PyTorch are pinned and followed
 
     @classmethod
     def inherited(cls) -> Settings | None:
         if SETTINGS_VARIABLE not in os.environ:
             return None
-        seed, level, strict, origin = os.environ[SETTINGS_VARIABLE].split(",", 3)
-        return cls(int(seed), level, strict == "strict", origin)
+        seed, level, strict, libraries, origin = os.environ[SETTINGS_VARIABLE].split(",", 4)
+        return cls(int(seed), level, strict == "True", origin, libraries == "True")
 
     def encoded(self) -> str:
-        return f"{self.seed},{self.level},{'strict' if self.strict else 'lenient'},{self.origin}"
+        return f"{self.seed},{self.level},{self.strict},{self.libraries},{self.origin}"
 
 
 def starting_variables(environment: Mapping[str, str]) -> dict[str, str]:

@@ -42,6 +42,7 @@ class _Record:
         self.seed: UnrepeatableSeed | None = None
         self.last_draw = (0, 0)  # actor and time
         self.reference: object = None
+        self.is_followed = False  # samebits seeds it for each sample
 
 
 class _NumpyLock(_thread.RLock):  # type: ignore[misc]
@@ -67,10 +68,36 @@ def note_own_seed(generator: object, value: object) -> None:
     record.last_draw = (0, 0)
 
 
-def seed_of(generator: Any) -> UnrepeatableSeed | None:
+def _known_record(generator: Any) -> _Record | None:
     lock = getattr(getattr(generator, "_bit_generator", None), "lock", None)
-    record = lock.record if isinstance(lock, _NumpyLock) else _records.get(id(generator))
+    return lock.record if isinstance(lock, _NumpyLock) else _records.get(id(generator))
+
+
+def seed_of(generator: Any) -> UnrepeatableSeed | None:
+    record = _known_record(generator)
     return record and record.seed  # type: ignore[return-value]
+
+
+def seeding_time(generator: Any) -> int:
+    record = _known_record(generator)
+    return 0 if record is None else record.seeded_at
+
+
+class Unobserved:
+    """Inside it, seeding and restoring these generators leaves their records as they were."""
+
+    def __init__(self, generators: list[Any]) -> None:
+        kind = sys.modules["random"].Random
+        found = (_record_of(g) if isinstance(g, kind) else _known_record(g) for g in generators)
+        self._kept = [(record, record.seeded_at, record.seed) for record in found if record]
+
+    def __enter__(self) -> None:
+        for record, _, _ in self._kept:
+            record.is_followed = True
+
+    def __exit__(self, *_: object) -> None:
+        for record, seeded_at, seed in self._kept:
+            record.seeded_at, record.seed, record.is_followed = seeded_at, seed, False
 
 
 def _record_of(generator: object) -> _Record:
@@ -130,6 +157,7 @@ def _note_use(record: _Record, frame: FrameType, is_numpy: bool) -> None:
     record.last_draw = (actor.number, now()) if actor else (0, 0)
     is_shared = actor is not None and earlier[0] != 0 and not actor.follows(*earlier)
     is_copy = fetch is not None and fetch.is_in_worker and record.seeded_at < fetch.began
+    is_copy = is_copy and not record.is_followed
     if not (record.seed or is_shared or is_copy) or is_machinery(frame):
         return
     if not _rarely.is_due(frame, id(record.seed), is_shared, fetch is None):

@@ -66,6 +66,12 @@ def _callers_stack() -> list[Site]:
     return stack_from(frame) if not is_machinery(frame) and _rarely.is_due(frame) else []
 
 
+def judge_unordered(what: str) -> None:
+    """For a call of the script's that gives results in the order that they finish."""
+    if stack := _callers_stack():
+        judge_order(stack, what)
+
+
 def _patch_executor(patches: Patches) -> None:
     executor = sys.modules["concurrent.futures.thread"].ThreadPoolExecutor
     submit = not_a_wait(executor.submit)
@@ -145,8 +151,7 @@ def _patch_asyncio(patches: Patches) -> None:
 
     @wraps(as_completed)
     def as_completed_and_judge(*args: Any, **kwargs: Any) -> Any:
-        if stack := _callers_stack():
-            judge_order(stack, "asyncio.as_completed")
+        judge_unordered("asyncio.as_completed")
         return as_completed(*args, **kwargs)
 
     patches.rebind([(as_completed, as_completed_and_judge)], [module])

@@ -5,11 +5,13 @@ from __future__ import annotations
 import operator
 import sys
 
+from samebits._hazards._observer import Forwarder, remember_generator
+from samebits._hazards.actors import local
 from samebits._hazards.draws import note_own_seed
 from samebits._hazards.seeds import note_global_seed
 from samebits._patches import Patches, wraps
 from samebits._random.keys import calling_package
-from samebits._random.streams import current, root
+from samebits._random.streams import Stream, current, is_entered, root
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,17 +19,25 @@ if TYPE_CHECKING:
     from typing import Any
 
 _STATE_ACCESSORS = ("getstate", "setstate", "get_state", "set_state")
+_LIBRARIES = ("random", "numpy.random")
 _followers: dict[str, Any] = {}
 
 
 def callers_python(_method: str) -> Any:
     stream = current()
-    return stream.python or stream.make_python()
+    return _remembered(0, stream, stream.python or stream.make_python())
 
 
 def callers_numpy(_method: str) -> Any:
     stream = current()
-    return stream.numpy or stream.make_numpy()
+    return _remembered(1, stream, stream.numpy or stream.make_numpy())
+
+
+def _remembered(library: int, stream: Stream, generator: Any) -> Any:
+    """A thread that we did not start may be autograd's, whose stream changes without notice."""
+    if is_entered(stream) or (stream is root and local.actor is not None):
+        remember_generator(library, generator)
+    return generator
 
 
 def new_generator_key() -> int:
@@ -107,8 +117,10 @@ def _make_follower(library: str, kind: Any, pick: Callable[[str], Any]) -> Any:
         def forward(_: object, /, *args: Any, **kwargs: Any) -> Any:
             return getattr(pick(name), name)(*args, **kwargs)
 
-        forward.__name__ = name
-        return forward
+        method = getattr(kind, name)
+        fast = wraps(method)(Forwarder(_LIBRARIES.index(library), method, forward))
+        fast.__name__ = name  # type: ignore[attr-defined]
+        return fast
 
     @wraps(kind.seed)
     def seed(_: object, /, *args: Any, **kwargs: Any) -> None:

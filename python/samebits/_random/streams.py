@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import os
 
+from samebits._hazards._observer import forget_generators
 from samebits._random.keys import key_of
 from samebits._random.seedings import Seeding, Seedings
 from samebits._random.twisters import NumpyTwister, PythonTwister, Spares, seed_numpy, seed_python
@@ -23,14 +24,17 @@ class Stream:
     """`with stream:` makes it the caller's. Each library's state is made when first used."""
 
     __slots__ = (
-        "_borrowed", "_outer", "_seedings", "birth", "counts", "has_siblings", "key", "numpy",
-        "python", "torch",
+        "_borrowed", "_outer", "_seedings", "birth", "counts", "extras", "has_siblings", "key",
+        "numpy", "python", "torch",
     )  # fmt: skip
 
     # Set once PyTorch is loaded. The second gives the stream of a thread that autograd runs.
     torch_state: Callable[[int], Any] | None = None
     travelling: Callable[[], Stream | None] | None = None
     entered_without_torch = 0
+    # Whether other libraries' generators follow streams, and one that each thread must swap.
+    follows_libraries = False
+    thread_state: Any = None
 
     def __init__(self, key: int, has_siblings: bool = True) -> None:
         self.birth = key  # seeds the libraries
@@ -41,10 +45,14 @@ class Stream:
         self.python: Any = None
         self.numpy: Any = None
         self.torch: Any = None
+        self.extras: dict[str, Any] = {}  # of other libraries
         self._borrowed: list[tuple[Spares, Any]] = []
 
     def __enter__(self) -> Stream:
         self._outer, _current.stream = _current.stream, self
+        forget_generators()
+        if Stream.thread_state is not None:
+            Stream.thread_state.enter(self)
         if Stream.torch_state is None:
             Stream.entered_without_torch += 1
         else:
@@ -53,6 +61,9 @@ class Stream:
 
     def __exit__(self, *_: object) -> None:
         _current.stream = self._outer
+        forget_generators()
+        if Stream.thread_state is not None:
+            Stream.thread_state.exit(self)
         if self.torch is None or not self.torch.exit():
             Stream.entered_without_torch -= 1
 
@@ -72,6 +83,8 @@ class Stream:
     def follow_seed(self, library: str, seed: object) -> None:
         self.seedings().add(library, key_of("seed", seed), is_call=True)
         self._follow_latest()
+        if Stream.thread_state is not None:
+            Stream.thread_state.follow_seed(self)
 
     def leave_seed(self, library: str, package: str) -> None:
         """Before `seed()` without a value. The first use of a seed keeps its keys."""
@@ -128,6 +141,12 @@ class Stream:
             self.give_back()
         if self.torch is not None:
             self.torch.become(key)
+        self.restore_extras({})
+
+    def restore_extras(self, extras: dict[str, Any]) -> None:
+        self.extras = extras
+        if Stream.thread_state is not None and self is current():
+            Stream.thread_state.load(self)
 
     def run_once(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -139,6 +158,7 @@ class Stream:
     def give_back(self) -> None:
         """Forgets the states of `random` and NumPy."""
         self.python = self.numpy = None
+        forget_generators()
         while self._borrowed:
             spares, twister = self._borrowed.pop()
             spares.free.append(twister)
@@ -182,11 +202,13 @@ class RootStream(Stream):
             self.adopt_python(self.python)
         if self.numpy is not None:
             self.adopt_numpy(self.numpy)
+        self.restore_extras({})
         if self.seed_torch is not None:
             self.seed_torch()
 
     def adopt_python(self, generator: Any) -> None:
         self.python = generator
+        forget_generators()
         if self.seed is None:
             seed_python(generator, self.birth)
         else:
@@ -194,6 +216,7 @@ class RootStream(Stream):
 
     def adopt_numpy(self, generator: Any) -> None:
         self.numpy = generator
+        forget_generators()
         if type(generator._bit_generator).__name__ != "MT19937":
             generator.__init__(0)
         if self.seed is None:
@@ -217,3 +240,9 @@ def current() -> Stream:
 def leave_all_streams() -> None:
     """For the one thread of a forked child."""
     _current.stream = None
+    forget_generators()
+
+
+def is_entered(stream: Stream) -> bool:
+    """On this thread, and not merely lent to it by autograd."""
+    return stream is _current.stream

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from samebits._tools import page, terminal
-from samebits._tools.recordings import compare, warnings_in
+from samebits._tools.recordings import compare, library_mismatches, warnings_in
 
 
 def main(options: Namespace) -> int:
@@ -11,7 +11,7 @@ def main(options: Namespace) -> int:
     with terminal.progress(1) as begin:
         begin("comparing")
         result = compare(options.first, options.second)
-    remarks = result["remarks"] + warnings_in(result["runs"])
+    remarks = result["remarks"] + warnings_in(result["runs"]) + library_mismatches(result["runs"])
     first, second = (run["settings"] for run in result["runs"])
     changed = [
         f"{key} {first[key]} and {second[key]}"

@@ -1,16 +1,19 @@
 """samebits doctor"""
 
+import importlib.metadata
 import os
 import platform
 from argparse import Namespace
 
 import samebits
+from samebits._libraries import pins
 from samebits._tools import DIFFERENT, SAME, ToolError, terminal
 from samebits._tools.recordings import Json
 
 _VARIABLES = (
     "SAMEBITS_ISA OMP_NUM_THREADS MKL_NUM_THREADS PYTHONHASHSEED ATEN_CPU_CAPABILITY "
-    "CUDA_VISIBLE_DEVICES CUBLAS_WORKSPACE_CONFIG"
+    "CUDA_VISIBLE_DEVICES CUBLAS_WORKSPACE_CONFIG OPENBLAS_CORETYPE OPENBLAS_NUM_THREADS "
+    "NPY_DISABLE_CPU_FEATURES NPY_ENABLE_CPU_FEATURES OPENCV_CPU_DISABLE OPENCV_IPP NUMBA_CPU_NAME"
 )
 
 
@@ -24,6 +27,15 @@ def _test_gpu(device: str) -> str:
         return "passed" if run_self_test(device) == GOLDEN else "FAILED"
     except RuntimeError as error:
         return f"FAILED: {str(error).splitlines()[0]}"
+
+
+def _library_versions() -> dict[str, str]:
+    installed = importlib.metadata.packages_distributions()
+    return {
+        name: importlib.metadata.version(installed[module][0])
+        for module, name in pins.LIBRARIES.items()
+        if module in installed
+    }
 
 
 def _examine() -> Json:
@@ -44,6 +56,8 @@ def _examine() -> Json:
         "processor": processor(),
         "instruction set": status.isa,
         "threads": torch.get_num_threads(),
+        "library pins": "hold" if pins.CAN_PIN else "cannot hold: this CPU lacks AVX2",
+        **_library_versions(),
     }
     devices = []
     isas = _native.available_isas()

@@ -94,3 +94,18 @@ def warnings_in(runs: list[Json]) -> list[str]:
             for note in notes
         )
     )
+
+
+def library_mismatches(runs: list[Json]) -> list[str]:
+    """A remark, if the two runs differ in what the pins of other libraries cannot carry across."""
+    first, second = (
+        dict(note["subject"].split(" ", 1) for note in run["notes"] if note["kind"] == "library")
+        | {"the architecture": run["settings"].get("architecture")}
+        for run in runs
+    )
+    changed = [
+        f"{name} is {version} and {second[name]}"
+        for name, version in first.items()
+        if version and second.get(name) not in (version, None)
+    ]
+    return [f"Work outside PyTorch may differ, since {'; '.join(changed)}."] if changed else []

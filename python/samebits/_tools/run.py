@@ -26,16 +26,18 @@ def _watch_variables(options: Namespace) -> dict[str, str]:
         if not os.access(os.path.dirname(record), os.W_OK | os.X_OK):
             raise ToolError(f"cannot write {options.record}: its folder is missing or read-only")
     if expect:
-        surveys(expect)  # refuses a bad file now, and not hours into the run
+        # This also refuses a bad file now, and not hours into the run.
+        recorded = [survey["settings"] for survey in surveys(expect) if survey["settings"]]
+        if recorded and recorded[0].get("stock") != "yes" and recorded[0].get("libraries") != "yes":
+            options.settings.libraries = False
     return plan.variables()
 
 
 def main(options: Namespace) -> int:
     """Becomes the target, which so keeps its process and signals."""
     command = options.target
-    environment = fresh_environment(options.settings)
-    if options.record or options.expect:
-        environment |= _watch_variables(options)
+    watching = _watch_variables(options) if options.record or options.expect else {}
+    environment = fresh_environment(options.settings) | watching
     if not options.is_python and shutil.which(command[0]):
         environment[WITNESS_VARIABLE] = start_witness()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # this Python chose to ignore them

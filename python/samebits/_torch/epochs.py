@@ -12,8 +12,10 @@ from torch.utils.data import BatchSampler, Dataset, IterableDataset, RandomSampl
 import torch
 import torch.distributed as dist
 from samebits._hazards.fetches import Fetch
+from samebits._location import user_line
 from samebits._random.keys import key_of
 from samebits._random.streams import Stream, current
+from samebits._torch import _native, held_generators
 from samebits._torch.fetching import Request
 from samebits._torch.shares import Sharing
 from samebits._torch.stream_states import (
@@ -28,11 +30,21 @@ from samebits._torch.worker_state import generators_in, states_of
 
 def generators_of(loader: Any) -> list[torch.Generator]:
     """Those that the script gave to the loader or its sampler."""
-    owners = (loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None))
+    owners = [loader, loader.sampler]
+    wrapper = loader.batch_sampler
+    while wrapper is not None and len(owners) < 8:  # a framework may shard or skip its batches
+        owners.append(getattr(wrapper, "sampler", None))
+        wrapper = getattr(wrapper, "batch_sampler", None)
     found = (getattr(owner, "generator", None) for owner in owners)
     own = {id(g): g for g in found if isinstance(g, torch.Generator)}
     own.pop(id(torch.default_generator), None)
     return list(own.values())
+
+
+def holders_of(loader: Any) -> list[object]:
+    """What may hold generators that fetching draws from."""
+    collate = loader.collate_fn
+    return [loader.dataset, collate.collate if isinstance(collate, Sharing) else collate]
 
 
 class Epoch:
@@ -67,6 +79,7 @@ class Epoch:
         self._order = key_of(json.dumps(head[:1], default=_as_plain_data, skipkeys=True))
         rank = "0" if isinstance(loader.collate_fn, Sharing) else _rank()
         self._sample_key = key_of("epoch", seed, rank)
+        self._held = _held_keys(loader, rank, saved)
         # Ranks may rely on shuffling alike, and then sharding.
         self._sampler_stream = Stream(key_of("sampler", seed))
         if saved is not None:
@@ -83,15 +96,22 @@ class Epoch:
                 indices = list(indices)
         if states_of(self._samplers_generators) != before:
             self.has_drawn_ahead, self._samplers_generators = True, []
-        request = Request(indices, self._sample_key, self._position)
+        request = Request(indices, self._sample_key, self._position, self._held)
         self._position += len(indices) if self._batched else 1
         return request
 
     def save(self) -> State:
-        return {"start": self._start, "order": self._order, "batches": self.batches}
+        held = [key for _, key in self._held]
+        return {"start": self._start, "order": self._order, "batches": self.batches, "held": held}
+
+    def pass_over(self, batches: int) -> None:
+        self.batches += sum(1 for _ in itertools.islice(self, batches))
 
     def _skip(self, loader: Any, saved: State) -> None:
-        if saved["order"] != self._order:
+        if saved["order"] != self._order and saved.get("is_frameworks"):
+            reason = "resumed with another order than an uninterrupted run (restore its sampler)"
+            _native.lower_verdict("DataLoader", reason, "unverified", user_line())
+        elif saved["order"] != self._order:
             raise RuntimeError(
                 "samebits: cannot resume this loader, since its sampler gives another order than "
                 "before. Restore the sampler first: call set_epoch, or load its own generator."
@@ -99,7 +119,16 @@ class Epoch:
         if isinstance(loader.dataset, IterableDataset):
             self.to_reread = saved["batches"]
         else:
-            self.batches = sum(1 for _ in itertools.islice(self, saved["batches"]))
+            self.pass_over(saved["batches"])
+
+
+def _held_keys(loader: Any, rank: str, saved: State | None) -> held_generators.Keys:
+    if not Stream.follows_libraries:
+        return []
+    holders = holders_of(loader)
+    keys = held_generators.start_epoch(holders, rank) if saved is None else saved.get("held", [])
+    paths = (path for path, _ in held_generators.find_generators(holders)) if keys else ()
+    return list(zip(paths, keys, strict=False))
 
 
 def _own_generators(samplers: list[Any]) -> list[Any]:

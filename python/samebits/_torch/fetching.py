@@ -10,6 +10,7 @@ from torch.utils.data import Subset, get_worker_info
 from samebits._hazards.fetches import Fetch
 from samebits._random.keys import key_of
 from samebits._random.streams import SampleStream
+from samebits._torch.held_generators import HeldGenerators, Keys
 from samebits._torch.worker_state import CopiedState
 
 _SAMPLE_STEP = 0x9E3779B97F4A7C15  # odd, so no two samples of an epoch share a key
@@ -22,21 +23,28 @@ class Request(NamedTuple):
     indices: Any
     epoch_key: int
     position: int  # of its first sample in the epoch
+    held: Keys  # of the generators that the dataset holds
 
 
 class MapFetcher:
-    def __init__(self, dataset: Any, make_stock: MakeFetcher, copies: CopiedState) -> None:
+    def __init__(
+        self, dataset: Any, collate: Any, make_stock: MakeFetcher, copies: CopiedState
+    ) -> None:
+        self._owners = [dataset, collate]
         self._dataset = dataset
         self._stream = SampleStream(0)
-        self._request = Request(None, 0, 0)
+        self._request = Request(None, 0, 0, [])
+        self._held = HeldGenerators([], [])
         # The stock fetcher reads the samples through the two methods below.
         self._stock = make_stock(dataset if _loads_whole_batches(dataset) else weakref.proxy(self))
         self._copies = copies
         self._fetch = Fetch(is_in_worker=get_worker_info() is not None, is_of_map=True)
 
     def fetch(self, request: Request) -> Any:
+        if request.held != self._request.held:
+            self._held = HeldGenerators(self._owners, request.held)
         self._request = request
-        with self._stream, self._fetch:
+        with self._stream, self._fetch, self._held.borrowed():
             self._become_batch_stream()
             batch = self._stock.fetch(request.indices)
         self._copies.check()
@@ -46,6 +54,7 @@ class MapFetcher:
         samples = []
         for position, index in enumerate(indices, self._request.position):
             self._stream.become((self._request.epoch_key + position * _SAMPLE_STEP) % 2**63)
+            self._held.seed(position * _SAMPLE_STEP)
             samples.append(self._dataset[index])
         self._become_batch_stream()
         return samples
@@ -55,6 +64,7 @@ class MapFetcher:
 
     def _become_batch_stream(self) -> None:
         self._stream.become(key_of(self._request.epoch_key, "batch", self._request.position))
+        self._held.seed(-1 - self._request.position * _SAMPLE_STEP)
 
 
 def _loads_whole_batches(dataset: Any) -> bool:
@@ -66,7 +76,10 @@ def _loads_whole_batches(dataset: Any) -> bool:
 class IterableFetcher:
     """One stream runs through the epoch, since a seeding call in `__iter__` is meant to last."""
 
-    def __init__(self, dataset: Any, make_stock: MakeFetcher, copies: CopiedState) -> None:
+    def __init__(
+        self, dataset: Any, collate: Any, make_stock: MakeFetcher, copies: CopiedState
+    ) -> None:
+        self._owners = [dataset, collate]
         # `iter(dataset)` may draw numbers too, so it waits for the first request and its key.
         self._stock = make_stock(itertools.chain.from_iterable([dataset]))
         self._stream: SampleStream | None = None
@@ -74,11 +87,14 @@ class IterableFetcher:
         self._fetch = Fetch(is_in_worker=get_worker_info() is not None)
 
     def fetch(self, request: Request) -> Any:
+        is_first = self._stream is None
+        worker = getattr(get_worker_info(), "id", 0)
         if self._stream is None:
-            worker = get_worker_info()
-            key = key_of(request.epoch_key, "worker", worker.id if worker else 0)
-            self._stream = SampleStream(key)
-        with self._stream, self._fetch:
+            self._stream = SampleStream(key_of(request.epoch_key, "worker", worker))
+            self._held = HeldGenerators(self._owners, request.held)
+        with self._stream, self._fetch, self._held.borrowed(resume=True):
+            if is_first:
+                self._held.seed(worker * _SAMPLE_STEP)
             batch = self._stock.fetch(request.indices)
         self._copies.check()
         return batch

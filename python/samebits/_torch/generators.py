@@ -36,6 +36,10 @@ def write_state(generator: torch.Generator, state: bytes) -> None:
     _STOCK["set_state"](generator, torch.frombuffer(bytearray(state), dtype=torch.uint8))
 
 
+def write_seed(generator: torch.Generator, seed: int) -> None:
+    _STOCK["manual_seed"](generator, seed)
+
+
 def seed_root() -> None:
     seed_gpus(root.birth if root.seed is None else root.seed)
     if root.seed is None:

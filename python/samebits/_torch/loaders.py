@@ -106,10 +106,11 @@ def patch_loaders(patches: Patches, positions: Positions) -> None:
         def make_stock(of: Any) -> Any:
             return create_stock(kind, of, batched, (sharing or collate).collate, drop_last)
 
-        copies = CopiedState(dataset, (sharing or collate).collate, collate.numbers, collate.line)
+        own_collate = (sharing or collate).collate
+        copies = CopiedState(dataset, own_collate, collate.numbers, collate.line)
         if kind != dataloader._DatasetKind.Map:
-            return IterableFetcher(dataset, make_stock, copies)
-        fetcher = MapFetcher(dataset, make_stock, copies)
+            return IterableFetcher(dataset, own_collate, make_stock, copies)
+        fetcher = MapFetcher(dataset, own_collate, make_stock, copies)
         return fetcher if sharing is None else SharesFetcher(sharing, fetcher)
 
     patches.replace(dataloader._DatasetKind, "create_fetcher", staticmethod(create_fetcher))

@@ -10,7 +10,8 @@ from torch.utils.data import IterableDataset
 
 from samebits._hazards.alarms import WARNING, Hazard, alarms
 from samebits._location import user_line
-from samebits._torch.epochs import Epoch, generators_of
+from samebits._torch.epochs import Epoch, generators_of, holders_of
+from samebits._torch.held_generators import restore_counts, save_counts
 from samebits._torch.stream_states import State, restore_generators, save_generators
 
 
@@ -20,6 +21,8 @@ class _Record:
     epochs: list[tuple[weakref.ref[Any], Epoch]] = field(default_factory=list)
     to_resume: list[State] = field(default_factory=list)
     latest: Epoch | None = None
+    # Another loader whose batches this one gives, and how many of them it leaves out.
+    origin: tuple[Any, int] | None = None
 
     def running(self) -> list[tuple[weakref.ref[Any], Epoch]]:
         return [(held, e) for held, e in self.epochs if held() is not None and not e.finished]
@@ -38,6 +41,11 @@ class Positions:
 
     def start_epoch(self, loader: Any, draw_seed: Callable[[], int]) -> Epoch:
         """Resumes the loader's saved epoch if it has one, which stays saved should that fail."""
+        if origin := self.add(loader).origin:
+            epoch = self.start_epoch(origin[0], draw_seed)
+            # The other kind cannot skip, so the loader that stands in reads those batches again.
+            epoch.pass_over(0 if isinstance(loader.dataset, IterableDataset) else origin[1])
+            return epoch
         record = self.add(loader)
         waiting = record.to_resume
         if not waiting:
@@ -61,6 +69,7 @@ class Positions:
             {
                 "identity": self._identity(loader),
                 "generators": save_generators(generators_of(loader)),
+                "held": save_counts(holders_of(loader)),
                 "epochs": [epoch.save() for _, epoch in record.running()] + record.to_resume,
             }
             for loader, record in list(self._records.items())
@@ -71,6 +80,35 @@ class Positions:
         for loader, record in list(self._records.items()):
             record.to_resume = []
             self._claim(loader)
+
+    def save_loader(self, loader: Any) -> State:
+        """For a framework, which knows which loader a position belongs to, and how far it got."""
+        record = self.add(loader)
+        latest = record.latest and record.latest.save()
+        return {
+            "generators": save_generators(generators_of(loader)),
+            "held": save_counts(holders_of(loader)),
+            "epoch": record.to_resume[0] if record.to_resume else latest,
+        }
+
+    def restore_loader(self, loader: Any, saved: State, batches: int | None) -> None:
+        """Its next loop continues the saved epoch after so many batches, or else is a new one."""
+        restore_generators(generators_of(loader), saved["generators"])
+        restore_counts(holders_of(loader), saved.get("held", []))
+        self.forget_saved_epoch(loader)
+        if batches is not None and (epoch := saved["epoch"]) is not None:
+            progress = {"batches": min(batches, epoch["batches"]), "is_frameworks": True}
+            self.add(loader).to_resume = [epoch | progress]
+
+    def forget_saved_epoch(self, loader: Any) -> None:
+        self.add(loader).to_resume = []
+
+    def stand_in(self, loader: Any, origin: Any, skipped: int) -> None:
+        self.add(loader).origin = origin, skipped
+
+    def origin_of(self, loader: Any) -> Any:
+        origin = self.add(loader).origin
+        return loader if origin is None else origin[0]
 
     def _warn_of_unclaimed(self, loader: Any) -> None:
         """Otherwise a changed batch size would quietly start the epoch again."""
@@ -86,7 +124,7 @@ class Positions:
     def _claim(self, loader: Any) -> None:
         for at, saved in enumerate(self._unclaimed):
             if saved["identity"] == self._identity(loader):
-                restore_generators(generators_of(loader), saved["generators"])
+                self.restore_loader(loader, saved, None)
                 self._records[loader].to_resume = list(saved["epochs"])
                 del self._unclaimed[at]
                 return

@@ -7,6 +7,7 @@ import weakref
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import torch
+from samebits._libraries.pins import limits_note
 from samebits._patches import Patches
 from samebits._torch import _native
 from samebits._torch.fingerprint import local_part
@@ -14,6 +15,7 @@ from samebits._torch.hazards import Hazards
 from samebits._torch.journal import owns_journal
 from samebits._torch.races import note_training
 from samebits._torch.ranks import Line, Ranks, launchers_lines
+from samebits._torch.vouching import claims
 
 
 class Report:
@@ -48,7 +50,9 @@ class Report:
         lines = self.ranks.sign_off(own) if self.ranks.is_rank() else [own]
         if owns_journal():
             lines = launchers_lines(own, trained and not self.ranks.is_rank())
-        return self.hazards.warnings() + [_native.summary(*line) for line in lines]
+        vouched = f" | vouched for {', '.join(claims())}" if claims() else ""
+        notes = limits_note() if lines else []
+        return self.hazards.warnings() + notes + [_native.summary(*x) + vouched for x in lines]
 
     def _after_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
         if optimizer not in self._numbers:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from samebits._random.streams import Stream, current, root
 from samebits._random.threads import running_threads
+from samebits._session import adopt_library_setting
 from samebits._torch import _native
 from samebits._torch.generators import write_state
 from samebits._torch.gpus import gpu_generator_states, restore_gpu_generators, save_gpu_generators
@@ -27,29 +28,32 @@ def _checksum(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def save_state(positions: Positions) -> dict[str, Any]:
+def save_state(positions: Positions | None) -> dict[str, Any]:
     content = {
         "numerics": _native.status()["numerics"],
         "caller": save_stream(current()),
         "others": {name: save_stream(stream) for name, stream in _other_streams().items()},
-        "loaders": positions.save(),
+        "libraries": Stream.follows_libraries,
+        "loaders": [] if positions is None else positions.save(),
         "gpus": save_gpu_generators(),
     }
     text = json.dumps(content, separators=(",", ":"))
     return {"format": _FORMAT, "version": _VERSION, "json": text, "sha256": _checksum(text)}
 
 
-def load_state(state: object, positions: Positions) -> None:
-    content = _read(state)
+def load_state(state: object, positions: Positions | None) -> None:
+    content = check_state(state)
+    adopt_library_setting(bool(content.get("libraries")))
     restore_stream(current(), content["caller"])
     for name, stream in _other_streams().items():
         if name in content["others"]:
             restore_stream(stream, content["others"][name])
-    positions.restore(content["loaders"])
+    if positions is not None:
+        positions.restore(content["loaders"])
     restore_gpu_generators(content.get("gpus", {}))
 
 
-def _read(state: object) -> State:
+def check_state(state: object) -> State:
     """Raises ValueError for anything that could not be applied whole."""
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
         raise ValueError("load_state_dict: this did not come from samebits.state_dict()")

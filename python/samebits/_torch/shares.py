@@ -37,8 +37,8 @@ class SharesFetcher:
         shares = []
         start = sum(sizes[: self._sharing.own.start])
         for size in filter(None, (sizes[replica] for replica in self._sharing.own)):
-            share = Request(
-                indices[start : start + size], request.epoch_key, request.position + start
+            share = request._replace(
+                indices=indices[start : start + size], position=request.position + start
             )
             shares.append(self._fetcher.fetch(share))
             start += size

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from samebits._random.seedings import Seeding, Seedings
-from samebits._random.streams import Stream, root
+from samebits._random.streams import Stream, current, root
 from samebits._torch.generators import generator_of, read_state, write_state
 
 State = dict[str, Any]
@@ -22,6 +22,7 @@ def save_stream(stream: Stream) -> State:
         "python": stream.python and _save_python(stream.python),
         "numpy": stream.numpy and _plain(stream.numpy.get_state(legacy=False)),
         "torch": read_state(generator_of(stream)).hex(),
+        "extras": _save_extras(stream),
     }
 
 
@@ -41,6 +42,10 @@ def restore_stream(stream: Stream, state: State) -> None:
     write_state(generator_of(stream), bytes.fromhex(state["torch"]))
     counts = {str(name): int(count) for name, count in state["counts"].items()}
     _restore_seedings(stream, Seeding(int(state["key"]), counts, is_call=False), state)
+    extras = dict(state.get("extras", {}))
+    if "numba" in extras:
+        extras["numba"] = bytes.fromhex(extras["numba"])
+    stream.restore_extras(extras)
 
 
 def stream_from(state: State) -> Stream:
@@ -58,6 +63,13 @@ def restore_generators(generators: list[torch.Generator], states: list[State]) -
     for generator, state in zip(generators, states, strict=False):
         if generator.initial_seed() == state["seed"]:
             write_state(generator, bytes.fromhex(state["state"]))
+
+
+def _save_extras(stream: Stream) -> State:
+    extras = {name: value for name, value in stream.extras.items() if name != "opencv_thread"}
+    if Stream.thread_state is not None and stream is current():
+        extras["numba"] = Stream.thread_state.read()
+    return {name: v.hex() if isinstance(v, bytes) else v for name, v in extras.items()}
 
 
 def _save_seedings(stream: Stream) -> State:

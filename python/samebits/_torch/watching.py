@@ -16,8 +16,10 @@ import samebits
 import torch
 import torch.distributed as dist
 from samebits._hazards.alarms import WARNING, Hazard, alarms
+from samebits._libraries.pins import versions
 from samebits._location import location, owner_of, user_line
 from samebits._patches import Patches
+from samebits._random.streams import Stream
 from samebits._torch import _native
 from samebits._torch.hazards import hazards_of_run, share_hazard
 from samebits._torch.journal import open_journal
@@ -57,6 +59,9 @@ class Watch:
             kind = f"suspected-{hazard.kind}" if hazard.level == WARNING else f"seen-{hazard.kind}"
             reason = hazard.reason.partition(" (")[0]  # without its fix
             self.note(Note(kind, hazard.line, f"{hazard.what} {reason}"))
+        # These may be imported after PyTorch, and so after the settings are written.
+        for name, version in versions().items():
+            self.note(Note("library", "", f"{name} {version}"))
         return self.native.finish()
 
 
@@ -82,6 +87,8 @@ def _settings(plan: Plan) -> dict[str, str]:
         "threads": str(torch.get_num_threads()),
         "light": "yes" if plan.light else "no",
         "stock": "yes" if plan.stock else "no",
+        "architecture": platform.machine(),
+        "libraries": "yes" if Stream.follows_libraries else "no",
         **({} if plan.stock else ours),
     }
 

@@ -1,9 +1,7 @@
 """Notices samples that depend on the worker that fetched them, or on an unrepeatable seed."""
 
-import itertools
 import random
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from torch.utils.data._utils.worker import WorkerInfo
@@ -15,9 +13,9 @@ from samebits._hazards.draws import seed_of
 from samebits._hazards.fetches import fetching
 from samebits._hazards.stacks import Rarely, is_machinery, line_to_blame, stack_from
 from samebits._patches import Patches
-from samebits._random.generators import is_follower
 from samebits._torch import _native
 from samebits._torch.generators import read_state
+from samebits._torch.held_generators import find_generators
 from samebits._torch.own_seeds import seed_of_torch
 
 _rarely = Rarely()
@@ -58,7 +56,7 @@ def numbers_in(dataset: object) -> dict[str, object]:
 
 
 def generators_in(owners: list[object]) -> list[Any]:
-    return list(_generators_in(owners, 6, set()))
+    return [generator for _, generator in find_generators(owners)]
 
 
 def states_of(generators: list[Any]) -> list[object]:
@@ -93,26 +91,6 @@ def watch_worker_info(patches: Patches) -> None:
         return read(info, name)
 
     patches.replace(WorkerInfo, "__getattribute__", read_and_note)
-
-
-def _generators_in(value: object, depth: int, seen: set[int]) -> Iterator[Any]:
-    numpy = sys.modules.get("numpy.random")
-    kinds = (
-        random.Random,
-        torch.Generator,
-        *((numpy.RandomState, numpy.Generator) if numpy else ()),
-    )
-    if isinstance(value, kinds):
-        shared = is_follower(value) or value is torch.default_generator
-        if not shared and not isinstance(value, random.SystemRandom):
-            yield value
-    elif depth > 0 and id(value) not in seen and not isinstance(value, type(sys) | type):
-        seen.add(id(value))
-        if not isinstance(value, list | tuple | dict):
-            value = getattr(value, "__dict__", ())
-        parts: Any = value.values() if isinstance(value, dict) else value
-        for part in itertools.islice(parts, 64):  # a long list is data
-            yield from _generators_in(part, depth - 1, seen)
 
 
 def _state_of(generator: Any) -> object:

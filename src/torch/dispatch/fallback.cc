@@ -74,6 +74,11 @@ torch::jit::Stack scratch_arguments(const c10::FunctionSchema& schema,
 
 void fall_back(const c10::OperatorHandle& op, Finding finding, StockKernel stock,
                torch::jit::Stack& stack, const std::optional<Finding>& summary) {
+  if (const std::optional<Level> vouched = verdict().vouched_level(finding.op)) {
+    // The ops that it calls are still judged, each by its own guard.
+    if (*vouched == Level::portable) return stock(stack);
+    finding = {*vouched, finding.op, "is vouched for on one machine"};
+  }
   const auto reported = [&] {
     return summary && summary->level == finding.level ? *summary : finding;
   };

@@ -157,6 +157,9 @@ void define(py::module_& module) {
   };
   module.def("report", report, py::arg("level"), py::arg("what"), py::arg("reason"),
              py::arg("location") = "");
+  module.def("vouch", [](std::string op, std::string_view level) {
+    verdict().vouch(std::move(op), level_named(level));
+  });
   module.def("warning", [](std::string what, std::string reason, std::string location) {
     return warning({Level::portable, std::move(what), std::move(reason), std::move(location)});
   });

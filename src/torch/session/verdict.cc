@@ -63,6 +63,17 @@ void Verdict::adopt(const std::vector<Finding>& findings) {
   }
 }
 
+void Verdict::vouch(std::string op, Level level) {
+  const std::lock_guard lock(mutex_);
+  vouched_[std::move(op)] = level;
+}
+
+std::optional<Level> Verdict::vouched_level(const std::string& op) {
+  const std::lock_guard lock(mutex_);
+  const auto found = vouched_.find(op);
+  return found == vouched_.end() ? std::nullopt : std::optional(found->second);
+}
+
 std::vector<Finding> Verdict::findings() {
   const std::lock_guard lock(mutex_);
   read_journal();

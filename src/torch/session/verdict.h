@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "samebits/samebits.h"
 #include "torch/session/journal.h"
@@ -38,6 +40,10 @@ class SAMEBITS_API Verdict {
 
   std::vector<Finding> findings();
 
+  // The user's word that a third party's op keeps this level. It lasts as long as the process.
+  void vouch(std::string op, Level level);
+  std::optional<Level> vouched_level(const std::string& op);
+
  private:
   bool knows(const Finding& finding) const;
   void read_journal();
@@ -47,6 +53,7 @@ class SAMEBITS_API Verdict {
   std::atomic<bool> strict_ = false;
   std::mutex mutex_;
   std::vector<Finding> findings_;
+  std::map<std::string, Level> vouched_;
   std::unique_ptr<Journal> journal_;
   std::function<void(const Finding&)> relay_;
 };

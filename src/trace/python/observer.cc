@@ -11,9 +11,11 @@
 #include <utility>
 
 #include "trace/moment.h"
+#include "trace/python/forwarder.h"
 
 namespace {
 
+using samebits::trace::Forwarder;
 using samebits::trace::Moment;
 
 enum class Mode : std::uint8_t { reading, use, before, after };
@@ -79,6 +81,8 @@ PyObject* first_argument(Arguments... arguments) {
 
 template <class... Arguments>
 PyObject* observe_call(const Hook& hook, PyObject* self, Arguments... arguments) {
+  const auto stock = reinterpret_cast<PyObject* (*)(PyObject*, Arguments...)>(hook.stock);
+  if (hook.mode == Mode::use && Forwarder::is_drawing()) return stock(self, arguments...);
   const auto is = [&](Mode mode) {
     return hook.mode == mode && hook.listener != nullptr &&
            PyInterpreterState_Get() == PyInterpreterState_Main();
@@ -88,8 +92,7 @@ PyObject* observe_call(const Hook& hook, PyObject* self, Arguments... arguments)
     return nullptr;
   }
   if (is(Mode::before) && !tell(hook, self, first_argument(arguments...))) return nullptr;
-  PyObject* result =
-      reinterpret_cast<PyObject* (*)(PyObject*, Arguments...)>(hook.stock)(self, arguments...);
+  PyObject* result = stock(self, arguments...);
   if (result == nullptr) return nullptr;
   if (is(Mode::reading)) note_reading(hook, result);
   if (is(Mode::after) && !tell(hook, self, result)) Py_CLEAR(result);
@@ -161,10 +164,12 @@ PyObject* now(PyObject* /*module*/, PyObject* /*none*/) {
 }
 
 PyObject* tick(PyObject* /*module*/, PyObject* /*none*/) {
+  Forwarder::forget_generators();
   return PyLong_FromUnsignedLongLong(++clock_time);
 }
 
 PyObject* set_actor(PyObject* /*module*/, PyObject* number) {
+  Forwarder::forget_generators();
   current_actor = PyLong_AsUnsignedLongLong(number);
   return PyErr_Occurred() != nullptr ? nullptr : Py_NewRef(Py_None);
 }
@@ -173,16 +178,50 @@ PyObject* moment_source(PyObject* /*module*/, PyObject* /*none*/) {
   return PyCapsule_New(reinterpret_cast<void*>(current_moment), nullptr, nullptr);
 }
 
-PyMethodDef observer_methods[] = {{"observe", observe, METH_VARARGS, nullptr},
-                                  {"stop_observing", stop_observing, METH_NOARGS, nullptr},
-                                  {"now", now, METH_NOARGS, nullptr},
-                                  {"tick", tick, METH_NOARGS, nullptr},
-                                  {"set_actor", set_actor, METH_O, nullptr},
-                                  {"moment_source", moment_source, METH_NOARGS, nullptr},
-                                  {}};
+PyObject* forget_generators(PyObject* /*module*/, PyObject* /*none*/) {
+  Forwarder::forget_generators();
+  Py_RETURN_NONE;
+}
+
+PyObject* remember_generator(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
+  const long library = count == 2 ? PyLong_AsLong(arguments[0]) : -1;
+  if (library < 0 || library >= Forwarder::kLibraries)
+    return PyErr_Format(PyExc_ValueError, "no such library");
+  Forwarder::remember(static_cast<int>(library), arguments[1]);
+  Py_RETURN_NONE;
+}
+
+// The CPU's level in the x86-64 psABI, as far as it matters here: 3 has AVX2, and 4 AVX-512.
+PyObject* cpu_level(PyObject* /*module*/, PyObject* /*none*/) {
+  long level = 0;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    level = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") ? 4 : 3;
+  }
+#endif
+  return PyLong_FromLong(level);
+}
+
+PyMethodDef observer_methods[] = {
+    {"forget_generators", forget_generators, METH_NOARGS, nullptr},
+    {"remember_generator", reinterpret_cast<PyCFunction>(remember_generator), METH_FASTCALL,
+     nullptr},
+    {"cpu_level", cpu_level, METH_NOARGS, nullptr},
+    {"observe", observe, METH_VARARGS, nullptr},
+    {"stop_observing", stop_observing, METH_NOARGS, nullptr},
+    {"now", now, METH_NOARGS, nullptr},
+    {"tick", tick, METH_NOARGS, nullptr},
+    {"set_actor", set_actor, METH_O, nullptr},
+    {"moment_source", moment_source, METH_NOARGS, nullptr},
+    {}};
 PyModuleDef observer_module = {PyModuleDef_HEAD_INIT, "_observer", nullptr, 0, observer_methods};
 
 }  // namespace
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): Python chooses this name
-PyMODINIT_FUNC PyInit__observer() { return PyModule_Create(&observer_module); }
+PyMODINIT_FUNC PyInit__observer() {
+  PyObject* module = PyModule_Create(&observer_module);
+  if (module != nullptr && PyModule_AddObject(module, "Forwarder", Forwarder::make_type()) != 0)
+    Py_CLEAR(module);
+  return module;
+}

@@ -124,10 +124,11 @@ class OwnGenerator(Noisy):
     def __init__(self, used):
         super().__init__()
         self.used = used
-        self.transforms = [{"rng": np.random.default_rng(0)}]
+        generator = np.random.default_rng(0)
+        self.draw = lambda: generator.random()  # out of reach, in a closure
 
     def __getitem__(self, index):
-        return self.transforms[0]["rng"].random() if self.used else index
+        return self.draw() if self.used else index
 
 
 class OwnIterator(DataLoader):
