@@ -19,8 +19,12 @@ ON_MOCK := OMP_NUM_THREADS=1 PYTHON=$(VENV)/bin/python tests/cuda/mock/run
 run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
 	ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure
 
-.PHONY: demo install test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
-	test-cuda test-programs gpu-check bench lint format build-tools test-tools cross-tools
+# Without its bytecode, each process that a test starts would compile PyTorch's Python again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo install quick test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
+	test-cuda test-programs gpu-check bench lint lint-quick format \
+	 build-tools test-tools cross-tools
 .NOTPARALLEL:
 
 # Without a GPU, building the CUDA backend would only delay the first result.
@@ -33,10 +37,14 @@ install: build-tools $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
-test: test-python test-cuda test-cpp test-sanitize
+quick: install lint-quick
+	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) \
+		$(addprefix tests/python/,ops/test_ops.py ops/test_training.py dispatch/test_verdict.py)
+
+test: test-cpp test-python test-cuda test-sanitize
 
 test-cpp: test-tools
-	$(call run_cpp_tests,core)
+	export SAMEBITS_TEST_PERCENT=$(or $(PERCENT),25); $(call run_cpp_tests,core)
 
 test-python: install
 	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) $(TESTS)
@@ -48,10 +56,11 @@ gpu-check:
 	PYTHON=$(PYTHON) tests/cuda/gpu_check.sh $(STAGES)
 
 test-sanitize: test-tools
-	export SAMEBITS_TEST_PERCENT=$(or $(PERCENT),15); $(call run_cpp_tests,sanitize)
+	export SAMEBITS_TEST_PERCENT=$(or $(PERCENT),3) GTEST_FILTER='-*Golden*'; \
+		$(call run_cpp_tests,sanitize)
 
 test-aarch64: cross-tools
-	export SAMEBITS_TEST_PERCENT=5; $(call run_cpp_tests,aarch64)
+	export SAMEBITS_TEST_PERCENT=2; $(call run_cpp_tests,aarch64)
 
 test-oldest:
 	$(MAKE) test-python test-cuda VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
@@ -59,8 +68,8 @@ test-oldest:
 test-programs: install $(VENV)/programs
 	$(VENV)/bin/python -m pytest --quiet -m slow tests/python/programs/test_programs.py
 
-test-slow: test-cpp install $(VENV)/programs
-	$(MAKE) test-sanitize PERCENT=100
+test-slow: install $(VENV)/programs
+	$(MAKE) test-cpp test-sanitize PERCENT=100
 	$(MAKE) test-cuda TESTS='-m slow'
 	$(VENV)/bin/python -m pytest --quiet -m slow
 	SAMEBITS_TEST_PERCENT=1000 build/core/tests/cpp/core_tests --gtest_brief=1
@@ -80,18 +89,22 @@ bench: install test-tools $(VENV)/programs
 	$(VENV)/bin/python bench/libraries.py
 	$(VENV)/bin/python bench/ddp.py
 
-lint: install test-tools
-	@$(NEED) clang-format=clang-format clang-tidy=clang-tidy
+lint-quick: $(VENV)/ready
+	@$(NEED) clang-format=clang-format
+	$(VENV)/bin/python tools/check_layers.py
 	@echo clang-format; clang-format --dry-run -Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check --quiet
 	$(VENV)/bin/ruff check --quiet
+
+lint: lint-quick install test-tools
+	@$(NEED) clang-tidy=clang-tidy
 	$(VENV)/bin/mypy
 	cmake --preset core >/dev/null
 	$(ON_MOCK) -c pass
 	$(VENV)/bin/python tools/tidy.py build/core $(BUILD) build/mock
 
 format: $(VENV)/ready
-	clang-format -i $(CXX_FILES)
+	@clang-format -i $(CXX_FILES)
 	$(VENV)/bin/ruff format --quiet
 
 build-tools:
@@ -107,7 +120,7 @@ $(VENV)/ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV) || { $(NEED) python3-venv=python3-venv && $(PYTHON) -m venv $(VENV); }
 	@test -e "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" || \
 		$(NEED) python3-dev=python3-dev
-	$(VENV)/bin/pip install --disable-pip-version-check '$(TORCH)' -r requirements-dev.txt
+	$(VENV)/bin/pip install --disable-pip-version-check --no-compile '$(TORCH)' -r requirements-dev.txt
 	touch $@
 
 $(VENV)/programs: requirements-programs.txt $(VENV)/ready

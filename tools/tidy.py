@@ -10,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# Nearly all of the time goes on headers, so each of these folders is checked as one file. Their
-# private names must therefore differ.
-MERGED = ("src/*", "src/cpu/simd", "src/torch/*", "tests/cpp")
+# Nearly all of the time goes on headers, so each of these folders is checked as one file, with the
+# folders in it that are not listed. Their private names must therefore differ.
+MERGED = ("src/*", "src/cpu/simd", "src/torch/python", "tests/cpp")
+# These need flags of their own, or define the same names.
+APART = ("src/trace/python", "tests/cpp/support", "tests/cpp/spec/ulp_test.cc")
 
 Command = dict[str, str]
 
@@ -43,7 +45,9 @@ def units_of(commands: dict[str, Command], scratch: str) -> list[Command]:
     groups: dict[Path, list[str]] = {}
     for source in sorted(commands):
         path = Path(source)
-        groups.setdefault(path.parent if path.parent in merged else path, []).append(source)
+        is_apart = any(path.is_relative_to(ROOT / place) for place in APART)
+        folder = next((parent for parent in path.parents if parent in merged), path)
+        groups.setdefault(path if is_apart else folder, []).append(source)
     units = []
     for number, sources in enumerate(sorted(groups.values(), key=len, reverse=True)):
         whole = Path(scratch, f"{number}.cc")

@@ -251,7 +251,7 @@ _LIBRARIES = (
         {"numba._helperlib": "rnd_get_py_state_ptr rnd_get_np_state_ptr"},
         IN_PLACE,
     ),
-    Patch("warn of Numba's threads", {"numba.np.ufunc.parallel": "_load_num_threads_funcs"}),
+    Patch("warn of Numba's threads", {"numba.np.ufunc.parallel": "_launch_threads"}),
     Patch(
         "keep scikit-learn's sums on one thread",
         {"sklearn.utils._openmp_helpers": "_openmp_effective_n_threads"},
@@ -260,11 +260,15 @@ _LIBRARIES = (
         "resume exactly in Lightning",
         {
             "lightning.pytorch.trainer.trainer:Trainer": "save_checkpoint",
-            "lightning.pytorch.trainer.trainer:_CheckpointConnector": "dump_checkpoint restore_training_state",
+            "lightning.pytorch.trainer.trainer:_CheckpointConnector": (
+                "dump_checkpoint restore_training_state"
+            ),
             "lightning.pytorch.trainer.trainer:_FitLoop": "on_run_start",
             "lightning.pytorch.trainer.trainer:_TrainingEpochLoop": "on_run_start",
             "pytorch_lightning.trainer.trainer:Trainer": "save_checkpoint",
-            "pytorch_lightning.trainer.trainer:_CheckpointConnector": "dump_checkpoint restore_training_state",
+            "pytorch_lightning.trainer.trainer:_CheckpointConnector": (
+                "dump_checkpoint restore_training_state"
+            ),
             "pytorch_lightning.trainer.trainer:_FitLoop": "on_run_start",
             "pytorch_lightning.trainer.trainer:_TrainingEpochLoop": "on_run_start",
         },
@@ -272,9 +276,13 @@ _LIBRARIES = (
     Patch(
         "resume exactly in Accelerate and the Trainer",
         {
-            "accelerate.accelerator": "save_accelerator_state load_accelerator_state",
+            "accelerate.accelerator": (
+                "save_accelerator_state load_accelerator_state skip_first_batches"
+            ),
             "accelerate.data_loader": "skip_first_batches",
-            "transformers.trainer:Trainer": "_save_rng_state _load_rng_state _load_optimizer_and_scheduler",
+            "transformers.trainer:Trainer": (
+                "_save_rng_state _load_rng_state _load_optimizer_and_scheduler"
+            ),
         },
     ),
 )

@@ -135,14 +135,15 @@ def _namespaces_holding(values: list[object]) -> list[dict[Any, Any]]:
     holders = gc.get_referrers(*values)
     if gc.get_freeze_count() > 0:  # the collector no longer lists what was frozen
         holders += sys.modules.values()
-    found = (h if type(h) is dict else _instance_namespace(h) for h in holders)
+    found = (h if type(h) is dict else instance_namespace(h) for h in holders)
     spared = vars(sys.modules["posix"])  # the import system lists folders through it
-    return [
-        d for d in found if d and d is not spared and not ("__module__" in d and "__doc__" in d)
-    ]
+    ids = set(map(id, values))
+    holding = (d for d in found if d and not ids.isdisjoint(map(id, tuple(d.values()))))
+    return [d for d in holding if d is not spared and not ("__module__" in d and "__doc__" in d)]
 
 
-def _instance_namespace(holder: object) -> dict[Any, Any] | None:
+def instance_namespace(holder: object) -> dict[Any, Any] | None:
+    """Without running the object's own `__getattr__`."""
     try:
         namespace = object.__getattribute__(holder, "__dict__")
     except AttributeError:

@@ -32,7 +32,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         or item.get_closest_marker("samebits")
         or "expect_bits" in names
     ):
-        # Before the test's own fixtures, which may build its model, and after those that tests share.
+        # Before the test's own fixtures, which may build its model, and after shared ones.
         scopes = item._fixtureinfo.name2fixturedefs  # type: ignore[attr-defined]
         own = (
             at

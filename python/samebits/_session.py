@@ -9,7 +9,7 @@ import sys
 from samebits._hashing import warn_if_hashing_is_random
 from samebits._hazards.detectors import watch_hazards
 from samebits._hazards.seeds import note_global_seed
-from samebits._libraries import carry_state_in_checkpoints, follow_generators, pin_numerics
+from samebits._libraries import follow_generators, pin_numerics, support_always
 from samebits._listings import sort_listings
 from samebits._patches import Patches
 from samebits._python_math import round_math_correctly
@@ -68,7 +68,7 @@ class _Session:
         self._support_libraries()
         patches.when_imported_unchecked("torch", lambda: self._switch_torch_on(patches, first))
         if first:
-            carry_state_in_checkpoints(patches)
+            support_always(patches)
             patches.rebind_aliases(self._library_patches)
 
     def _support_libraries(self) -> None:

@@ -31,6 +31,7 @@ class Gpu final : public Backend {
   SAMEBITS_KERNELS(X)
 #undef X
 
+  using Backend::try_run;
 #define X(Args) \
   bool try_run(const Args& args) const override { return cuda::try_run(queue(), args); }
   X(ScaledSumArgs<float>)

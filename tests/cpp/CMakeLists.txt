@@ -24,6 +24,6 @@ endforeach()
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_executable(ulp_tests spec/ulp_test.cc)
-  target_link_libraries(ulp_tests PRIVATE samebits_core GTest::gtest_main mpfr)
+  target_link_libraries(ulp_tests PRIVATE kernel_cases GTest::gtest_main mpfr)
   add_test(NAME ulp COMMAND ulp_tests --gtest_brief=1)
 endif()

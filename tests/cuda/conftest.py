@@ -14,7 +14,9 @@ import samebits
 import torch
 
 HERE = Path(__file__).parent
-FOLDERS = [str(HERE.parent / "python" / name) for name in ("support", "ops", "programs")]
+FOLDERS = [
+    str(HERE.parent / "python" / name) for name in ("support", "ops", "distributed", "programs")
+]
 FOLDERS.append(str(HERE.parents[1] / "bench"))
 sys.path += FOLDERS
 os.environ.setdefault("MOCK_DEVICES", "2")

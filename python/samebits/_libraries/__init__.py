@@ -20,7 +20,9 @@ _GENERATORS = {
     "numba._helperlib": "numba.follow_streams",
     "cv2": "opencv.follow_streams",
 }
-_CHECKPOINTS = {
+# These move no bit of a run that repeats, so no flag turns them off.
+_ALWAYS = {
+    "numba.cpython.randomimpl": "numba.compile_either_generator",
     "lightning.pytorch.trainer.trainer": "lightning.patch_lightning",
     "pytorch_lightning.trainer.trainer": "lightning.patch_pytorch_lightning",
     "accelerate.data_loader": "accelerate.patch_skipping",
@@ -43,8 +45,8 @@ def follow_generators(patches: Patches) -> None:
     _load_when_imported(patches, _GENERATORS)
 
 
-def carry_state_in_checkpoints(patches: Patches) -> None:
-    _load_when_imported(patches, _CHECKPOINTS)
+def support_always(patches: Patches) -> None:
+    _load_when_imported(patches, _ALWAYS)
 
 
 def _load_when_imported(patches: Patches, supports: dict[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""Accelerate's `save_state` carries samebits's state, and `skip_first_batches` continues an epoch."""
+"""Accelerate's `save_state` carries our state, and `skip_first_batches` continues an epoch."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def patch_skipping(patches: Patches) -> None:
         rest = skip(dataloader, num_batches)
         if saved is None:
             return rest
-        # A script that saved at an epoch's last step may skip all of that epoch, or none of the next.
+        # A script that saved at an epoch's last step may skip all of it, or none of the next.
         if saved["is_at_end"] and num_batches > 0:
             checkpoints.positions().restore_loader(_base_of(dataloader), saved, 0)
             dataloader.iteration = saved["iteration"]

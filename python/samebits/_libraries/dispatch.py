@@ -25,8 +25,8 @@ def pin_numpy(patches: Patches) -> None:
     else:
         features = "SSSE3 SSE41 POPCNT SSE42 AVX F16C FMA3 AVX2"
     if own := next((name for name in (_ENABLE, _DISABLE) if os.environ.get(name)), None):
-        return patches.when_imported("numpy", lambda: _review_own_choice(own))
-    # NumPy refuses both variables at once, so a child that is given the other must not inherit this.
+        return patches.when_imported("numpy.dtypes", lambda: _review_own_choice(own))
+    # NumPy refuses both variables at once, so a child given the other must not inherit this.
     os.environ[_ENABLE] = features
     patches.when_imported("numpy.dtypes", lambda: os.environ.pop(_ENABLE, None))  # type: ignore[arg-type]
 

@@ -7,9 +7,9 @@ import sys
 import weakref
 from typing import Any
 
-import torch.distributed as dist
 from torch.utils.data import DataLoader
 
+import torch.distributed as dist
 from samebits._hazards.alarms import WARNING, Hazard, alarms
 from samebits._libraries import checkpoints
 from samebits._libraries.checkpoints import Record
@@ -17,6 +17,7 @@ from samebits._location import user_line
 from samebits._patches import Patches, wraps
 
 _NAME, _KEY = "Lightning", "samebits"
+_COUNT_VALIDATION = "increment_progress_to_evaluation_end"
 _saving = weakref.WeakKeyDictionary[Any, list[str]]()  # each rank's record
 _resuming = weakref.WeakKeyDictionary[Any, Record]()
 
@@ -151,6 +152,9 @@ def _finish_interrupted_step(fit: Any, record: Record) -> None:
         trainer.validating, epoch.val_loop.restarting = True, False
         epoch.val_loop.run()
         trainer.training = True
+        # Lightning would now count the validation as done, and draws a loader's seed to do so.
+        own = vars(epoch.val_loop)
+        own[_COUNT_VALIDATION] = lambda: own.pop(_COUNT_VALIDATION)
         epoch.update_lr_schedulers("step", update_plateau_schedulers=True)
         if record["is_epoch_end_due"]:
             epoch.update_lr_schedulers("epoch", update_plateau_schedulers=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import _thread
 import ctypes
 import sys
-from typing import Any
 
 from samebits._hazards.alarms import WARNING, Hazard, alarms
 from samebits._location import user_line
 from samebits._patches import Patches, wraps
 from samebits._random._twister import fill
+from samebits._random.generators import counterpart_of
 from samebits._random.keys import key_of
 from samebits._random.streams import Stream, current
 
@@ -82,18 +82,28 @@ def follow_streams(patches: Patches) -> None:
     patches.replace(Stream, "thread_state", generators)
 
 
+def compile_either_generator(_: Patches) -> None:
+    """Numba knows `random.random` and the like by identity, as they were when it first compiled."""
+    known = sys.modules["numba.core.typing.templates"].builtin_registry.globals
+    pairs = [(counterpart_of(function), kind) for function, kind in known]
+    drawing = {entry for entry, (other, _) in zip(known, pairs, strict=True) if other is not None}
+    known += [pair for pair in pairs if pair[0] is not None and pair not in drawing]
+
+
 def warn_of_threads(patches: Patches) -> None:
     """Limiting them would make a script's own `set_num_threads` fail."""
     module = sys.modules["numba.np.ufunc.parallel"]
-    start = module._load_num_threads_funcs
+    start = module._launch_threads
 
     @wraps(start)
-    def start_and_warn(*args: Any) -> None:
+    def start_and_warn() -> None:
+        if module._is_initialized:
+            return
         reason = (
-            "runs `parallel=True` code on its own threads, whose sums follow their number and whose "
-            "draws have no seed (seed in each iteration, and keep sums out of `prange`)"
+            "runs `parallel=True` code on its own threads, whose sums follow their number and "
+            "whose draws have no seed (seed in each iteration, and keep sums out of `prange`)"
         )
         alarms.sound(Hazard("workers", WARNING, "Numba", reason, user_line()))
-        start(*args)
+        start()
 
-    patches.replace(module, "_load_num_threads_funcs", start_and_warn)
+    patches.replace(module, "_launch_threads", start_and_warn)

@@ -52,6 +52,18 @@ def is_follower(generator: object) -> bool:
     return any(generator is follower for follower in _followers.values())
 
 
+def counterpart_of(function: Any) -> Any:
+    """From a method of a stock global generator to ours, and back. None for anything else."""
+    owner = getattr(function, "__self__", None)
+    for name, stock in zip(_LIBRARIES, (root.python, root.numpy), strict=True):
+        if name in _followers and owner is stock:
+            return getattr(_followers[name], function.__name__)
+        if name in _followers and owner is _followers[name]:
+            method = getattr(type(stock), function.__name__)
+            return getattr(method, "__wrapped__", method).__get__(stock)
+    return None
+
+
 def patch_generators(patches: Patches) -> None:
     patches.when_imported("random", lambda: _patch_random(patches))
     patches.when_imported("numpy.random", lambda: _patch_numpy(patches))

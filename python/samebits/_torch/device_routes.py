@@ -76,7 +76,7 @@ def _suppress_as_on_the_cpu(patches: Patches) -> None:
 
     @wraps(stock)
     def suppress(boxes: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        is_by_class = not torch.jit.is_tracing() and boxes.numel() > 4000
+        is_by_class = torch._C._get_tracing_state() is None and boxes.numel() > 4000
         return (module._batched_nms_vanilla if is_by_class else stock)(boxes, *args, **kwargs)
 
     vars(suppress).update(vars(stock))  # TorchScript finds the source through these

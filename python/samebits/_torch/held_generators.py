@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 from samebits._hazards.draws import Unobserved, seeding_time
+from samebits._patches import instance_namespace
 from samebits._random.generators import is_follower
 from samebits._random.keys import key_of
 from samebits._torch.generators import read_state, write_seed, write_state
@@ -63,7 +64,7 @@ def _parts_of(value: object) -> Iterator[tuple[Any, object]]:
         # A bound method holds its object, and a partial its arguments.
         names = ("__self__", "func", "args", "keywords") if callable(value) else ()
         held = {name: getattr(value, name) for name in names if hasattr(type(value), name)}
-        value = held | getattr(value, "__dict__", {})
+        value = held | (instance_namespace(value) or {})
     return ((name, part) for name, part in value.items() if isinstance(name, str | int))
 
 

@@ -21,8 +21,8 @@ void optimizer_range(const OptimizerArgs<T>& shared, const spec::StepFactors<T>&
     }
     Vector<T> g = load(args.gradient + i, rest);
     if (scale != nullptr) store(args.gradient + i, g = g / T(*scale), rest);
-    store(args.x + i, optimizer_step(args.settings, factors, load(args.x + i, rest), g, states),
-          rest);
+    const Vector<T> x = load(args.x + i, rest);
+    store(args.x + i, SAMEBITS_SIMD::optimizer_step(args.settings, factors, x, g, states), rest);
 #pragma GCC unroll 3
     for (int k = 0; k < kMaxOptimizerStates; ++k) {
       if (k < args.state_count) store(args.states[k] + i, states[k], rest);

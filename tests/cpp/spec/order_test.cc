@@ -37,7 +37,7 @@ struct LaneRule {
   bool by_halves = true;
 };
 
-float lane_sum<float>(const Floats& x, const LaneRule& rule) {
+float lane_sum(const Floats& x, const LaneRule& rule) {
   Floats totals;
   for (std::size_t first = 0; first < x.size(); first += rule.block) {
     Floats lanes(rule.lanes);
@@ -51,7 +51,7 @@ float lane_sum<float>(const Floats& x, const LaneRule& rule) {
     }
     totals.push_back(lanes[0] + 0.0F);
   }
-  return totals.size() == 1 ? totals[0] : lane_sum<float>(totals, rule);
+  return totals.size() == 1 ? totals[0] : lane_sum(totals, rule);
 }
 
 // One result for each of a range of lengths.
@@ -100,7 +100,7 @@ TEST(Order, MatrixProductsAreChainSums) {
 
 TEST(Order, ReductionsAreLaneSums) {
   const auto by = [](const LaneRule& rule) {
-    return over_lengths([&](const Floats& x, const Floats&) { return lane_sum<float>(x, rule); });
+    return over_lengths([&](const Floats& x, const Floats&) { return lane_sum(x, rule); });
   };
   for (const cpu::Isa& isa : cpu::available_isas()) {
     const TestDevice device(isa.name, 3);

@@ -1,6 +1,7 @@
 """torch.compile and TorchScript give the eager bits."""
 
 import pytest
+from project import slow
 
 import samebits
 import torch
@@ -29,7 +30,7 @@ SCRIPT = """
     "wrapped",
     [
         "torch.compile(model, fullgraph=True)",
-        "(torch.compiler.set_stance('default'), torch.compile(model))[1]",
+        slow("(torch.compiler.set_stance('default'), torch.compile(model))[1]"),
         pytest.param("torch.jit.script(model)", marks=needs_torchscript),
         pytest.param("torch.jit.trace(model, x)", marks=needs_torchscript),
     ],

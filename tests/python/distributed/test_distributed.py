@@ -62,6 +62,7 @@ def test_the_example_has_one_fingerprint(project, ranks):
     assert len(verdicts(done.stderr)) == 1
 
 
+@pytest.mark.slow
 def test_a_job_that_loses_one_of_four_ranks_resumes_on_two(project):
     project.write(
         "doomed.py",
@@ -109,6 +110,7 @@ def two_namespaces():
             subprocess.run(["ip", "netns", "delete", name], capture_output=True)
 
 
+@pytest.mark.slow
 def test_two_nodes_give_the_same_fingerprint_and_one_verdict(project, two_namespaces):
     project.write(
         "train.py",
@@ -168,6 +170,7 @@ def test_spawned_ranks_have_one_line_with_the_last_finding(project):
     )
 
 
+@pytest.mark.slow
 def test_diff_names_the_rank_where_a_difference_began(project):
     def diff(*processes):
         """Of those processes alone. Each job has three in a row."""

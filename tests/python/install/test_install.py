@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from project import Project
+from project import Project, slow
 
 import samebits
 import torch
@@ -68,7 +68,7 @@ def test_pip_installs_a_working_command_and_keeps_pytorch(project, source, route
     assert output == f"{packages}/torch/__init__.py {expected}\n"
 
 
-@pytest.mark.parametrize("with_torch", [False, True])
+@pytest.mark.parametrize("with_torch", [slow(False), True])
 def test_the_build_asks_for_pytorch_only_where_there_is_none(project, with_torch):
     make_environment(project, with_torch)
     # As under pip's isolation: the build tools come through PYTHONPATH, and the rest is hidden.

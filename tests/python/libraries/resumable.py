@@ -24,7 +24,7 @@ STEPS, STEPS_IN_EPOCH = 12, 4
 class Noisy(Dataset):
     def __init__(self):
         self.rows = torch.rand(8, 4)
-        self.own = np.random.default_rng()
+        self.own = np.random.default_rng(7)
 
     def __len__(self):
         return len(self.rows)

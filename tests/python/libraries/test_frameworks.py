@@ -1,4 +1,4 @@
-"""A run that Lightning, the Trainer or Accelerate resumes ends with the uninterrupted run's bits."""
+"""A run that Lightning, the Trainer or Accelerate resumes ends with an unbroken run's bits."""
 
 import signal
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Native libraries compute the same bits whatever the CPU offers and however many threads it has."""
+"""Native libraries compute the same bits on any CPU and any number of threads."""
 
 import json
 import sys
@@ -17,12 +17,14 @@ FEATURES = """
 
     x = np.random.default_rng(5).random((3000, 120), dtype=np.float32)
     results = [
-        np.exp(x.astype(float)), np.tan(x), PCA(10, svd_solver="arpack", random_state=5).fit_transform(x),
+        np.exp(x.astype(float)), np.tan(x),
+        PCA(10, svd_solver="arpack", random_state=5).fit_transform(x),
         KMeans(4, n_init=1, random_state=0).fit(x).cluster_centers_, cv2.resize(x, (77, 55)),
     ]
+    pools = [p for p in threadpoolctl.threadpool_info() if p["user_api"] == "blas"]
     print(json.dumps({
         "bits": [hashlib.sha256(result.tobytes()).hexdigest() for result in results],
-        "blas": sorted({(p["architecture"], p["num_threads"]) for p in threadpoolctl.threadpool_info() if p["user_api"] == "blas"}),
+        "blas": sorted({(p["architecture"], p["num_threads"]) for p in pools}),
         "numpy": np.lib.introspect.opt_func_info("exp", "float64")["exp"]["dd"]["current"],
         "opencv": [cv2.ipp.useIPP(), cv2.checkHardwareSupport(256)],  # AVX-512
     }))
@@ -56,7 +58,8 @@ def test_a_librarys_own_variable_wins_and_is_noted(project):
 def test_a_late_start_limits_the_threads_and_says_what_it_cannot_do(project):
     source = """
         import numpy, samebits, threadpoolctl
-        threads = lambda: [p["num_threads"] for p in threadpoolctl.threadpool_info() if p["user_api"] == "blas"]
+        pools = lambda: threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        threads = lambda: [p["num_threads"] for p in pools()]
         threadpoolctl.threadpool_limits(2, "blas")
         samebits.enable()
         print(threads())
@@ -78,7 +81,8 @@ def test_a_recording_brings_its_setting_and_its_versions(project):
         import os, joblib, numpy as np, torch
         np.__version__ = os.environ.get("VERSION", np.__version__)
         draws = joblib.Parallel()(joblib.delayed(np.random.rand)() for _ in range(2))
-        print(draws == np.random.RandomState(0).rand(2).tolist(), "OPENBLAS_NUM_THREADS" in os.environ)
+        plain = np.random.RandomState(0).rand(2).tolist()
+        print(draws == plain, "OPENBLAS_NUM_THREADS" in os.environ)
         torch.tensor(draws).exp()
     """
     assert project.run(source, "--no-libraries", "--record", "a").stdout == "True False\n"

@@ -15,11 +15,13 @@ def test_the_kernel_is_covered_from_its_start(project):
     client = """
         import json
         from jupyter_client.manager import run_kernel
-        cell = "import sys, samebits; print(sys.flags.hash_randomization); samebits.enable(3); samebits.status()"
+        cell = "import sys, samebits; print(sys.flags.hash_randomization); "
+        cell += "samebits.enable(3); samebits.status()"
         seen = []
+        keep = lambda message: seen.append(message["content"])
         with run_kernel(kernel_name="samebits") as kernel:
-            kernel.execute_interactive(cell, output_hook=lambda message: seen.append(message["content"]), timeout=120)
-        print(json.dumps([[c["text"] for c in seen if "text" in c], [c["data"] for c in seen if "data" in c]]))
+            kernel.execute_interactive(cell, output_hook=keep, timeout=120)
+        print(json.dumps([[c[key] for c in seen if key in c] for key in ("text", "data")]))
     """
     project.write("client.py", client)
     done = project.call(sys.executable, "client.py", **home)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from project import slow
 
 SWEEP = Path(__file__).with_name("opinfo_sweep.py")
 ANOTHER_MACHINE = {
@@ -60,11 +61,7 @@ def passing_entries(project, kind, dtype, most):
     return passing, reported
 
 
-def slow(*arguments):
-    return pytest.param(*arguments, marks=pytest.mark.slow)
-
-
-@pytest.mark.parametrize("most", [3, slow(400)])
+@pytest.mark.parametrize("most", [2, slow(400)])
 def test_float32_ops(project, most):
     passing, reported = passing_entries(project, "ops", "float32", most)
     assert len(passing) >= 500

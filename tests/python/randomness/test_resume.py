@@ -64,6 +64,7 @@ TRAIN = """
 """
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_random_steps_ends_with_the_same_bits(project):
     source = "    import os; os.setsid()" + TRAIN
     expected = project.run(source, "--strict", WORKERS="0", KILL_AT="0").stdout

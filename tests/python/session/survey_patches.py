@@ -32,7 +32,7 @@ def changes(before, owners):
         for name in {*stock, *vars(holder)}
         if vars(holder).get(name, ABSENT) is not stock.get(name, [ABSENT])[0]
         and not isinstance(vars(holder).get(name), types.ModuleType)
-        and name not in ("__slotnames__", "__warningregistry__")
+        and name not in ("__slotnames__", "__warningregistry__", "next_id")  # caches and counters
     ]
     # An alias of a listed target, such as `from os import listdir`, follows it.
     listed = {id(stock) for holder, _, stock in found if id(holder) in owners} - {id(ABSENT)}

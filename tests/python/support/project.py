@@ -6,7 +6,14 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[3]
+
+
+def slow(*arguments):
+    """A case of a parametrised test that only `make test-slow` runs."""
+    return pytest.param(*arguments, marks=pytest.mark.slow)
 
 
 class Project:

@@ -60,8 +60,7 @@ INCURABLE_CASES = [
     ("finishing_order", "LARGE=0,1", "finishing-order", "as_completed("),
 ]
 # Each case starts PyTorch three times, so the others are in the slow suite.
-QUICK = {("--stock", name) for name in ("thread_count", "unseeded_generator", "worker_count")}
-QUICK |= {("--strict", "resume"), ("--stock", "parameter_set"), ("--seed=0", "finishing_order")}
+QUICK = {("--stock", "thread_count"), ("--seed=0", "finishing_order")}
 MODES = {
     "--stock": STOCK_CASES + ANYWHERE_CASES + INCURABLE_CASES,
     "--strict": ANYWHERE_CASES,

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from project import Project
+from project import Project, slow
 
 SAMPLE = Path(__file__).with_name("recording_version_1")
 TRAIN = """
@@ -90,7 +90,7 @@ def diff(project, first="a", second="b"):
     return done.returncode, json.loads(done.stdout)
 
 
-@pytest.mark.parametrize("phase", ["forward", "backward"])
+@pytest.mark.parametrize("phase", [slow("forward"), "backward"])
 def test_one_flipped_bit_is_traced_to_its_op(project, phase):
     stopped = project.samebits("run", "--record", "b", "--expect", "a", "train.py", PLANT=phase)
     assert (stopped.returncode, stopped.stdout) == (1, "")
@@ -109,9 +109,9 @@ def test_one_flipped_bit_is_traced_to_its_op(project, phase):
     ("plant", "kind", "text"),
     [
         ("data", "data", "from_numpy"),
-        ("memory", "data", "from_numpy"),
+        slow("memory", "data", "from_numpy"),
         ("draw", "generator", "torch.rand(1)"),
-        ("sequence", "sequence", "y.abs()"),
+        slow("sequence", "sequence", "y.abs()"),
     ],
 )
 def test_the_first_cause_is_named_and_not_the_first_symptom(project, plant, kind, text):
@@ -125,7 +125,7 @@ def test_the_first_cause_is_named_and_not_the_first_symptom(project, plant, kind
         )
 
 
-@pytest.mark.parametrize("plant", ["validate", "foreach", "layout"])
+@pytest.mark.parametrize("plant", [slow("validate"), "foreach", slow("layout")])
 def test_another_route_to_the_same_weights_is_no_difference(project, plant):
     machine = {"OMP_NUM_THREADS": "1", "SAMEBITS_ISA": "scalar"}
     done = project.run(TRAIN, "--record", "b", "--expect", "a", PLANT=plant, **machine)

@@ -74,6 +74,7 @@ def test_seeds_compares_two_commands_seed_by_seed(project):
     assert "--|--" in shown
 
 
+@pytest.mark.slow
 def test_seeds_warns_when_the_script_ignores_them(project):
     source = """
         import time, torch
