@@ -45,7 +45,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture
 def _on_samebits(request: pytest.FixtureRequest) -> Iterator[None]:
     marker = request.node.get_closest_marker("samebits") or pytest.mark.samebits.mark
-    samebits.enable(*marker.args, **{"strict": True} | dict(marker.kwargs))
+    options: dict[str, Any] = {"strict": True, **marker.kwargs}
+    samebits.enable(*marker.args, **options)
     yield
     samebits.disable()
 

@@ -27,15 +27,22 @@ def capture(processes: int, **progress: Any) -> Record:
 
 def accept(framework: str, record: Record | None, processes: int) -> Record | None:
     """The record, if the run can resume exactly from it. Otherwise the verdict says why not."""
+    if (cause := _obstacle_in(record, processes)) is None:
+        return record
+    report_inexact(framework, cause)
+    return None
+
+
+def _obstacle_in(record: Record | None, processes: int) -> str | None:
     if record is None:
-        return report_inexact(framework, "its checkpoint has no samebits state")
+        return "its checkpoint has no samebits state"
     try:
         check_state(record.get("state"))
     except ValueError as error:
-        return report_inexact(framework, str(error).partition(": ")[2])
+        return str(error).partition(": ")[2]
     if record["processes"] != processes:
-        return report_inexact(framework, f"its checkpoint is from {record['processes']} processes")
-    return record
+        return f"its checkpoint is from {record['processes']} processes"
+    return None
 
 
 def restore_streams(record: Record) -> None:

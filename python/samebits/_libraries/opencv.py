@@ -56,7 +56,8 @@ class _SpareThread:
         return result
 
     def _serve(self) -> None:
-        while function := self._calls.get():
+        while True:
+            function = self._calls.get()
             try:
                 self._results.put((function(), None))
             except BaseException as error:

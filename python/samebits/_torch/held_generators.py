@@ -100,7 +100,7 @@ def _seed(generator: Any, key: int) -> None:
         write_seed(generator, key)
     elif isinstance(generator, random.Random):
         _random.Random.seed(generator, key)
-        generator.gauss_next = None
+        vars(generator)["gauss_next"] = None
     else:
         bits = generator._bit_generator
         kind = type(bits).__name__

@@ -36,6 +36,6 @@ def _name_of(op: object) -> str:
         return op._schema.name
     if isinstance(op, torch._ops.OpOverloadPacket):
         return op._qualified_op_name
-    if isinstance(op, torch.library.CustomOpDef):
+    if isinstance(op, torch._library.custom_ops.CustomOpDef):
         return op._qualname
     raise TypeError(f"vouch: give an op of torch.ops, a custom op or 'library::op', not {op!r}")

@@ -67,7 +67,9 @@ void softmax_row(const SoftmaxArgs<T>& args, int64_t row) {
     return softmax_gradient(logarithm, x, args.gradient + row * n, n, out);
   }
   T top = row_maximum(x, n);
-  if (!SoftmaxArgs<T>::kFused && top == 0) top = std::accumulate(x, x + n, x[0], spec::maximum<T>);
+  if (!SoftmaxArgs<T>::kFused && top == 0) {
+    top = std::accumulate(x, x + n, x[0], [](T a, T b) { return spec::maximum(a, b); });
+  }
   const T sum = exponentiate(x, top, n, out);
   const T log_sum = logarithm ? spec::log(sum) : sum;
   for (int64_t i = 0; i < n; i += kLanes<T>) {

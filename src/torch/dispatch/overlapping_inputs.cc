@@ -48,7 +48,7 @@ void copy_overlapping_inputs(const c10::OperatorHandle& op, const OpPolicy& poli
       for (const c10::IValue& element : input.toListRef()) {
         list.push_back(needs_copy(element) ? element.toTensor().clone() : element);
       }
-      input = std::move(list);
+      input = list;
     }
   }
 }

@@ -1,5 +1,5 @@
 // torchvision's image ops. A lossless format defines every pixel, so any library decodes it alike.
-// What a lossy decoder or any encoder gives depends on its version, and stays reported.
+// What a lossy decoder or encoder gives depends on its version, and stays reported.
 #include "torch/support/op_registry.h"
 
 namespace samebits::bridge {
@@ -71,7 +71,8 @@ bool decodes_exactly(const Tensor& data, int64_t mode) {
 }
 
 const OpModule kCodecOps([](OpRegistry& registry) {
-  registry.allow("image::read_file image::write_file image::decode_gif", Exact::always);
+  registry.allow("image::read_file image::write_file image::decode_gif image::encode_png",
+                 Exact::always);
   // Older versions of torchvision leave these arguments unnamed.
   registry.define(
       "image::decode_image image::decode_png image::decode_webp(data|encoded_data|_0, mode|_1; "

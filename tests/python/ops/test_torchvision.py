@@ -101,6 +101,8 @@ def pillows_pixels(file, mode):
 
 @pytest.mark.usefixtures("strict")
 def test_lossless_files_keep_the_verdict(vision, tmp_path):
+    image = torch.tensor(PIXELS[..., :3]).permute(2, 0, 1)
+    assert vision.io.decode_png(vision.io.encode_png(image)).equal(image)
     for decode, file in (
         (vision.io.decode_png, encoded(PIXELS, "png")),
         (vision.io.decode_gif, encoded(PIXELS[..., :3], "gif")),
