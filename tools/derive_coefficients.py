@@ -115,11 +115,7 @@ def literal(value: float, double: bool) -> str:
 
 
 def definition(fit: Fit) -> str:
-    head = (
-        f"SAMEBITS_INLINE double {fit.name}(double t) {{"
-        if fit.double
-        else f"template <class V>\nSAMEBITS_INLINE V {fit.name}(V t) {{"
-    )
+    head = f"template <class V>\nSAMEBITS_INLINE V {fit.name}(V t) {{"
     terms = ",\n".join(f"      {literal(c, fit.double)}" for c in solve(fit))
     return f"// {fit.meaning}\n{head}\n  return horner(t,\n{terms});\n}}\n"
 

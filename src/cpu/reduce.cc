@@ -1,4 +1,4 @@
-// Sums and extremes along any dimensions.
+// Sums along any dimensions.
 //
 // Each block of 2,048 terms of a lane sum is a task, and the blocks' totals are then summed by the
 // same rule. Vectors run along the terms, or across neighbouring lines where those are adjacent in
@@ -114,13 +114,6 @@ void run(const Machine& machine, const SumArgs<T>& args) {
   run(machine, SumArgs<T>{Term::value, next, next, nullptr, args.out});
 }
 
-template <class T>
-void run(const Machine& machine, const ExtremeArgs<T>& args) {
-  parallel_each(machine.pool, args.x.lines.count(), 4 * args.x.along.count(),
-                [&](int64_t line) { spec::extreme_of_line(args, line); });
-}
-
 SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, SumArgs)
-SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, ExtremeArgs)
 
 }  // namespace samebits::cpu

@@ -143,6 +143,10 @@ struct Loops {
   // The same for up to kMaxColumnSums adjacent lines, whose terms are rows.
   void (*sum_columns)(Term term, OffsetRows<const T> x, OffsetRows<const T> y, const T* centres,
                       int64_t rows, int64_t columns, T* out);
+  // spec::maximum over direction * x[i], for at least one element.
+  T (*largest_of)(const T* x, int64_t count, T direction);
+  // The position of the first NaN or element equal to `value`. There must be one.
+  int64_t (*first_equal)(const T* x, int64_t count, T value);
   // One chain for each column, over the rows terms[0], terms[1], ... of `source`.
   void (*chain_rows)(const T* source, int64_t stride, const int64_t* terms, int64_t count,
                      int64_t columns, T* out);

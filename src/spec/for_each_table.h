@@ -1,7 +1,9 @@
 // Every body that `for_each` can run. Only the backends include this.
 #pragma once
 
+#include "spec/blocked_solves.h"
 #include "spec/ctc.h"
+#include "spec/distances.h"
 #include "spec/for_each.h"
 #include "spec/grid.h"
 #include "spec/jacobi.h"
@@ -18,11 +20,13 @@
 #define SAMEBITS_BODIES_OF_TYPE(X, T)                                                             \
   X(SortedScatter<T>) X(SortKeys<T>) X(RunningExtreme<T>) X(GridTaps<T>) X(TapSums<T>)            \
   X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>)         \
-  X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>)
+  X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>) X(SearchSorted<T>)                       \
+  X(ExtremeScatter<T>) X(WeightedRowSums<T>) X(RowDistances<T>)
 
 #define SAMEBITS_FOR_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
   X(Samples) X(RunningLogSum)                                                                     \
-  X(CholeskyColumn) X(Substitution) X(MakeReflector) X(ApplyReflector) X(ChoosePivot)             \
-  X(EliminateRow) X(PivotOrder) X(JacobiRound) X(ChooseRotations) X(RotateBothSides) X(ScaleUpdate)
+  X(Substitution) X(SubstituteBlock) X(CholeskyBlock) X(MakeReflector) X(ApplyReflector<1>)       \
+  X(ApplyReflector<6>) X(ChoosePivot) X(EliminateRow) X(EliminatePanel) X(PivotOrder)             \
+  X(JacobiRound<1>) X(JacobiRound<4>) X(ChooseRotations) X(RotateBothSides) X(ScaleUpdate)
 // clang-format on

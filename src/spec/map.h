@@ -9,7 +9,7 @@
 // Rows are X(name, number of arguments).
 // clang-format off
 
-// Every function has a float32 and a float64 form. The first two lists are vectorised in float32.
+// Every function has a float32 and a float64 form. The first two lists are in pointwise.inc.
 #define SAMEBITS_ALGEBRAIC_FUNCTIONS(X)                                                           \
   X(identity, 1) X(negate, 1) X(abs, 1) X(sign, 1) X(floor, 1) X(ceil, 1) X(trunc, 1)             \
   X(nearbyint, 1) X(fraction, 1) X(reciprocal, 1) X(sqrt, 1) X(rsqrt, 1) X(square, 1) X(cube, 1)  \
@@ -33,7 +33,7 @@
   X(log_sigmoid_gradient, 2) X(xlogy, 2) X(binary_cross_entropy, 3)                               \
   X(binary_cross_entropy_gradient, 4) X(logit, 3)
 
-// In the namespace `wide`, one element at a time.
+// In the namespace `wide`.
 #define SAMEBITS_DIVISION_FUNCTIONS(X) X(fmod, 2) X(remainder, 2) X(floor_divide, 2)
 #define SAMEBITS_WIDE_FUNCTIONS(X)                                                                \
   X(sin, 1) X(cos, 1) X(tan, 1) X(exp2, 1) X(log2, 1) X(log10, 1) X(erfinv, 1) X(pow, 2)       \

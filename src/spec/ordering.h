@@ -14,10 +14,37 @@ struct SortKeys {
   const T* x;
   Key* keys;
 
-  SAMEBITS_INLINE void operator()(int64_t i) const {
+  static SAMEBITS_INLINE Key of(T value) {
     const Key magnitude =
-        spec::is_nan(x[i]) ? bit_cast<Key>(T{kInfinity}) + 1 : bit_cast<Key>(spec::abs(x[i]));
-    keys[i] = x[i] < 0 ? -magnitude : magnitude;
+        spec::is_nan(value) ? bit_cast<Key>(T{kInfinity}) + 1 : bit_cast<Key>(spec::abs(value));
+    return value < 0 ? -magnitude : magnitude;
+  }
+
+  SAMEBITS_INLINE void operator()(int64_t i) const { keys[i] = of(x[i]); }
+};
+
+// Binary search in the order of the keys, over contiguous values. Each `values_each` of them share
+// a row of the sequences.
+template <class T>
+struct SearchSorted {
+  const T* sequences;
+  int64_t length;
+  const T* values;
+  int64_t values_each;
+  bool right;
+  int64_t* positions;
+
+  SAMEBITS_INLINE void operator()(int64_t i) const {
+    const T* sequence = sequences + i / values_each * length;
+    const auto least = SortKeys<T>::of(values[i]) + (right ? 1 : 0);
+    int64_t begin = 0;
+    for (int64_t end = length; begin < end;) {
+      const int64_t middle = begin + (end - begin) / 2;
+      const bool is_before = SortKeys<T>::of(sequence[middle]) < least;
+      begin = is_before ? middle + 1 : begin;
+      end = is_before ? end : middle;
+    }
+    positions[i] = begin;
   }
 };
 

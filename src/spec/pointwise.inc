@@ -1,5 +1,5 @@
 // The pointwise functions, one for each row of the tables in map.h.
-// V is float, double or a vector of floats. Truth is 1 or 0.
+// V is float, double or a vector of either. Truth is 1 or 0.
 
 #define SAMEBITS_POINTWISE \
   template <class V>       \
@@ -101,7 +101,7 @@ SAMEBITS_POINTWISE gelu_gradient(V g, V x) {
 
 // sqrt(8 / pi). Numerics version 1 has the float32 value one step below the nearest.
 SAMEBITS_POINTWISE cubic_slope_at_zero() {
-  return V(sizeof(V) == sizeof(double) ? 1.5957691216057308 : double{1.5957691F});
+  return V(std::is_same_v<V, Float64> ? 1.5957691216057308 : double{1.5957691F});
 }
 
 // (1 + tanh(u)) / 2 for GELU's cubic u, as sigmoid(2u), which does not cancel.

@@ -101,7 +101,8 @@ SAMEBITS_INLINE V erfinv_tail(V t) {
 }
 
 // erfinv(x) / x at t = w - 2.5, where w = -log(1 - x^2) < 5
-SAMEBITS_INLINE double erfinv_centre_wide(double t) {
+template <class V>
+SAMEBITS_INLINE V erfinv_centre_wide(V t) {
   return horner(t,
       0x1.805c5cfd03db4p+0,
       0x1.f91e8995ad233p-3,
@@ -119,7 +120,8 @@ SAMEBITS_INLINE double erfinv_centre_wide(double t) {
 }
 
 // erfinv(x) / x at t = sqrt(w) - 3.5, for 5 <= w < 22
-SAMEBITS_INLINE double erfinv_tail_wide(double t) {
+template <class V>
+SAMEBITS_INLINE V erfinv_tail_wide(V t) {
   return horner(t,
       0x1.aaf1322baa4afp+1,
       0x1.01e2ec2734448p+0,
@@ -140,7 +142,8 @@ SAMEBITS_INLINE double erfinv_tail_wide(double t) {
 }
 
 // 2^t
-SAMEBITS_INLINE double exp2_wide(double t) {
+template <class V>
+SAMEBITS_INLINE V exp2_wide(V t) {
   return horner(t,
       0x1.000000000003dp+0,
       0x1.62e42fefa3a19p-1,
@@ -155,7 +158,8 @@ SAMEBITS_INLINE double exp2_wide(double t) {
 }
 
 // log2((1 + s) / (1 - s)) / s at t = s^2
-SAMEBITS_INLINE double log2_wide(double t) {
+template <class V>
+SAMEBITS_INLINE V log2_wide(V t) {
   return horner(t,
       0x1.71547652b82ffp+1,
       0x1.ec709dc39cc91p-1,
@@ -167,7 +171,8 @@ SAMEBITS_INLINE double log2_wide(double t) {
 }
 
 // sin(x) / x at t = x^2
-SAMEBITS_INLINE double sin_wide(double t) {
+template <class V>
+SAMEBITS_INLINE V sin_wide(V t) {
   return horner(t,
       0x1.fffffffffffd8p-1,
       -0x1.5555555550d15p-3,
@@ -178,7 +183,8 @@ SAMEBITS_INLINE double sin_wide(double t) {
 }
 
 // cos(x) at t = x^2
-SAMEBITS_INLINE double cos_wide(double t) {
+template <class V>
+SAMEBITS_INLINE V cos_wide(V t) {
   return horner(t,
       0x1.ffffffffffdfcp-1,
       -0x1.ffffffffe2bdbp-2,
@@ -189,7 +195,8 @@ SAMEBITS_INLINE double cos_wide(double t) {
 }
 
 // (exp(t) - 1 - t) / t^2
-SAMEBITS_INLINE double exp_remainder64(double t) {
+template <class V>
+SAMEBITS_INLINE V exp_remainder64(V t) {
   return horner(t,
       0x1p-1,
       0x1.5555555555555p-3,
@@ -206,7 +213,8 @@ SAMEBITS_INLINE double exp_remainder64(double t) {
 }
 
 // (log((1 + s) / (1 - s)) - 2s - 2s^3 / 3) / s^5 at t = s^2
-SAMEBITS_INLINE double log_remainder64(double t) {
+template <class V>
+SAMEBITS_INLINE V log_remainder64(V t) {
   return horner(t,
       0x1.999999999999ap-2,
       0x1.2492492492207p-2,
@@ -220,7 +228,8 @@ SAMEBITS_INLINE double log_remainder64(double t) {
 }
 
 // (sin(x) - x) / x^3 at t = x^2
-SAMEBITS_INLINE double sin_remainder64(double t) {
+template <class V>
+SAMEBITS_INLINE V sin_remainder64(V t) {
   return horner(t,
       -0x1.5555555555555p-3,
       0x1.111111111101fp-7,
@@ -232,7 +241,8 @@ SAMEBITS_INLINE double sin_remainder64(double t) {
 }
 
 // (cos(x) - 1 + x^2 / 2) / x^4 at t = x^2
-SAMEBITS_INLINE double cos_remainder64(double t) {
+template <class V>
+SAMEBITS_INLINE V cos_remainder64(V t) {
   return horner(t,
       0x1.5555555555555p-5,
       -0x1.6c16c16c16a35p-10,
@@ -244,7 +254,8 @@ SAMEBITS_INLINE double cos_remainder64(double t) {
 }
 
 // (atan(x) - x) / x^3 at t = x^2
-SAMEBITS_INLINE double atan_remainder64(double t) {
+template <class V>
+SAMEBITS_INLINE V atan_remainder64(V t) {
   return horner(t,
       -0x1.5555555555555p-2,
       0x1.9999999999814p-3,
@@ -261,7 +272,8 @@ SAMEBITS_INLINE double atan_remainder64(double t) {
 }
 
 // (erf(x) - x) / x at t = x^2
-SAMEBITS_INLINE double erf_remainder64(double t) {
+template <class V>
+SAMEBITS_INLINE V erf_remainder64(V t) {
   return horner(t,
       0x1.06eba8214db69p-3,
       -0x1.812746b0379fdp-2,
@@ -279,7 +291,8 @@ SAMEBITS_INLINE double erf_remainder64(double t) {
 }
 
 // (1 + 2x) exp(x^2) erfc(x) - 1 at t = (x - 4) / (x + 4)
-SAMEBITS_INLINE double scaled_erfc64(double t) {
+template <class V>
+SAMEBITS_INLINE V scaled_erfc64(V t) {
   return horner(t,
       0x1.dd2c8b74febf6p-3,
       -0x1.1df1ad154a287p-3,

@@ -112,7 +112,7 @@ SAMEBITS_INLINE double sample_binomial(Attempts& attempts, double trials, double
 
 }  // namespace spec
 
-enum class Sampler : std::uint8_t { uniform, normal, gamma, poisson, binomial };
+enum class Sampler : std::uint8_t { uniform, gamma, poisson, binomial };
 
 // A body for `for_each` over contiguous elements. The last three samplers have parameters.
 struct Samples {
@@ -126,7 +126,6 @@ struct Samples {
     spec::Attempts attempts(key.get(), i);
     switch (sampler) {
       case Sampler::uniform: out[i] = attempts.next().u; break;
-      case Sampler::normal: out[i] = spec::wide::ndtri(attempts.next().u); break;
       case Sampler::gamma: out[i] = spec::sample_gamma(attempts, first[i]); break;
       case Sampler::poisson: out[i] = spec::sample_poisson(attempts, first[i]); break;
       case Sampler::binomial: out[i] = spec::sample_binomial(attempts, first[i], second[i]); break;

@@ -8,8 +8,10 @@
 
 #ifdef __CUDACC__
 #define SAMEBITS_HOST_DEVICE __host__ __device__
+#define SAMEBITS_UNROLL
 #else
 #define SAMEBITS_HOST_DEVICE
+#define SAMEBITS_UNROLL _Pragma("GCC unroll 16")
 #endif
 #define SAMEBITS_INLINE SAMEBITS_HOST_DEVICE inline __attribute__((always_inline))
 // For long functions with many callers, which would otherwise take long to compile.
@@ -40,6 +42,9 @@ SAMEBITS_INLINE int64_t round_up(int64_t n, int64_t step) { return ceil_div(n, s
 SAMEBITS_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
 namespace spec {
+
+// What the .inc files compute float64 in.
+using Float64 = double;
 
 // IEEE 754 defines each of these exactly, so the platform's version is safe to use.
 using std::abs;

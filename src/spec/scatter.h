@@ -73,4 +73,78 @@ struct SortedScatter {
   }
 };
 
+// A maximum or minimum needs no order, and so no sort. A body for `for_each` over lines.
+template <class T>
+struct ExtremeScatter {
+  bool largest;
+  Lines<T> out;
+  Lines<const T> source;
+  Lines<const int64_t> index;
+  int64_t width;
+
+  SAMEBITS_INLINE void operator()(int64_t line) const {
+    T* destinations = out.line(line);
+    const T* terms = source.line(line);
+    const int64_t* indices = index.line(line);
+    const T direction = largest ? 1 : -1;
+    for (int64_t i = 0; i < source.along[0].size; ++i) {
+      const int64_t destination = indices[i * index.along[0].stride];
+      if (destination < 0) continue;
+      T* to = destinations + destination * out.along[0].stride;
+      const T* from = terms + i * source.along[0].stride;
+      for (int64_t c = 0; c < width; ++c) {
+        to[c] = direction * spec::maximum(direction * to[c], direction * from[c]);
+      }
+    }
+  }
+};
+
+// A scatter sum whose terms are rows of a table, each times a weight, and are grouped already. It
+// never holds those terms. A body for `for_each` over (destination, strip of columns).
+template <class T>
+struct WeightedRowSums {
+  static constexpr int kStrip = 128 / sizeof(T);
+
+  const int64_t* bounds;  // destination i has the terms from bounds[i] up to bounds[i + 1]
+  const int64_t* rows;
+  const T* weights;  // optional
+  const T* table;
+  int64_t width;  // of the table and the output, which are contiguous
+  T* out;
+
+  SAMEBITS_INLINE int64_t strips() const { return ceil_div(width, kStrip); }
+
+  SAMEBITS_INLINE void operator()(int64_t element) const {
+    const int64_t destination = element / strips();
+    const int64_t column = element % strips() * kStrip;
+    if (column + kStrip <= width) return sum_strip(destination, column, kStrip);
+    sum_strip(destination, column, width - column);
+  }
+
+  SAMEBITS_INLINE void sum_strip(int64_t destination, int64_t column, int64_t count) const {
+    const int64_t begin = bounds[destination];
+    const int64_t end = bounds[destination + 1];
+    T* to = out + destination * width + column;
+    if (end - begin <= kChainLength) return sum_chain(begin, end, column, count, to);
+    spec::ChainSum<T> sums[kStrip];
+    for (int64_t first = begin; first < end; first += kChainLength) {
+      const int64_t terms = lesser(kChainLength, end - first);
+      sum_chain(first, first + terms, column, count, to);
+      for (int64_t c = 0; c < count; ++c) sums[c].add_run(to[c], terms);
+    }
+    for (int64_t c = 0; c < count; ++c) to[c] = sums[c].total();
+  }
+
+  SAMEBITS_INLINE void sum_chain(int64_t begin, int64_t end, int64_t column, int64_t count,
+                                 T* to) const {
+    T chains[kStrip] = {};
+    for (int64_t i = begin; i < end; ++i) {
+      const T* row = table + rows[i] * width + column;
+      const T weight = weights == nullptr ? 1 : weights[i];
+      for (int64_t c = 0; c < count; ++c) chains[c] += row[c] * weight;
+    }
+    for (int64_t c = 0; c < count; ++c) to[c] = chains[c] + T(0);
+  }
+};
+
 }  // namespace samebits

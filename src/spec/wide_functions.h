@@ -1,4 +1,4 @@
-// The rarer float32 functions. They compute in double and round once, and have no vector form.
+// The rarer float32 functions. They compute in double and round once.
 #pragma once
 
 #include "spec/functions.h"

@@ -9,15 +9,25 @@ namespace samebits::cpu::SAMEBITS_SIMD {
 
 #include "spec/functions.inc"
 
-SAMEBITS_INLINE Doubles exp(Doubles x) { return each_lane<double>(spec::exp, x); }
-SAMEBITS_INLINE Doubles tanh(Doubles x) { return each_lane<double>(spec::tanh, x); }
-SAMEBITS_INLINE Doubles sigmoid(Doubles x) { return each_lane<double>(spec::sigmoid, x); }
+// Each float64 function is long, so it is compiled once, in float64_functions.cc. It takes a
+// reference, since compilers disagree on how a struct of vectors is passed.
+#define X(name)                             \
+  void apply_##name(Doubles& x);            \
+  SAMEBITS_INLINE Doubles name(Doubles x) { \
+    apply_##name(x);                        \
+    return x;                               \
+  }
+// clang-format off
+X(exp) X(expm1) X(log) X(log1p) X(tanh) X(sigmoid) X(erf)
+// clang-format on
+#undef X
 
 #include "spec/pointwise.inc"
 
-// Each has the contract of the member with its name in cpu/simd.h.
-// clang-format off
+    // Each has the contract of the member with its name in cpu/simd.h.
+    // clang-format off
 template <class T> MapLoop<T> map_loop(Function function);
+template <class T> MapLoop<T> wide_map_loop(Function function);
 template <class T> Microkernel<T> microkernel(int rows, int vectors, bool depthwise);
 template <class T> Microkernel<T> full_tile_microkernel(bool adjacent_terms);
 template <class T> void apply_epilogue(const Epilogue<T>& shared, const T* sums, int64_t stride,
@@ -25,6 +35,8 @@ template <class T> void apply_epilogue(const Epilogue<T>& shared, const T* sums,
 template <class T> T sum_block(Term term, const T* x, const T* y, T centre, int64_t count);
 template <class T> void sum_columns(Term term, OffsetRows<const T> x, OffsetRows<const T> y,
                                     const T* centres, int64_t rows, int64_t columns, T* out);
+template <class T> T largest_of(const T* x, int64_t count, T direction);
+template <class T> int64_t first_equal(const T* x, int64_t count, T value);
 template <class T> void chain_rows(const T* source, int64_t stride, const int64_t* terms,
                                    int64_t count, int64_t columns, T* out);
 template <class T> void layer_norm_row(const LayerNormArgs<T>& args, int64_t row);

@@ -28,16 +28,10 @@ MapLoop<T> map_loop(Function function) {
   case Function::name: return name##_loop<T>;
   switch (function) {
     SAMEBITS_ALGEBRAIC_FUNCTIONS(X)
-    default: break;
-  }
-  if constexpr (std::is_same_v<T, float>) {
-    switch (function) {
-      SAMEBITS_FLOAT32_FUNCTIONS(X)
-      default: break;
-    }
+    SAMEBITS_FLOAT32_FUNCTIONS(X)
+    default: return wide_map_loop<T>(function);
   }
 #undef X
-  return nullptr;
 }
 
 SAMEBITS_INSTANTIATE(map_loop)

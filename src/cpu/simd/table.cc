@@ -13,6 +13,8 @@ constexpr Loops<T> kLoopsOf{
     .apply_epilogue = apply_epilogue<T>,
     .sum_block = sum_block<T>,
     .sum_columns = sum_columns<T>,
+    .largest_of = largest_of<T>,
+    .first_equal = first_equal<T>,
     .chain_rows = chain_rows<T>,
     .layer_norm_row = layer_norm_row<T>,
     .layer_norm_gradient_row = layer_norm_gradient_row<T>,

@@ -1,7 +1,8 @@
 // Vectors of floats, doubles and integers, with the vocabulary of spec/scalar.h.
 //
-// This is the only file that sees Highway. The build compiles this folder once for each instruction
-// set, naming its namespace in SAMEBITS_SIMD and its Highway target in HWY_BASELINE_TARGETS.
+// Only this file, memory.h and words.h see Highway. The build compiles this folder once for each
+// instruction set, naming its namespace in SAMEBITS_SIMD and its Highway target in
+// HWY_BASELINE_TARGETS.
 #pragma once
 
 #include <hwy/highway.h>
@@ -49,6 +50,7 @@ struct Ints {
 
 using Floats = Vector<float>;
 using Doubles = Vector<double>;
+using Float64 = Doubles;
 
 template <class T>
 struct Mask {

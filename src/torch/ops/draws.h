@@ -1,6 +1,7 @@
 // Tensors of standard random values, from one key.
 #pragma once
 
+#include "composite/pointwise.h"
 #include "spec/samplers.h"
 #include "torch/support/floating.h"
 
@@ -10,9 +11,12 @@ namespace samebits::bridge {
 inline void fill_random(const Tensor& values, Distribution distribution, RandomKey key,
                         double probability = 0) {
   if (values.scalar_type() == at::kDouble) {
-    const Sampler sampler =
-        distribution == Distribution::normal ? Sampler::normal : Sampler::uniform;
-    return for_each(device(), values.numel(), 64, Samples{sampler, key, out<double>(values).data});
+    const Output<double> flat{out<double>(values).data, {{values.numel(), 1}}};
+    for_each(device(), values.numel(), 64, Samples{Sampler::uniform, key, flat.data});
+    if (distribution == Distribution::normal && values.numel() > 0) {
+      composite::map(device(), Function::ndtri, flat, {flat});
+    }
+    return;
   }
   device().run(RandomArgs{distribution, key, values.numel(), values.mutable_data_ptr(),
                           static_cast<float>(probability)});

@@ -44,28 +44,35 @@ Results embed_bags(const Tensor& weight, const Tensor& given_indices, const Tens
   check_all(offsets.slice(0, 0, 1).eq(0), "embedding_bag expects its first offset to be 0");
   check_all(offsets.slice(0, 1).ge(offsets.slice(0, 0, -1)),
             "embedding_bag expects ascending offsets");
-  const Tensor rows = widened(weight.index_select(0, indices));
-  if (sample_weights.defined()) {
-    decline_unless(mode == kBagSum && sample_weights.sizes() == indices.sizes() &&
-                       sample_weights.dtype() == weight.dtype(),
-                   "the mode sum, and a weight of the embedding's type for each index");
-    rows.mul_(sample_weights.unsqueeze(1));
-  }
+  decline_unless(
+      !sample_weights.defined() || (mode == kBagSum && sample_weights.sizes() == indices.sizes() &&
+                                    sample_weights.dtype() == weight.dtype()),
+      "the mode sum, and a weight of the embedding's type for each index");
   const Tensor bag_of =
-      at::searchsorted(offsets, count_up(rows, indices.numel()), false, true).sub_(1);
+      at::searchsorted(offsets, count_up(weight, indices.numel()), false, true).sub_(1);
   const Tensor kept = kept_bags(bag_of, indices, padding, bags);
   const Tensor sizes = occurrences(kept.add(1), bags + 1).slice(0, 1);
-  Tensor result = rows.new_zeros({bags, rows.size(1)});
-  Tensor winners = sizes.new_zeros(mode == kBagMax ? result.sizes() : sizes.sizes());
-  if (mode != kBagMax) {
-    scatter_fold(Fold::sum, result, 0, spread_index(kept, 0, rows), rows);
-    if (mode == kBagMean) result.div_(sizes.clamp_min(1).unsqueeze(1));
-  } else if (rows.numel() > 0) {
-    const Tensor positions = largest_in_bags(rows, kept, bags).clamp_max(indices.numel() - 1);
-    const Tensor empty = sizes.eq(0).unsqueeze(1);
-    result = rows.gather(0, positions).masked_fill_(empty, 0);
-    winners = indices.take(positions).masked_fill_(empty, 0);
+  Tensor result;
+  Tensor winners = sizes.new_zeros(mode == kBagMax ? Sizes{bags, weight.size(1)} : Sizes{bags});
+  if (mode != kBagMax && weight.is_cpu() && weight.is_contiguous() && padding < 0 &&
+      !is_16_bit(weight.scalar_type())) {
+    const Tensor bounds = offsets.new_full({bags + 1}, indices.numel());
+    bounds.narrow(0, 0, offsets.numel()).copy_(offsets);
+    result = weighted_row_sums(bounds, indices, sample_weights, widened(weight));
+  } else {
+    const Tensor rows = widened(weight.index_select(0, indices));
+    if (sample_weights.defined()) rows.mul_(sample_weights.unsqueeze(1));
+    result = rows.new_zeros({bags, rows.size(1)});
+    if (mode != kBagMax) {
+      scatter_fold(Fold::sum, result, 0, spread_index(kept, 0, rows), rows);
+    } else if (rows.numel() > 0) {
+      const Tensor positions = largest_in_bags(rows, kept, bags).clamp_max(indices.numel() - 1);
+      const Tensor empty = sizes.eq(0).unsqueeze(1);
+      result = rows.gather(0, positions).masked_fill_(empty, 0);
+      winners = indices.take(positions).masked_fill_(empty, 0);
+    }
   }
+  if (mode == kBagMean) result.div_(sizes.clamp_min(1).unsqueeze(1));
   const at::ScalarType type =
       at::promoteTypes(given_indices.scalar_type(), given_offsets.scalar_type());
   return {result.to(weight.scalar_type()), bag_of.to(type), sizes.to(type, false, true),

@@ -3,6 +3,7 @@
 #include <ATen/ops/_linalg_det.h>
 #include <ATen/ops/_linalg_slogdet.h>
 
+#include "composite/solves.h"
 #include "torch/ops/matrices.h"
 #include "torch/support/op_registry.h"
 
@@ -11,16 +12,12 @@ namespace {
 
 Results factor_cholesky(const RealTensor& given, bool upper, bool check_errors) {
   const MatrixBatch batch(checked_square(given));
-  const Tensor a = batch.by_rows(upper ? given.mT() : Tensor(given));
-  const Tensor lower = a.new_zeros(a.sizes());
-  const Tensor info = a.new_zeros({batch.count()}, at::kInt);
-  for (int64_t k = 0; k < a.size(1); ++k) {
-    for_each(device(), batch.count() * (a.size(1) - k), 2 * k + 32,
-             CholeskyColumn{in<double>(a), out<double>(lower), out<int32_t>(info).data, k});
-  }
+  const Tensor factor = batch.by_rows(upper ? Tensor(given) : given.mT()).triu_();
+  const Tensor info = factor.new_zeros({batch.count()}, at::kInt);
+  composite::factor_cholesky(device(), out<double>(factor), out<int32_t>(info).data);
   if (check_errors)
     at::_linalg_check_errors(batch.restored(info), "linalg.cholesky_ex", given.dim() == 2);
-  return {batch.restored(upper ? lower.mT() : lower), batch.restored(info)};
+  return {batch.restored(upper ? factor : factor.mT()), batch.restored(info)};
 }
 
 Results factor_qr(const RealTensor& a, std::string_view mode) {

@@ -2,6 +2,8 @@
 
 #include <ATen/ExpandUtils.h>
 
+#include "composite/solves.h"
+
 namespace samebits::bridge {
 
 MatrixBatch::MatrixBatch(const Tensor& like, const Tensor& other) : type_(like.scalar_type()) {
@@ -39,9 +41,10 @@ Tensor identities(const Tensor& like, int64_t rows, int64_t columns) {
 }
 
 void substitute(const Tensor& a, const Tensor& x, bool upper, bool unit_diagonal) {
-  const Tensor rows = a.contiguous();
-  for_each(device(), x.size(0) * x.size(2), x.size(1) * x.size(1),
-           Substitution{in<double>(rows), out<double>(x), upper, unit_diagonal});
+  const Tensor rows = x.contiguous();
+  composite::substitute(device(), in<double>(a.contiguous()), out<double>(rows), upper,
+                        unit_diagonal);
+  if (!rows.is_same(x)) x.copy_(rows);
 }
 
 Reflectors Reflectors::of(const Tensor& a) {
@@ -55,8 +58,13 @@ Reflectors Reflectors::of(const Tensor& a) {
 }
 
 void Reflectors::apply(int64_t k, const Tensor& x) const {
-  for_each(device(), x.size(0) * x.size(2), 4 * (x.size(1) - k),
-           ApplyReflector{in<double>(vectors), in<double>(tau), out<double>(x), k});
+  TORCH_INTERNAL_ASSERT(x.numel() == 0 || x.size(1) == 1 ||
+                        (x.stride(1) == 1 && vectors.stride(1) == 1));
+  const auto run = [&]<int kColumns>(ApplyReflector<kColumns> body) {
+    body = {in<double>(vectors), in<double>(tau), out<double>(x), k};
+    for_each(device(), x.size(0) * body.groups(), kColumns * (x.size(1) - k), body);
+  };
+  x.is_cpu() ? run(ApplyReflector<6>{}) : run(ApplyReflector<1>{});
 }
 
 Tensor Reflectors::product(int64_t columns) const {
@@ -69,12 +77,21 @@ PivotedFactors PivotedFactors::of(const Tensor& a) {
   const int64_t steps = lesser(a.size(1), a.size(2));
   PivotedFactors result{a, a.new_zeros({a.size(0), steps}, at::kInt),
                         a.new_zeros({a.size(0)}, at::kInt)};
-  for (int64_t k = 0; k < steps; ++k) {
-    for_each(device(), a.size(0), a.size(1) + a.size(2),
-             ChoosePivot{out<double>(a), out<int32_t>(result.pivots),
-                         out<int32_t>(result.info).data, k});
-    for_each(device(), a.size(0) * (a.size(1) - k - 1), a.size(2) - k,
-             EliminateRow{out<double>(a), k});
+  // A GPU has threads to spare for each row.
+  const int64_t panel_width = a.is_cpu() ? EliminatePanel::kDepth : a.size(2);
+  for (int64_t first = 0; first < steps; first += panel_width) {
+    const int64_t end = first + panel_width < steps ? first + panel_width : a.size(2);
+    for (int64_t k = first; k < lesser(end, steps); ++k) {
+      for_each(device(), a.size(0), a.size(1) + a.size(2),
+               ChoosePivot{out<double>(a), out<int32_t>(result.pivots),
+                           out<int32_t>(result.info).data, k});
+      for_each(device(), a.size(0) * (a.size(1) - k - 1), end - k,
+               EliminateRow{out<double>(a), k, end});
+    }
+    if (end == a.size(2)) break;
+    const Tensor panel = a.slice(1, first).slice(2, first, end).contiguous();
+    const EliminatePanel body{in<double>(panel), out<double>(a.slice(1, first).slice(2, end))};
+    for_each(device(), a.size(0) * body.strips(), 4 * panel.size(1) * panel.size(2), body);
   }
   return result;
 }

@@ -31,8 +31,29 @@ std::pair<Tensor, Tensor> promoted_pair(const Argument& a, const Argument& b) {
 Tensor search_sorted(const Argument& given_sequence, const Argument& given_values, bool out_int32,
                      bool right, std::optional<std::string_view> side,
                      const std::optional<Tensor>& sorter) {
-  const auto [sequence, values] = promoted_pair(given_sequence, given_values);
-  return at::searchsorted(sort_keys(sequence), sort_keys(values), out_int32, right, side, sorter);
+  const std::pair<Tensor, Tensor> pair = promoted_pair(given_sequence, given_values);
+  const Tensor& sequence = pair.first;
+  const Tensor& values = pair.second;
+  const bool has_plain_side = !side.has_value() || side == "right" || (side == "left" && !right);
+  const bool rows_match =
+      sequence.dim() == 1 ||
+      (sequence.dim() == values.dim() && values.dim() > 1 &&
+       sequence.sizes().slice(0, values.dim() - 1) == values.sizes().slice(0, values.dim() - 1));
+  // With few values, making a key of every element of the sequence would be most of the work.
+  if (!has_plain_side || !rows_match || sorter.has_value() || out_int32 ||
+      sequence.device() != values.device() || values.numel() >= sequence.numel()) {
+    return at::searchsorted(sort_keys(sequence), sort_keys(values), out_int32, right, side, sorter);
+  }
+  const Tensor rows = widened(sequence).contiguous();
+  const Tensor wanted = widened(values).contiguous();
+  Tensor positions = allocate_as(values, values.sizes(), at::kLong);
+  with_real_type(rows, [&]<class T>(T) {
+    for_each(device(), values.numel(), 128,
+             SearchSorted<T>{in<T>(rows).data, rows.size(-1), in<T>(wanted).data,
+                             rows.dim() == 1 ? values.numel() : values.size(-1),
+                             right || side == "right", out<int64_t>(positions).data});
+  });
+  return positions;
 }
 
 Tensor find_buckets(const Argument& given_values, const Argument& given_boundaries, bool out_int32,

@@ -2,6 +2,7 @@
 // picks one of them picks the first.
 #include <ATen/ops/searchsorted.h>
 
+#include "composite/pointwise.h"
 #include "torch/ops/keys.h"
 #include "torch/support/op_registry.h"
 #include "torch/support/thread_mode.h"
@@ -26,6 +27,32 @@ bool sorts_integers_stably(const Tensor& x, bool stable) {
   return at::isIntegralType(x.scalar_type(), true) && stable;
 }
 
+// For keys below 2^31 in size. With its position in the low half, each key is distinct, so any
+// selection gives one answer.
+Tensor top_of_narrow_keys(const Tensor& keys, int64_t k, int dim, bool largest) {
+  Sizes sizes(keys.dim(), 1);
+  sizes[dim] = keys.size(dim);
+  const Tensor places = count_up(keys, keys.size(dim)).view(sizes);
+  const Tensor distinct = (largest ? places.neg() : places).add(keys, int64_t{1} << 32);
+  const Unobserved stock;
+  return std::get<1>(distinct.topk(k, dim, largest, true));
+}
+
+// The first k positions of the stable order, in any order, for k between 0 and the length.
+// PyTorch's selection varies only among equal keys, and so stands unless they cross the cut.
+Tensor select_top(const Tensor& keys, int64_t k, int dim, bool largest) {
+  const auto [best, positions] = [&] {
+    const Unobserved stock;
+    return keys.topk(k + 1, dim, largest, true);
+  }();
+  const Tensor cut = best.narrow(dim, k - 1, 1);
+  if (keys.is_cpu() && !cut.eq(best.narrow(dim, k, 1)).any().item<bool>()) {
+    return positions.narrow(dim, 0, k);
+  }
+  const Tensor sides = keys.gt(cut).to(at::kChar).sub_(keys.lt(cut).to(at::kChar));
+  return top_of_narrow_keys(sides, k, dim, largest);
+}
+
 Results top_values(const Tensor& x, int64_t k, int64_t given_dim, bool largest) {
   const int dim = wrap_dim(given_dim, x);
   const int64_t length = at_least_1d(x).size(dim);
@@ -35,16 +62,13 @@ Results top_values(const Tensor& x, int64_t k, int64_t given_dim, bool largest) 
   Tensor positions;
   if (x.dim() == 0) {
     positions = x.new_zeros({}, at::kLong);
-  } else if (keys.scalar_type() == at::kLong || length > INT32_MAX) {
+  } else if (keys.scalar_type() != at::kLong && length <= INT32_MAX) {
+    positions = top_of_narrow_keys(keys, k, dim, largest);
+  } else if (k == 0 || 4 * k > length || length > INT32_MAX) {
     positions = stable_order(keys, dim, largest).narrow(dim, 0, k).contiguous();
   } else {
-    // With its position in the low half, each key is distinct, so any selection gives one answer.
-    Sizes sizes(x.dim(), 1);
-    sizes[dim] = length;
-    const Tensor places = count_up(x, length).view(sizes);
-    const Tensor distinct = (largest ? places.neg() : places).add(keys, int64_t{1} << 32);
-    const Unobserved stock;
-    positions = std::get<1>(distinct.topk(k, dim, largest, true));
+    const Tensor chosen = std::get<0>(select_top(keys, k, dim, largest).sort(true, dim, false));
+    positions = chosen.gather(dim, stable_order(keys.gather(dim, chosen), dim, largest));
   }
   return {x.gather(dim, positions), positions};
 }
@@ -146,11 +170,21 @@ Kernel running_extreme(bool largest) {
 Results running_log_sum(const RealTensor& x, int64_t given_dim) {
   const int dim = wrap_dim(given_dim, x);
   const Tensor lines = at_least_1d(x).transpose(dim, -1);
-  const Tensor rows = allocate_as(x, lines.sizes(), at::kDouble).copy_(lines);
-  const int64_t length = std::max<int64_t>(rows.size(-1), 1);
-  for_each(device(), rows.numel() / length, 64 * length,
-           RunningLogSum{length, out<double>(rows).data});
-  return {allocate(x, x.sizes()).copy_(rows.transpose(dim, -1).reshape(x.sizes()))};
+  const int64_t length = std::max<int64_t>(lines.size(-1), 1);
+  const int64_t count = lines.numel() / length;
+  // Each step needs the last, so vectors can only run across lines.
+  const bool is_across = x.is_cpu() && count >= 16;
+  const Tensor rows = is_across ? allocate_as(x, {length, count}, at::kDouble).t()
+                                : allocate_as(x, {count, length}, at::kDouble);
+  rows.copy_(lines.reshape({count, length}));
+  const Output<double> sums = out<double>(rows);
+  for (int64_t i = 1; is_across && i < length; ++i) {
+    composite::map(device(), Function::logaddexp, sums.narrow(1, i, 1),
+                   {sums.narrow(1, i - 1, 1), sums.narrow(1, i, 1)});
+  }
+  if (!is_across) for_each(device(), count, 64 * length, RunningLogSum{length, sums.data});
+  const Tensor result = rows.reshape(lines.sizes()).transpose(dim, -1);
+  return {allocate(x, x.sizes()).copy_(result.reshape(x.sizes()))};
 }
 
 const OpModule kSortingOps([](OpRegistry& registry) {

@@ -33,6 +33,13 @@ void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
     });
   }
   if (source.numel() == 0) return;
+  if (fold != Fold::product && target.is_cpu()) {
+    return with_real_type(target, [&]<class T>(T) {
+      const ExtremeScatter<T> body{fold == Fold::maximum, lines(out<T>(target)),
+                                   lines(in<T>(source)), lines(in<int64_t>(index)), width};
+      for_each(device(), body.out.lines.count(), 4 * source.size(dim) * width, body);
+    });
+  }
   for (int64_t d = target.dim() - 1; d > dim && (line_dims >> d & 1) == 0; --d)
     chosen = chosen.select(d, 0);
   const auto order = chosen.movedim(dim, -1).sort(true, -1, false);
@@ -43,6 +50,24 @@ void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
              SortedScatter<T>{fold, lines(out<T>(target)), lines(in<T>(source)),
                               in<int64_t>(sorted).data, in<int64_t>(positions).data, width});
   });
+}
+
+Tensor weighted_row_sums(const Tensor& bounds, const Tensor& rows, const Tensor& weights,
+                         const Tensor& table) {
+  const Tensor parts[] = {bounds.contiguous(), rows.contiguous(), contiguous_if_defined(weights),
+                          table.contiguous()};
+  Tensor sums = allocate(table, {bounds.numel() - 1, table.size(1)});
+  with_real_type(table, [&]<class T>(T) {
+    const WeightedRowSums<T> body{in<int64_t>(parts[0]).data,
+                                  in<int64_t>(parts[1]).data,
+                                  in<T>(parts[2]).data,
+                                  in<T>(parts[3]).data,
+                                  table.size(1),
+                                  out<T>(sums).data};
+    for_each(device(), sums.size(0) * body.strips(), 16 * (1 + rows.numel() / bounds.numel()),
+             body);
+  });
+  return sums;
 }
 
 Tensor checked_index(const Tensor& index, int64_t low, int64_t end) {

@@ -12,6 +12,11 @@ namespace samebits::bridge {
 void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
                   const Tensor& source, double scale = 1, bool checks_indices = false);
 
+// Row i is the chain sum of table[rows[j]] * weights[j], for j from bounds[i] up to bounds[i + 1].
+// The weights are optional. Each thread takes a strip of columns, which suits the CPU.
+Tensor weighted_row_sums(const Tensor& bounds, const Tensor& rows, const Tensor& weights,
+                         const Tensor& table);
+
 void check_index_type(const Tensor& index);
 
 // Declines anything but int32 and int64 values in [low, end), and returns them as int64.

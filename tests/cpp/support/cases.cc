@@ -58,6 +58,46 @@ void rare_map(Arena& arena, const Device& device) {
   run_map(arena, device, {function, wide ? Type::float64 : Type::float32}, 2000);
 }
 
+// Every function that is no plain arithmetic, on arguments of every size, and on whole numbers and
+// their neighbours, where ranges end.
+template <class T>
+void function_ranges(Arena& arena, const Device& device) {
+  constexpr int64_t kCount = 304;
+  const int64_t spreads[] = {0, 3, 12, 60, sizeof(T) == 4 ? 140 : 1060};
+  const int64_t spread = spreads[arena.between(0, 4)];
+  const bool is_whole = arena.one_in(4);
+  const auto values = [&] {
+    T* x = arena.array<T>(kCount);
+    for (int64_t i = 0; i < kCount; ++i) {
+      const double nudge = spec::scaled(static_cast<double>(arena.word() >> 12), -75);
+      const double value = is_whole ? spec::nearbyint(x[i] * 4.0) / 4 : x[i];
+      x[i] = static_cast<T>(spec::scaled(arena.one_in(2) ? value * (1 + nudge) : value,
+                                         arena.between(-spread, spread)));
+    }
+    return composite::flat(x, kCount);
+  };
+  MapArgs args{Function::exp, type_of<T>(), {}, {values(), values(), values(), values(), values()}};
+  for (int row = static_cast<int>(Function::exp); row <= static_cast<int>(Function::lgamma);
+       ++row) {
+    args.function = static_cast<Function>(row);
+    args.out = composite::flat(arena.array<T>(kCount), kCount);
+    device.run(args);
+  }
+}
+
+// Lines of several blocks, with few distinct values.
+template <class T>
+void long_extremes(Arena& arena, const Device& device) {
+  const View<T> x = arena.tensor<T>({arena.size(3), arena.size(40000)}, adjacent_rows);
+  const T scale = arena.one_in(2) ? 1 : 0;
+  for (int64_t i = 0; i < x.layout.count(); ++i) {
+    T& value = x.data[x.layout.offset(i)];
+    value = spec::nearbyint(value) * scale;
+  }
+  device.run(ExtremeArgs<T>{arena.one_in(2), lines_of<const T>(x, 0b10), arena.array<T>(x.size(0)),
+                            arena.one_in(2) ? arena.array<int64_t>(x.size(0)) : nullptr});
+}
+
 template <class T>
 void copy(Arena& arena, const Device& device) {
   const auto rank = static_cast<int>(arena.between(1, 5));
@@ -496,6 +536,10 @@ constexpr Family kFamilies[] = {
     {"thin_matmul_bfloat16", thin_matmul<BFloat16>, 40},
     {"optimizer", optimizer<float>, 60},
     {"optimizer_float64", optimizer<double>, 30},
+    {"function_ranges", function_ranges<float>, 60},
+    {"function_ranges_float64", function_ranges<double>, 60},
+    {"long_extremes", long_extremes<float>, 60},
+    {"long_extremes_float64", long_extremes<double>, 20},
 };
 
 }  // namespace
