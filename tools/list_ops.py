@@ -21,7 +21,7 @@ RuntimeError: samebits: aten::special_airy_ai has no samebits kernel …
 These are all the ATen ops that can compute. An op
 stands for its overloads and its in-place form. Views are exact, and ops that PyTorch rewrites into
 others before they reach a kernel, such as `linear`, are judged by those. Arguments that a kernel
-does not take, such as complex numbers, are reported even where the op is portable.
+does not take, such as most complex numbers, are reported even where the op is portable.
 
 `python tools/list_ops.py > docs/ops.md` writes this page from the registry.
 """

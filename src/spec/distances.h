@@ -40,7 +40,7 @@ struct RowDistances {
     for (int i = 0; first + i < count; ++i) add<kSquares>(lanes[i], x[first + i] - y[first + i]);
     SAMEBITS_UNROLL
     for (int level = 1; level <= 5; ++level) {
-      const int half = kSumLanes >> level;
+      const int64_t half = kSumLanes >> level;
       for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
     }
     return lanes[0];

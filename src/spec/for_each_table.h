@@ -2,9 +2,11 @@
 #pragma once
 
 #include "spec/blocked_solves.h"
+#include "spec/complex.h"
 #include "spec/ctc.h"
 #include "spec/distances.h"
 #include "spec/for_each.h"
+#include "spec/fourier_lines.h"
 #include "spec/grid.h"
 #include "spec/jacobi.h"
 #include "spec/linear_algebra.h"
@@ -21,11 +23,12 @@
   X(SortedScatter<T>) X(SortKeys<T>) X(RunningExtreme<T>) X(GridTaps<T>) X(TapSums<T>)            \
   X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>)         \
   X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>) X(SearchSorted<T>)                       \
-  X(ExtremeScatter<T>) X(WeightedRowSums<T>) X(RowDistances<T>)
+  X(ExtremeScatter<T>) X(WeightedRowSums<T>) X(RowDistances<T>) X(ComplexProduct<T>)              \
+  X(FourierLines<T, 1>) X(FourierLines<T, 4>)
 
 #define SAMEBITS_FOR_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
-  X(Samples) X(RunningLogSum)                                                                     \
+  X(Samples) X(RunningLogSum) X(RootsOfUnity) X(WrappedChirp)                                      \
   X(Substitution) X(SubstituteBlock) X(CholeskyBlock) X(MakeReflector) X(ApplyReflector<1>)       \
   X(ApplyReflector<6>) X(ChoosePivot) X(EliminateRow) X(EliminatePanel) X(PivotOrder)             \
   X(JacobiRound<1>) X(JacobiRound<4>) X(ChooseRotations) X(RotateBothSides) X(ScaleUpdate)

@@ -14,7 +14,7 @@ EXACT_KERNELS = """
     ::TensorAssign> take_kernel masked_fill_kernel masked_scatter where_kernel_impl flip_kernel_impl
     roll_cuda_kernel triu_tril_kernel _indices_kernel<long> im2col_kernel reflection_pad
     replication_pad_forward ZeroFunctor ::Copy< _assert_async_cuda_kernel
-    ScanTileState<long policy_hub<long,
+    ScanTileState<long policy_hub<long, conj_kernel_cuda
 """.split()
 
 

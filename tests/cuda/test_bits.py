@@ -4,6 +4,10 @@ import pytest
 import torch.nn.functional as F
 from mock_log import IS_MOCK
 from op_cases import CASES, inputs_of, results_of
+from test_blocked_paths import CASES as BLOCKED_CASES
+from test_blocked_paths import flattened
+from test_complex import CASES as COMPLEX_CASES
+from test_complex import Z, results_and_gradients
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils.checkpoint import checkpoint
@@ -277,5 +281,23 @@ def test_a_model_spread_over_gpus_and_types_is_clipped_in_the_cpus_order(same_bi
             weights[-1].grad = torch.randn_like(weights[-1]) * 1.1**i / 100
         norms = [nn.utils.clip_grad_norm_(weights[first:], 1e6) for first in range(12)]
         return [*norms, nn.utils.clip_grad_norm_(weights, 1), *(w.grad for w in weights)]
+
+    same_bits(work)
+
+
+@pytest.mark.parametrize("name", COMPLEX_CASES)
+def test_complex_case(name, same_bits):
+    def work(device):
+        with torch.device(device):
+            return results_and_gradients(name, *Z(2, 6, 37, dtype=torch.complex64))
+
+    same_bits(work)
+
+
+@pytest.mark.parametrize("name", ["cholesky that fails", "inverse", "eigh", "topk", "searchsorted"])
+def test_blocked_path(name, same_bits):
+    def work(device):
+        with torch.device(device):
+            return flattened(BLOCKED_CASES[name]())
 
     same_bits(work)

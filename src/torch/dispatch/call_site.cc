@@ -24,6 +24,19 @@ bool holds_inexact_number(const c10::IValue& value) {
   return std::any_of(elements.begin(), elements.end(), holds_inexact_number);
 }
 
+bool has_complex(const OpPolicy& policy, c10::ArrayRef<c10::IValue> arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const c10::IValue& value = arguments[i];
+    const bool is_dtype = i < 64 && (policy.dtype_arguments >> i & 1) != 0 && value.isInt();
+    if (value.isTensor() ? value.toTensor().defined() && value.toTensor().is_complex()
+        : is_dtype       ? at::isComplexType(value.toScalarType())
+                         : value.isComplexDouble()) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // PythonDispatcher, which tracing switches on, is the one key above the guard in kBelowGuard.
 DispatchKey backend_of(c10::DispatchKeySet keys) {
   return (keys & kBelowGuard).remove(DispatchKey::PythonDispatcher).highestPriorityTypeId();
@@ -98,6 +111,9 @@ bool CallSite::run_kernel() {
   const Binding* binding = is_dense()    ? policy_.dense.get()
                            : is_sparse() ? policy_.sparse.get()
                                          : nullptr;
+  if (policy_.complex != nullptr && is_dense() && has_complex(policy_, arguments())) {
+    binding = policy_.complex.get();
+  }
   if (binding == nullptr || !binding->definition.kernel) return false;
   declined_ = run_own_kernel(op_, policy_, *binding, stack_);
   return !declined_.has_value();

@@ -133,7 +133,7 @@ class Guard final : public c10::OperatorKernel {
 
   bool run_definition(const OperatorHandle& op, CallSite& site, StockKernel stock,
                       Stack& stack) const {
-    if (policy_.dense == nullptr && policy_.sparse == nullptr) return false;
+    if (!policy_.dense && !policy_.sparse && !policy_.complex) return false;
     const DeviceScope scope(site.device());
     if (policy_.dense == nullptr || !policy_.dense->definition.on_stack) return site.run_kernel();
     return site.is_dense() && policy_.dense->definition.on_stack(op, stack, stock);

@@ -11,7 +11,7 @@ namespace {
 // products of others.
 Results contract_fully(const Call& call, const Tensor& a, const Tensor& b, const Sizes& a_dims,
                        const Sizes& b_dims) {
-  decline_unless_floating(a);
+  decline_type_unless(a.is_floating_point() || a.is_complex(), a.scalar_type());
   decline_unless(call.form() == Form::functional, "the functional form");
   const auto leftover = [](const Tensor& x, const Sizes& dims) {
     Sizes sizes(x.sizes());

@@ -39,7 +39,7 @@ Tensor sweep_until_still(const Tensor& a, c10::function_ref<void(const Tournamen
 Tensor orthogonalize_columns(const Tensor& a) {
   return sweep_until_still(a, [&](const Tournament& round) {
     const auto play = [&]<int kPairs>(const JacobiRound<kPairs>& body) {
-      for_each(device(), a.size(0) * body.groups(), 4 * kPairs * a.size(1), body);
+      for_each(device(), a.size(0) * body.groups(), 4 * a.size(1) * kPairs, body);
     };
     a.is_cpu() && round.pairs() > 2 ? play(JacobiRound<4>{round}) : play(JacobiRound<1>{round});
   });

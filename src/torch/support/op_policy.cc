@@ -110,6 +110,7 @@ auto* index_exact_overloads() {
 OpPolicy::OpPolicy(const c10::OperatorHandle& op) {
   static const auto* const dense_index = new BindingIndex(op_registry().dense);
   static const auto* const sparse_index = new BindingIndex(op_registry().sparse);
+  static const auto* const complex_index = new BindingIndex(op_registry().complex);
   static const auto* const exact_overloads = index_exact_overloads();
   const c10::FunctionSchema& schema = op.schema();
   is_aten = schema.name().starts_with("aten::");
@@ -137,6 +138,7 @@ OpPolicy::OpPolicy(const c10::OperatorHandle& op) {
   const std::string key = signature(schema);
   dense = dense_index->find(schema, key);
   sparse = sparse_index->find(schema, key);
+  complex = complex_index->find(schema, key);
   const auto& exact_ops = op_registry().exact;
   if (const auto found = exact_ops.find(base_name(schema)); found != exact_ops.end()) {
     exact = found->second;

@@ -25,6 +25,7 @@ struct OpPolicy {
   // Our definitions, each null if there is none.
   std::shared_ptr<const Binding> dense;
   std::shared_ptr<const Binding> sparse;
+  std::shared_ptr<const Binding> complex;
   Exact exact = Exact::never;
   bool takes_tensors = false;
   bool is_aten = false;

@@ -46,6 +46,10 @@ void OpRegistry::define_sparse(std::string_view signature, Kernel kernel) {
   insert(sparse, signature, {.kernel = std::move(kernel)});
 }
 
+void OpRegistry::define_complex(std::string_view signature, Kernel kernel) {
+  insert(complex, signature, {.kernel = std::move(kernel)});
+}
+
 void OpRegistry::rewrite(std::string_view signature, Kernel kernel) {
   insert(dense, signature, {.kernel = std::move(kernel), .rewrites = true});
 }

@@ -70,6 +70,7 @@ class OpRegistry {
   void define(std::string_view signature, Kernel kernel);
   void define_floating(std::string_view signature, Kernel kernel);
   void define_sparse(std::string_view signature, Kernel kernel);
+  void define_complex(std::string_view signature, Kernel kernel);
   void rewrite(std::string_view signature, Kernel kernel);
 
   // A name without an overload covers them all, in every form.
@@ -79,7 +80,8 @@ class OpRegistry {
   void declare(std::string schema) { own_schemas.push_back(std::move(schema)); }
 
   Definitions dense;
-  Definitions sparse;  // for calls with a sparse tensor
+  Definitions sparse;   // for calls with a sparse tensor
+  Definitions complex;  // for dense calls with a complex tensor, number or dtype
   std::unordered_map<std::string, Exact> exact;
   std::vector<std::string> own_schemas;
 };

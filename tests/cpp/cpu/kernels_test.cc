@@ -55,6 +55,10 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"thin_matmul_bfloat16", "6d85fc988fb14078"},
     {"optimizer", "dbfc72c8c7395161"},
     {"optimizer_float64", "b8455983a7d63b45"},
+    {"function_ranges", "6266c2e37431706a"},
+    {"function_ranges_float64", "916e66534c0719dd"},
+    {"long_extremes", "bcb25cb785d8b726"},
+    {"long_extremes_float64", "2d7be17a3b44c762"},
 };
 
 std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {

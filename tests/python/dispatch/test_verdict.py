@@ -39,7 +39,7 @@ def test_a_missing_kernel_is_named_once_with_the_line(capfd):
 @pytest.mark.parametrize(
     ("call", "op", "reason"),
     [
-        (lambda: torch.ones(2).cfloat(), "aten::copy_", "complex64"),
+        (lambda: torch.ones(2).cfloat().tan(), "aten::tan", "complex64"),
         (lambda: torch.kaiser_window(5), "aten::kaiser_window", "no samebits kernel"),
         (lambda: torch.eye(2).to_sparse().sin(), "aten::sin", "SparseCPU"),
         (lambda: torch.quasirandom.SobolEngine(1).draw(2), "aten::_sobol_engine_draw", "kernel"),
@@ -208,7 +208,7 @@ def test_the_line_at_exit_groups_findings_and_leads_with_the_worst(project):
     source = """
         import os, random, samebits, torch
         z = torch.complex(torch.ones(4), torch.ones(4))
-        (torch.fft.fft(z * z + z).exp().sin() / z).sum().abs()
+        z.sin().cos().tan().sinh().cosh().tanh().asin().acos()
         torch.special.airy_ai(torch.ones(2))
         torch.special.bessel_j1(torch.ones(2))
         torch.special.bessel_y1(torch.ones(2))

@@ -65,6 +65,10 @@ def outcome(function, sample):
         return error
 
 
+def parts_of(x):
+    return torch.view_as_real(x.to_dense().resolve_conj()) if x.is_complex() else x
+
+
 def disagreement(ours, stock, dtype, random):
     if isinstance(ours, Exception) or isinstance(stock, Exception):
         return "" if type(ours) is type(stock) else f"{ours!r:.200} against {stock!r:.200}"
@@ -72,6 +76,7 @@ def disagreement(ours, stock, dtype, random):
     if shapes[0] != shapes[1]:
         return f"{shapes[0]} against {shapes[1]}"
     for a, b in [] if random else zip(ours, stock, strict=True):
+        a, b = parts_of(a), parts_of(b)
         tolerance = TOLERANCES.get(dtype, 2e-4) if a.is_floating_point() else 0
         finite = b.to_dense().nan_to_num(0, 0, 0).abs() if tolerance and b.numel() else None
         scale = 1 if finite is None else max(finite.max().item(), 1)

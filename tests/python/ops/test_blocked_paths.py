@@ -29,9 +29,16 @@ def tied(*sizes):
     return x
 
 
-def bags(**options):
-    offsets = torch.tensor([0, 0, 3, 700, 5000, 5003])
-    return F.embedding_bag(torch.randint(50, (5010,)), R(50, 45).float(), offsets, **options)
+def bags(weight=None, **options):
+    offsets, indices = torch.tensor([0, 0, 3, 700, 5000, 5003]), torch.randint(50, (5010,))
+    if weight is None:
+        return F.embedding_bag(indices, R(50, 45).float(), offsets, **options)
+    return F.embedding_bag(indices.clamp_max(9), weight, offsets, **options)
+
+
+def bag_gradient(**options):
+    weight = R(12, 45).float().requires_grad_()
+    return torch.autograd.grad(bags(weight, **options), weight, R(6, 45).float())
 
 
 def sparse(rows, entries):
@@ -92,6 +99,11 @@ CASES = {
         bags(mode="mean"),
         bags(mode="sum", per_sample_weights=R(5010).float(), include_last_offset=True),
     ],
+    "gradients of embedding bags": lambda: [
+        bag_gradient(mode="mean"),
+        bag_gradient(mode="sum", per_sample_weights=R(5010).float()),
+    ],
+    "long running sums": lambda: [R(1_100_000).float().cumsum(0), R(5000, 3).cumsum(0)],
     "distances": lambda: [
         [F.pdist(x[0], p), torch.cdist(x, x[:, :4] + 1, p, "donot_use_mm_for_euclid_dist")]
         for x in (R(2, 9, 2), R(2, 10, 77).float(), R(2, 1, 2048))
@@ -106,9 +118,10 @@ def flattened(results):
     return [tensor for part in results for tensor in flattened(part)]
 
 
-@pytest.mark.usefixtures("strict")
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("threads", "isa"), [(1, "scalar"), (3, "")])
 @pytest.mark.parametrize("name", CASES)
-def test_gives_the_released_bits(name, threads):
+def test_gives_the_released_bits(name, threads, isa, monkeypatch):
+    monkeypatch.setenv("SAMEBITS_ISA", isa)
+    samebits.enable(strict=True)
     torch.set_num_threads(threads)
     check_golden(f"blocked {name}", samebits.fingerprint(flattened(CASES[name]())))

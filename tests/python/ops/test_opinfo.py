@@ -76,6 +76,12 @@ def test_ops_in_other_types(project, dtype):
 
 
 @pytest.mark.slow
+def test_complex_ops(project):
+    passing, _ = passing_entries(project, "ops", "complex64", 12)
+    assert len(passing) >= 240
+
+
+@pytest.mark.slow
 def test_badly_scaled_inputs(project):
     lines = sweep(project, "scaled", "float32", 6)
     assert [line for line in lines if line.get("problem")] == []
