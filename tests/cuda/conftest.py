@@ -37,10 +37,12 @@ def mock_file(tmp_path):
     log = mock_log.Log(tmp_path / "mock.log")
     if mock_log.IS_MOCK:
         mock_log.runtime.mock_log_to(bytes(log.path))
+    had_cudnn = torch.backends.cudnn.enabled
     samebits.enable(strict=True)
     yield log
     was_portable = samebits.status().verdict == "portable"
     samebits.disable()
+    torch.backends.cudnn.enabled = had_cudnn  # `disable` gives back what a test switched on
     torch.use_deterministic_algorithms(False)
     assert not was_portable or mock_log.inexact_kernels(log.take()) == []
     log.path.unlink()
