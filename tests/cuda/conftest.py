@@ -42,7 +42,8 @@ def mock_file(tmp_path):
     yield log
     was_portable = samebits.status().verdict == "portable"
     samebits.disable()
-    torch.backends.cudnn.enabled = had_cudnn  # `disable` gives back what a test switched on
+    # `disable` gives back what a test switched on. PyTorch's op samples freeze the public flag.
+    torch._C._set_cudnn_enabled(had_cudnn)
     torch.use_deterministic_algorithms(False)
     assert not was_portable or mock_log.inexact_kernels(log.take()) == []
     log.path.unlink()

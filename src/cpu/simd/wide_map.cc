@@ -30,16 +30,20 @@ __attribute__((noinline)) void take_side_path(Function function, const T* const*
   }
 }
 
+template <int kArity, auto kOnVectors, class T>
+SAMEBITS_INLINE Partial evaluate_at(const T* const* in, const int64_t* masks, int64_t i) {
+  const Doubles x = load_doubles(in[0] + (i & masks[0]));
+  if constexpr (kArity == 1) {
+    return kOnVectors(x);
+  } else {
+    return kOnVectors(x, load_doubles(in[1] + (i & masks[1])));
+  }
+}
+
 template <class T, Function kFunction, auto kOnVectors>
 void wide_loop(T* out, const T* const* in, const int64_t* masks, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes<double>) {
-    const Doubles x = load_doubles(in[0] + (i & masks[0]));
-    Partial y;
-    if constexpr (arity(kFunction) == 1) {
-      y = kOnVectors(x);
-    } else {
-      y = kOnVectors(x, load_doubles(in[1] + (i & masks[1])));
-    }
+    const Partial y = evaluate_at<arity(kFunction), kOnVectors>(in, masks, i);
     if (!any(!y.is_done)) {
       store_doubles(out + i, y.value);
       continue;

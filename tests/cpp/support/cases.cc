@@ -71,8 +71,8 @@ void function_ranges(Arena& arena, const Device& device) {
     for (int64_t i = 0; i < kCount; ++i) {
       const double nudge = spec::scaled(static_cast<double>(arena.word() >> 12), -75);
       const double value = is_whole ? spec::nearbyint(x[i] * 4.0) / 4 : x[i];
-      x[i] = static_cast<T>(spec::scaled(arena.one_in(2) ? value * (1 + nudge) : value,
-                                         arena.between(-spread, spread)));
+      const int64_t exponent = arena.between(-spread, spread);
+      x[i] = static_cast<T>(spec::scaled(arena.one_in(2) ? value * (1 + nudge) : value, exponent));
     }
     return composite::flat(x, kCount);
   };
