@@ -80,6 +80,7 @@ bench: install test-tools $(VENV)/programs
 	cmake --preset core >/dev/null && cmake --build build/core --target bench_limits bench_tasks
 	$(VENV)/bin/python bench/steps.py --chart docs/speed.svg
 	$(VENV)/bin/python bench/sweep.py
+	$(VENV)/bin/python bench/ops.py
 	build/core/bench/kernels/bench_limits
 	build/core/bench/kernels/bench_tasks
 	$(VENV)/bin/python bench/growth.py
