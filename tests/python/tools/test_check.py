@@ -48,7 +48,7 @@ STOCK_CASES = [
     ("prefetch_thread", "READ_MS=0,30", "shared-generator", "np.random.randint"),
     ("uninitialised_memory", "MALLOC_PERTURB_=193,194", "uninitialised", "torch.Tensor(width)"),
     ("parameter_set", "PADDING=0,1", "address-order", "set(net.parameters())"),
-    ("threaded_forward", "LONG=0,4", "threaded-backward", "backward()"),
+    ("threaded_forward", "LONG=0,3", "threaded-backward", "backward()"),
 ]
 ANYWHERE_CASES = [
     ("resume", "RESUME=0,1", "generator", "in loader"),
