@@ -39,6 +39,7 @@ install: build-tools $(VENV)/ready
 
 quick: install lint-quick
 	OMP_WAIT_POLICY=passive $(VENV)/bin/python -m pytest --quiet -n $(JOBS) \
+		-k 'golden or verdict' \
 		$(addprefix tests/python/,ops/test_ops.py ops/test_training.py dispatch/test_verdict.py)
 
 test: test-cpp test-python test-cuda test-sanitize
