@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from mock_log import IS_MOCK
 from op_cases import CASES, inputs_of, results_of
 from test_blocked_paths import CASES as BLOCKED_CASES
-from test_blocked_paths import flattened
 from test_complex import CASES as COMPLEX_CASES
 from test_complex import Z, results_and_gradients
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.utils.rnn import pack_padded_sequence
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 from workloads import WORKLOADS, full, small
 
@@ -298,6 +298,6 @@ def test_complex_case(name, same_bits):
 def test_blocked_path(name, same_bits):
     def work(device):
         with torch.device(device):
-            return flattened(BLOCKED_CASES[name]())
+            return tree_leaves(BLOCKED_CASES[name]())
 
     same_bits(work)

@@ -3,6 +3,7 @@
 import pytest
 import torch.nn.functional as F
 from golden import check_golden
+from torch.utils._pytree import tree_leaves
 
 import samebits
 import torch
@@ -112,16 +113,10 @@ CASES = {
 }
 
 
-def flattened(results):
-    if isinstance(results, torch.Tensor):
-        return [results]
-    return [tensor for part in results for tensor in flattened(part)]
-
-
 @pytest.mark.parametrize(("threads", "isa"), [(1, "scalar"), (3, "")])
 @pytest.mark.parametrize("name", CASES)
 def test_gives_the_released_bits(name, threads, isa, monkeypatch):
     monkeypatch.setenv("SAMEBITS_ISA", isa)
     samebits.enable(strict=True)
     torch.set_num_threads(threads)
-    check_golden(f"blocked {name}", samebits.fingerprint(flattened(CASES[name]())))
+    check_golden(f"blocked {name}", samebits.fingerprint(tree_leaves(CASES[name]())))
