@@ -64,6 +64,48 @@ void line_weight_gradients(const Device& device, const Norm<T>& norm, bool measu
   map(device, Function::multiply, gradients.x, {d_out, scale});
 }
 
+template <class T>
+void element_weight_gradients(const Device& device, const Norm<T>& norm, const Input<T>& d_out,
+                              const typename Norm<T>::Gradients& gradients) {
+  const bool wants_x = gradients.x.data != nullptr;
+  const View<T> rstd = statistic(norm, norm.rstd);
+  if (gradients.bias != nullptr) {
+    sum(device, Term::value, d_out, norm.parameter_dims, gradients.bias);
+  }
+  if (gradients.weight != nullptr) {
+    // The input gradient's memory is free until the end.
+    const Scratch<T> spare(device, wants_x ? Layout() : norm.x.layout);
+    const View<T> standard = wants_x ? gradients.x : spare;
+    map(device, Function::standardize, standard, {norm.x, statistic(norm, norm.mean), rstd});
+    sum_products<T>(device, standard, d_out, norm.parameter_dims, gradients.weight);
+  }
+  if (!wants_x) return;
+  View<const T> weighted = d_out;
+  if (norm.weight != nullptr) {
+    map(device, Function::multiply, gradients.x, {d_out, parameter(norm, norm.weight, 1)});
+    weighted = gradients.x;
+  }
+  GradientSums<T>(device, norm, weighted)
+      .write_input_gradient(device, norm, weighted, rstd, gradients.x);
+}
+
+// A float32 copy of a 16-bit tensor, or just room for one.
+class WideCopy {
+ public:
+  WideCopy(const Device& device, const Layout& shape) : values(device, shape) {}
+  template <class S>
+  WideCopy(const Device& device, const View<const S>& from) : values(device, from.layout) {
+    map(device, Function::identity, values, {from});
+  }
+
+  template <class S>
+  Norm<float> in_place_of_x(const Norm<S>& norm) const {
+    return {values, norm.statistics_dims, norm.parameter_dims, norm.weight, norm.mean, norm.rstd};
+  }
+
+  Scratch<float> values;
+};
+
 }  // namespace
 
 template <class T>
@@ -89,47 +131,47 @@ void normalize(const Device& device, const Norm<T>& norm, typename Norm<T>::Arra
        parameter(norm, norm.weight, 1), parameter(norm, bias, 0)});
 }
 
-template <class T>
-void measure_and_normalize(const Device& device, const Norm<T>& norm, double epsilon,
-                           const typename Norm<T>::Running& running, typename Norm<T>::Array bias,
-                           const Output<T>& out) {
-  if (device.try_run(NormArgs<T>{norm, bias, epsilon, running, out})) return;
-  measure(device, norm, epsilon, running);
-  normalize(device, norm, bias, out);
+template <class S>
+void measure_and_normalize(const Device& device, const Norm<S>& norm, double epsilon,
+                           const typename Norm<S>::Running& running, typename Norm<S>::Array bias,
+                           const Output<S>& out) {
+  if (device.try_run(NormArgs<S>{norm, bias, epsilon, running, out})) return;
+  if constexpr (std::is_floating_point_v<S>) {
+    measure(device, norm, epsilon, running);
+    normalize(device, norm, bias, out);
+  } else {
+    const WideCopy x(device, norm.x);
+    const WideCopy result(device, out.layout);
+    measure_and_normalize<float>(device, x.in_place_of_x(norm), epsilon,
+                                 {running.mean, running.variance, running.momentum}, bias,
+                                 result.values);
+    map(device, Function::identity, out, {result.values});
+  }
 }
 
-template <class T>
-void norm_gradients(const Device& device, const Norm<T>& norm, bool measured, const Input<T>& d_out,
-                    const typename Norm<T>::Gradients& gradients) {
-  if (device.try_run(NormGradientArgs<T>{norm, measured, d_out, gradients})) return;
-  if (norm.has_one_weight_a_line()) {
-    return line_weight_gradients(device, norm, measured, d_out, gradients);
+template <class S>
+void norm_gradients(const Device& device, const Norm<S>& norm, bool measured, const Input<S>& d_out,
+                    const typename Norm<S>::Gradients& gradients) {
+  if (device.try_run(NormGradientArgs<S>{norm, measured, d_out, gradients})) return;
+  if constexpr (std::is_floating_point_v<S>) {
+    norm.has_one_weight_a_line() ? line_weight_gradients(device, norm, measured, d_out, gradients)
+                                 : element_weight_gradients(device, norm, d_out, gradients);
+  } else {
+    const bool wants_x = gradients.x.data != nullptr;
+    const WideCopy x(device, norm.x);
+    const WideCopy g(device, d_out);
+    const WideCopy d_x(device, wants_x ? norm.x.layout : Layout());
+    norm_gradients<float>(device, x.in_place_of_x(norm), measured, g.values,
+                          {{wants_x ? d_x.values.data : nullptr, d_x.values.layout},
+                           gradients.weight,
+                           gradients.bias});
+    if (wants_x) map(device, Function::identity, gradients.x, {d_x.values});
   }
-  const bool wants_x = gradients.x.data != nullptr;
-  const View<T> rstd = statistic(norm, norm.rstd);
-  if (gradients.bias != nullptr) {
-    sum(device, Term::value, d_out, norm.parameter_dims, gradients.bias);
-  }
-  if (gradients.weight != nullptr) {
-    // The input gradient's memory is free until the end.
-    const Scratch<T> spare(device, wants_x ? Layout() : norm.x.layout);
-    const View<T> standard = wants_x ? gradients.x : spare;
-    map(device, Function::standardize, standard, {norm.x, statistic(norm, norm.mean), rstd});
-    sum_products<T>(device, standard, d_out, norm.parameter_dims, gradients.weight);
-  }
-  if (!wants_x) return;
-  View<const T> weighted = d_out;
-  if (norm.weight != nullptr) {
-    map(device, Function::multiply, gradients.x, {d_out, parameter(norm, norm.weight, 1)});
-    weighted = gradients.x;
-  }
-  GradientSums<T>(device, norm, weighted)
-      .write_input_gradient(device, norm, weighted, rstd, gradients.x);
 }
 
 SAMEBITS_INSTANTIATE(measure)
 SAMEBITS_INSTANTIATE(normalize)
-SAMEBITS_INSTANTIATE(measure_and_normalize)
-SAMEBITS_INSTANTIATE(norm_gradients)
+SAMEBITS_INSTANTIATE_STORED(measure_and_normalize)
+SAMEBITS_INSTANTIATE_STORED(norm_gradients)
 
 }  // namespace samebits::composite

@@ -1,5 +1,5 @@
-// Reductions over the dimensions in a bit mask. T is float or double, and each result has one
-// element for each line, in row-major order.
+// Reductions over the dimensions in a bit mask. Each result has one element for each line, in
+// row-major order, and the type that its terms are computed in.
 #pragma once
 
 #include <optional>
@@ -10,11 +10,11 @@
 
 namespace samebits::composite {
 
-template <class T>
-void sum(const Device& device, Term term, const View<const T>& x, uint32_t dims, T* out,
-         const T* centre = nullptr) {
-  const Lines<const T> lines = lines_of(x, dims);
-  device.run(SumArgs<T>{term, lines, lines, centre, out});
+template <class S>
+void sum(const Device& device, Term term, const View<const S>& x, uint32_t dims, Compute<S>* out,
+         const Compute<S>* centre = nullptr) {
+  const Lines<const S> lines = lines_of(x, dims);
+  device.run(SumArgs<S>{term, lines, lines, centre, out});
 }
 
 // The sum of (x - centre) * y.
@@ -24,22 +24,22 @@ void sum_products(const Device& device, const View<const T>& x, const View<const
   device.run(SumArgs<T>{Term::product, lines_of(x, dims), lines_of(y, dims), centre, out});
 }
 
-template <class T>
-void mean(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
-  const Lines<const T> lines = lines_of(x, dims);
-  const SumArgs<T> args{Term::value, lines, lines, nullptr, out};
+template <class S, class T = Compute<S>>
+void mean(const Device& device, const View<const S>& x, uint32_t dims, T* out) {
+  const Lines<const S> lines = lines_of(x, dims);
+  const SumArgs<S> args{Term::value, lines, lines, nullptr, out};
   const auto count = static_cast<double>(lines.along.count());
-  if (device.try_run(ScaledSumArgs<T>{args, static_cast<T>(count), false})) return;
+  if (device.try_run(ScaledSumArgs<S>{args, static_cast<T>(count), false})) return;
   device.run(args);
   const View<T> sums = flat(out, lines.lines.count());
   map(device, Function::divide, sums, {sums, count});
 }
 
-template <class T>
-void euclidean_norm(const Device& device, const View<const T>& x, uint32_t dims, T* out) {
-  const Lines<const T> lines = lines_of(x, dims);
-  const SumArgs<T> args{Term::square, lines, lines, nullptr, out};
-  if (device.try_run(ScaledSumArgs<T>{args, 1, true})) return;
+template <class S, class T = Compute<S>>
+void euclidean_norm(const Device& device, const View<const S>& x, uint32_t dims, T* out) {
+  const Lines<const S> lines = lines_of(x, dims);
+  const SumArgs<S> args{Term::square, lines, lines, nullptr, out};
+  if (device.try_run(ScaledSumArgs<S>{args, 1, true})) return;
   device.run(args);
   const View<T> sums = flat(out, lines.lines.count());
   map(device, Function::sqrt, sums, {sums});

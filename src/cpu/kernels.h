@@ -31,6 +31,15 @@ template <class T> void run(const Machine& machine, const CellArgs<T>& args);
 template <class T> void run(const Machine& machine, const AttentionArgs<T>& args);
 template <class T> void run(const Machine& machine, const AttentionGradientArgs<T>& args);
 
+bool try_run(const Machine& machine, const Samples& args);
+bool try_run(const Machine& machine, const LuArgs& args);
+bool try_run(const Machine& machine, const ReflectArgs& args);
+bool try_run(const Machine& machine, const JacobiRound& args);
+template <class T> bool try_run(const Machine& machine, const SortArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const StatisticArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const SoftmaxArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const ColumnSoftmaxArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const RowDistanceArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const NormArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const NormGradientArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const LikelihoodArgs<T>& args);

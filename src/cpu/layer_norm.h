@@ -1,15 +1,12 @@
-// Layer norm over the rows of a contiguous matrix, as the vector loops take it.
+// One row of a layer norm, as the vector loops take it.
 #pragma once
 
 #include "spec/scalar.h"
 
 namespace samebits::cpu {
 
-// Matrices are contiguous [rows, length]. Statistics have one value for each row, and parameters
-// one for each column.
 template <class T>
-struct NormRows {
-  int64_t rows;
+struct NormRow {
   int64_t length;
   const T* x;
   const T* weight;  // optional
@@ -20,7 +17,7 @@ struct NormRows {
 // Writes the statistics too.
 template <class T>
 struct LayerNormArgs {
-  NormRows<T> norm;
+  NormRow<T> norm;
   const T* bias;  // optional
   double epsilon;
   T* out;
@@ -28,12 +25,11 @@ struct LayerNormArgs {
 
 template <class T>
 struct LayerNormGradientArgs {
-  NormRows<T> norm;
+  NormRow<T> norm;
   const T* d_out;
-  // Each is optional.
-  T* d_x;
-  T* d_weight;
-  T* d_bias;
+  T* d_x;  // optional
+  // The row's terms are added to these: one for each weight, and then one for each bias.
+  T* lanes;
 };
 
 }  // namespace samebits::cpu

@@ -4,7 +4,7 @@
 // operand is gathered and converted through a small buffer, one chunk at a time.
 #include <numeric>
 
-#include "cpu/copy.h"
+#include "cpu/conversions.h"
 #include "cpu/cursor.h"
 #include "cpu/kernels.h"
 #include "cpu/scalar_loops.h"
@@ -85,23 +85,13 @@ class Stream {
     visit_type(operand_->type, [&]<class Stored>(Stored) {
       const int64_t stride = cursor_.stride();
       cursor_.for_each_run(count, [&](int64_t done, int64_t offset, int64_t length) {
-        Stored* to = static_cast<Stored*>(operand_->data) + offset;
-        const T* from = results + done;
-        if constexpr (kConvertsOnVectors<Stored>) {
-          if (simd_ != nullptr && stride == 1)
-            return simd_->storage<Stored>().narrow_run(to, from, length);
-        }
-        for (int64_t i = 0; i < length; ++i) to[i * stride] = spec::narrow<Stored>(from[i]);
+        narrow_run(simd_, static_cast<Stored*>(operand_->data) + offset, stride, results + done,
+                   length);
       });
     });
   }
 
  private:
-  template <class Stored>
-  static constexpr bool kConvertsOnVectors = std::is_same_v<T, float> &&
-                                             (std::is_same_v<Stored, Float16> ||
-                                              std::is_same_v<Stored, BFloat16>);
-
   bool adjacent_values() const { return cursor_.stride() == 1 && operand_->type == type_of<T>(); }
 
   bool in_place(int64_t count, int64_t padded) const {
@@ -117,19 +107,7 @@ class Stream {
   void widen(int64_t done, int64_t offset, int64_t length) {
     visit_type(operand_->type, [&]<class Stored>(Stored) {
       const Stored* from = static_cast<const Stored*>(operand_->data) + offset;
-      const int64_t stride = cursor_.stride();
-      T* to = buffer_ + done;
-      if constexpr (kConvertsOnVectors<Stored>) {
-        if (simd_ != nullptr && stride == 1)
-          return simd_->storage<Stored>().widen_run(to, from, length);
-      }
-      if constexpr (std::is_same_v<Stored, T>) {
-        read_run(to, from, stride, length);
-      } else if (stride == 0) {
-        std::fill_n(to, length, spec::widen<T>(*from));
-      } else {
-        for (int64_t i = 0; i < length; ++i) to[i] = spec::widen<T>(from[i * stride]);
-      }
+      widen_run(simd_, buffer_ + done, from, cursor_.stride(), length);
     });
   }
 

@@ -38,7 +38,6 @@ void run(const Machine& machine, const MatmulArgs<S>& args) {
   });
 }
 
-SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, MatmulArgs)
-SAMEBITS_16_BIT_TYPES(SAMEBITS_CPU_KERNEL, MatmulArgs)
+SAMEBITS_STORED_TYPES(SAMEBITS_CPU_KERNEL, MatmulArgs)
 
 }  // namespace samebits::cpu

@@ -3,7 +3,7 @@
 // The gradients of the weight and bias are lane sums over the rows. So a task takes the rows that
 // fall in one lane of one block, and the lanes are folded at the end.
 #include "spec/norm.h"
-#include "cpu/buffer.h"
+#include "cpu/conversions.h"
 #include "cpu/kernels.h"
 
 namespace samebits::cpu {
@@ -25,9 +25,9 @@ bool suits(const Machine& machine, const Norm<T>& norm) {
          x[1].size <= kLongestRow;
 }
 
-template <class T>
-NormRows<T> rows_of(const Norm<T>& norm) {
-  return {norm.x.size(0), norm.x.size(1), norm.x.data, norm.weight, norm.mean, norm.rstd};
+template <class S, class T = Compute<S>>
+NormRow<T> row_of(const Norm<S>& norm, const WideRow<const S>& x, int64_t row) {
+  return {norm.x.size(1), x.read(row), norm.weight, norm.mean + row, norm.rstd + row};
 }
 
 template <class T>
@@ -37,29 +37,37 @@ void sum_lines(const Machine& machine, const Lines<const std::type_identity_t<T>
 
 }  // namespace
 
-template <class T>
-bool try_run(const Machine& machine, const NormArgs<T>& args) {
+template <class S>
+bool try_run(const Machine& machine, const NormArgs<S>& args) {
   if (!suits(machine, args.norm) || !is_contiguous(args.out.layout) ||
       args.running.mean != nullptr || args.running.variance != nullptr) {
     return false;
   }
-  const LayerNormArgs<T> row_args{rows_of(args.norm), args.bias, args.epsilon, args.out.data};
-  parallel_each(machine.pool, row_args.norm.rows, row_args.norm.length + 64,
-                [&](int64_t row) { machine.simd->loops<T>().layer_norm_row(row_args, row); });
+  const Simd& simd = *machine.simd;
+  const int64_t length = args.norm.x.size(1);
+  parallel_ranges(machine.pool, args.norm.x.size(0), length + 64, [&](int64_t begin, int64_t end) {
+    const WideRow x(simd, args.norm.x.data, length);
+    const WideRow out(simd, args.out.data, length);
+    for (int64_t row = begin; row < end; ++row) {
+      simd.loops<Compute<S>>().layer_norm_row(
+          {row_of(args.norm, x, row), args.bias, args.epsilon, out.place_of(row)});
+      out.write(row);
+    }
+  });
   return true;
 }
 
-template <class T>
-bool try_run(const Machine& machine, const NormGradientArgs<T>& args) {
-  const auto& [d_x, d_weight, d_bias] = args.gradients;
+template <class S>
+bool try_run(const Machine& machine, const NormGradientArgs<S>& args) {
+  using T = Compute<S>;
+  const typename Norm<S>::Gradients& gradients = args.gradients;
   if (!suits(machine, args.norm) || !is_contiguous(args.d_out.layout) ||
-      (d_x.data != nullptr && !is_contiguous(d_x.layout))) {
+      (gradients.x.data != nullptr && !is_contiguous(gradients.x.layout))) {
     return false;
   }
-  const LayerNormGradientArgs<T> row_args{rows_of(args.norm), args.d_out.data, d_x.data, d_weight,
-                                          d_bias};
-  const int64_t rows = row_args.norm.rows;
-  const int64_t length = row_args.norm.length;
+  const Simd& simd = *machine.simd;
+  const int64_t rows = args.norm.x.size(0);
+  const int64_t length = args.norm.x.size(1);
   const int64_t blocks = ceil_div(rows, kSumBlock);
   const int64_t lanes = lesser(rows, kSumLanes);
   // Each task's sums have cache lines of their own.
@@ -70,8 +78,13 @@ bool try_run(const Machine& machine, const NormGradientArgs<T>& args) {
     const int64_t first = task / lanes * kSumBlock;
     const int64_t end = lesser(first + kSumBlock, rows);
     std::fill_n(&sums[task * stride], stride, T(0));
+    const WideRow x(simd, args.norm.x.data, length);
+    const WideRow d_out(simd, args.d_out.data, length);
+    const WideRow d_x(simd, gradients.x.data, length);
     for (int64_t row = first + task % lanes; row < end; row += kSumLanes) {
-      machine.simd->loops<T>().layer_norm_gradient_row(row_args, row, &sums[task * stride]);
+      simd.loops<T>().layer_norm_gradient_row(
+          {row_of(args.norm, x, row), d_out.read(row), d_x.place_of(row), &sums[task * stride]});
+      d_x.write(row);
     }
   });
   // A lane sum of one term in each lane only folds the lanes.
@@ -82,12 +95,12 @@ bool try_run(const Machine& machine, const NormGradientArgs<T>& args) {
               totals.get());
     sum_lines(machine, {totals.get(), {{length, 1}}, {{blocks, length}}}, out);
   };
-  fold(&sums[0], row_args.d_weight);
-  fold(&sums[length], row_args.d_bias);
+  fold(&sums[0], gradients.weight);
+  fold(&sums[length], gradients.bias);
   return true;
 }
 
-SAMEBITS_REAL_TYPES(SAMEBITS_CPU_FUSED_KERNEL, NormArgs)
-SAMEBITS_REAL_TYPES(SAMEBITS_CPU_FUSED_KERNEL, NormGradientArgs)
+SAMEBITS_STORED_TYPES(SAMEBITS_CPU_FUSED_KERNEL, NormArgs)
+SAMEBITS_STORED_TYPES(SAMEBITS_CPU_FUSED_KERNEL, NormGradientArgs)
 
 }  // namespace samebits::cpu

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "cpu/buffer.h"
-#include "cpu/copy.h"
+#include "cpu/conversions.h"
 #include "cpu/cursor.h"
 #include "cpu/kernels.h"
 #include "cpu/unbounded.h"
@@ -15,21 +15,23 @@ namespace samebits::cpu {
 namespace {
 
 // The next `count` terms of a line as adjacent values: where they lie, or in `buffer`.
-template <class T>
-const T* adjacent_terms(const T* line, const Layout& along, int64_t first, int64_t count,
-                        T* buffer) {
+template <class S, class T>
+const T* adjacent_terms(const Simd& simd, const S* line, const Layout& along, int64_t first,
+                        int64_t count, T* buffer) {
   Cursor cursor(along, first);
   const int64_t stride = cursor.stride();
-  if (stride == 1 && count <= cursor.run()) return line + cursor.offset();
+  if constexpr (std::is_same_v<S, T>) {
+    if (stride == 1 && count <= cursor.run()) return line + cursor.offset();
+  }
   cursor.for_each_run(count, [&](int64_t done, int64_t offset, int64_t length) {
-    read_run(buffer + done, line + offset, stride, length);
+    widen_run(&simd, buffer + done, line + offset, stride, length);
   });
   return buffer;
 }
 
 // Writes totals[line, block].
-template <class T>
-void sum_along(const Machine& machine, const SumArgs<T>& args, int64_t blocks, T* totals) {
+template <class S, class T>
+void sum_along(const Machine& machine, const SumArgs<S>& args, int64_t blocks, T* totals) {
   const int64_t terms = args.x.along.count();
   const int64_t tasks = args.x.lines.count() * blocks;
   parallel_each(machine.pool, tasks, lesser(terms, kSumBlock) / 2 + 16, [&](int64_t task) {
@@ -37,18 +39,20 @@ void sum_along(const Machine& machine, const SumArgs<T>& args, int64_t blocks, T
     const int64_t first = (task - line * blocks) * kSumBlock;
     const int64_t count = lesser(kSumBlock, terms - first);
     T buffers[2][kSumBlock];
-    const T* x = adjacent_terms(args.x.line(line), args.x.along, first, count, buffers[0]);
+    const T* x =
+        adjacent_terms(*machine.simd, args.x.line(line), args.x.along, first, count, buffers[0]);
     const T* y = args.term != Term::product
                      ? x
-                     : adjacent_terms(args.y.line(line), args.y.along, first, count, buffers[1]);
+                     : adjacent_terms(*machine.simd, args.y.line(line), args.y.along, first, count,
+                                      buffers[1]);
     const T centre = args.centre == nullptr ? 0 : args.centre[line];
     totals[task] = machine.simd->loops<T>().sum_block(args.term, x, y, centre, count);
   });
 }
 
 // Writes totals[block, line]. Neighbouring lines must be adjacent in runs of `run`.
-template <class T>
-void sum_across(const Machine& machine, const SumArgs<T>& args, int64_t run, int64_t blocks,
+template <class S, class T>
+void sum_across(const Machine& machine, const SumArgs<S>& args, int64_t run, int64_t blocks,
                 T* totals) {
   const int64_t terms = args.x.along.count();
   const int64_t lines = args.x.lines.count();
@@ -61,12 +65,12 @@ void sum_across(const Machine& machine, const SumArgs<T>& args, int64_t run, int
     const int64_t line = task % strips / strips_in_run * run + column;
     const int64_t count = lesser(kSumBlock, terms - block * kSumBlock);
     int64_t offsets[2][kSumBlock];
-    const auto rows = [&](const Lines<const T>& of, int64_t* into) {
+    const auto rows = [&](const Lines<const S>& of, int64_t* into) {
       Cursor(of.along, block * kSumBlock).take_offsets(count, into);
-      return OffsetRows<const T>{of.line(line), into};
+      return OffsetRows<const S>{of.line(line), into};
     };
     const auto x = rows(args.x, offsets[0]);
-    machine.simd->loops<T>().sum_columns(
+    machine.simd->storage<S>().sum_columns(
         args.term, x, args.term == Term::product ? rows(args.y, offsets[1]) : x,
         args.centre == nullptr ? nullptr : args.centre + line, count,
         lesser(kMaxColumnSums, run - column), totals + block * lines + line);
@@ -74,28 +78,37 @@ void sum_across(const Machine& machine, const SumArgs<T>& args, int64_t run, int
 }
 
 template <class T>
-void sum_by_spec(const Machine& machine, const SumArgs<T>& args) {
-  if (args.term == Term::unbounded_factor) {
-    return fold_unbounded(
-        machine, args.x,
-        [&](int64_t line) {
-          args.out[line] = spec::product_of_line<spec::Multiplication<T>>(args.x, line);
-        },
-        [&](int64_t line) { args.out[line] = spec::sum_of_line(args, line); });
+void multiply_lines(const Machine& machine, const SumArgs<T>& args) {
+  const bool on_vectors =
+      machine.simd != nullptr && args.x.along.rank == 1 && args.x.along[0].stride == 1;
+  const auto plain = [&](int64_t line) {
+    args.out[line] =
+        on_vectors ? machine.simd->loops<T>().product_of(args.x.line(line), args.x.along[0].size)
+                   : spec::product_of_line<spec::Multiplication<T>>(args.x, line);
+  };
+  if (args.term == Term::factor) {
+    return parallel_each(machine.pool, args.x.lines.count(), args.x.along.count() + kSumLanes,
+                         plain);
   }
-  parallel_each(machine.pool, args.x.lines.count(), 4 * args.x.along.count() + kSumLanes,
-                [&](int64_t line) { args.out[line] = spec::sum_of_line(args, line); });
+  fold_unbounded(machine, args.x, plain,
+                 [&](int64_t line) { args.out[line] = spec::sum_of_line(args, line); });
 }
 
 }  // namespace
 
-template <class T>
-void run(const Machine& machine, const SumArgs<T>& args) {
+template <class S>
+void run(const Machine& machine, const SumArgs<S>& args) {
+  using T = Compute<S>;
+  if constexpr (std::is_same_v<S, T>) {
+    if (args.term == Term::factor || args.term == Term::unbounded_factor) {
+      return multiply_lines(machine, args);
+    }
+  }
   const int64_t lines = args.x.lines.count();
   const int64_t blocks = ceil_div(args.x.along.count(), kSumBlock);
-  const bool multiplies = args.term == Term::factor || args.term == Term::unbounded_factor;
-  if (machine.simd == nullptr || multiplies || lines * blocks == 0) {
-    return sum_by_spec(machine, args);
+  if (machine.simd == nullptr || lines * blocks == 0) {
+    return parallel_each(machine.pool, lines, 4 * args.x.along.count() + kSumLanes,
+                         [&](int64_t line) { args.out[line] = spec::sum_of_line(args, line); });
   }
   const Layout::Dim x_run = args.x.lines.innermost();
   const Layout::Dim y_run = args.term == Term::product ? args.y.lines.innermost() : x_run;
@@ -114,6 +127,6 @@ void run(const Machine& machine, const SumArgs<T>& args) {
   run(machine, SumArgs<T>{Term::value, next, next, nullptr, args.out});
 }
 
-SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, SumArgs)
+SAMEBITS_STORED_TYPES(SAMEBITS_CPU_KERNEL, SumArgs)
 
 }  // namespace samebits::cpu

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "cpu/layer_norm.h"
+#include "cpu/matrix_loops.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
 #include "spec/optimizers.h"
@@ -27,6 +28,7 @@ inline constexpr int kStepsPerFetch = 16;
 inline constexpr int kStepsAhead = 8;
 inline constexpr int kMaxGemvRows = 4;
 inline constexpr int kMaxColumnSums = 64;
+inline constexpr int kLongestSoftmaxColumn = 256;
 
 // Element i of input k is in[k][i & masks[k]]: a zero mask repeats one vector of equal values.
 template <class T>
@@ -118,6 +120,19 @@ struct ScoreRow {
   T* statistics;
 };
 
+// Window sums with one row of the output in each lane.
+template <class T>
+struct WindowRows {
+  const T* x;  // [tap, column, lane]: the rows that the lanes read
+  int64_t pitch;
+  int64_t taps;
+  const T* weights;  // [tap, lane]
+  const T* counts;   // of each lane's own taps
+  AxisTaps<T> width;
+  int64_t outputs;
+  T* out;  // [column, lane]
+};
+
 // T is float or double.
 template <class T>
 struct Loops {
@@ -140,9 +155,9 @@ struct Loops {
 
   // The lane sum of one block of adjacent terms.
   T (*sum_block)(Term term, const T* x, const T* y, T centre, int64_t count);
-  // The same for up to kMaxColumnSums adjacent lines, whose terms are rows.
-  void (*sum_columns)(Term term, OffsetRows<const T> x, OffsetRows<const T> y, const T* centres,
-                      int64_t rows, int64_t columns, T* out);
+  T (*product_of)(const T* x, int64_t count);
+  // From a row to each row of a panel, which is stored as [feature, lane].
+  void (*panel_distances)(bool euclidean, const T* x, const T* panel, int64_t features, T* out);
   // spec::maximum over direction * x[i], for at least one element.
   T (*largest_of)(const T* x, int64_t count, T direction);
   // The position of the first NaN or element equal to `value`. There must be one.
@@ -151,11 +166,12 @@ struct Loops {
   void (*chain_rows)(const T* source, int64_t stride, const int64_t* terms, int64_t count,
                      int64_t columns, T* out);
 
-  void (*layer_norm_row)(const LayerNormArgs<T>& args, int64_t row);
-  // Also adds the row's terms to `lanes`: one for each weight, and then one for each bias.
-  void (*layer_norm_gradient_row)(const LayerNormGradientArgs<T>& args, int64_t row, T* lanes);
+  void (*layer_norm_row)(const LayerNormArgs<T>& args);
+  void (*layer_norm_gradient_row)(const LayerNormGradientArgs<T>& args);
 
   void (*softmax_row)(const SoftmaxArgs<T>& args, int64_t row);
+  // Up to a vector of columns, from the given one on.
+  void (*softmax_columns)(const ColumnSoftmaxArgs<T>& args, int64_t row, int64_t column);
   // Scores become exp(score - maximum) after dropout, and the statistics are written.
   void (*attention_row)(const ScoreRow<T>& row);
   // Scores become probabilities after dropout, and `gradients` those of the scores.
@@ -165,6 +181,7 @@ struct Loops {
   // Windows of at most 256 taps, on planes stored as [position, lanes]. `positions` gets the bits
   // of integers as wide as T.
   void (*window_planes)(const WindowArgs<T>& args, const T* x, T* out, T* positions);
+  void (*window_rows)(const WindowRows<T>& args);
   void (*cell_row)(const CellArgs<T>& args, int64_t row);
   // Elements [begin, end).
   void (*optimizer_range)(const OptimizerArgs<T>& args, const spec::StepFactors<T>& factors,
@@ -183,6 +200,9 @@ struct StorageLoops {
   void (*widen_run)(T* to, const S* from, int64_t count);
   void (*narrow_run)(S* to, const T* from, int64_t count);
   void (*gemv_microkernel)(const GemvArgs<S>& args);
+  // The lane sums of one block of up to kMaxColumnSums adjacent lines, whose terms are rows.
+  void (*sum_columns)(Term term, OffsetRows<const S> x, OffsetRows<const S> y, const T* centres,
+                      int64_t rows, int64_t columns, T* out);
 };
 
 // The loops of one instruction set.
@@ -200,8 +220,12 @@ struct Simd {
   std::tuple<StorageLoops<float>, StorageLoops<double>, StorageLoops<Float16>,
              StorageLoops<BFloat16>>
       by_element_type;
+  MatrixLoops matrices;
   // Elements [first, first + count) of a uniform or normal fill.
   void (*random)(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
+  // One attempt of spec::Attempts for each of those elements. It writes whole vectors.
+  void (*wide_uniforms)(uint64_t key, int64_t first, uint32_t attempt, int64_t count, double* u,
+                        double* v);
   // Adjacent 32-bit words, whose phases lie `step` apart.
   uint64_t (*digest_run)(const void* words, int64_t count, bool floats, uint32_t phase,
                          uint32_t step);

@@ -3,6 +3,7 @@
 
 #include <cfenv>
 
+#include "cpu/cursor.h"
 #include "cpu/kernels.h"
 
 namespace samebits::cpu {
@@ -21,10 +22,14 @@ bool leaves_range(const Work& work) {
 template <class T>
 bool exceeds_one(const Lines<const T>& x, int64_t line) {
   const T* terms = x.line(line);
-  for (int64_t i = 0, count = x.along.count(); i < count; ++i) {
-    if (spec::abs(terms[x.along.offset(i)]) > 1) return true;
-  }
-  return false;
+  const int64_t stride = x.along.innermost().stride;
+  const int64_t count = x.along.count();
+  if (count == 0) return false;
+  int found = 0;
+  Cursor(x.along, 0).for_each_run(count, [&](int64_t, int64_t offset, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) found |= spec::abs(terms[offset + i * stride]) > 1 ? 1 : 0;
+  });
+  return found != 0;
 }
 
 // Calls plain(line) for each line, and then unbounded(line) where that could give another result.

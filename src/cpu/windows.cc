@@ -7,6 +7,7 @@
 #include "cpu/buffer.h"
 #include "cpu/copy.h"
 #include "cpu/cursor.h"
+#include "cpu/window_rows.h"
 
 namespace samebits::cpu {
 namespace {
@@ -15,17 +16,12 @@ namespace {
 constexpr int64_t kLargestTunedPlane = 1 << 20;
 
 template <class T>
-int64_t largest_window(const WindowArgs<T>& args) {
-  int64_t taps = 1;
-  for (int axis = 0; axis < kSpatialRank; ++axis) {
-    const int64_t* starts = args.taps[axis].starts;
-    int64_t longest = 1;
-    for (int64_t i = 0; i < args.out.size(2 + axis); ++i) {
-      longest = std::max(longest, starts[i + 1] - starts[i]);
-    }
-    taps *= longest;
-  }
-  return taps;
+int64_t most_taps(const WindowArgs<T>& args, int axis) {
+  const int64_t* starts = args.taps[axis].starts;
+  int64_t most = 1;
+  for (int64_t i = 0; i < args.out.size(2 + axis); ++i)
+    most = std::max(most, starts[i + 1] - starts[i]);
+  return most;
 }
 
 std::vector<int64_t> offsets_of(const Layout& layout) {
@@ -114,11 +110,16 @@ void run_tuned(const Machine& machine, const WindowArgs<T>& args, int64_t window
 template <class T>
 void run(const Machine& machine, const WindowArgs<T>& args) {
   if (args.out.layout.count() == 0) return;
-  const int64_t window = largest_window(args);
+  const int64_t row_taps = most_taps(args, 0) * most_taps(args, 1);
+  const int64_t window = row_taps * most_taps(args, 2);
   const int64_t plane = plane_size(args.out);
-  if (machine.simd != nullptr && window <= kChainLength && plane_size(args.x) > 0 &&
-      std::max(plane, plane_size(args.x)) <= kLargestTunedPlane) {
-    return run_tuned(machine, args, window);
+  if (machine.simd != nullptr && window <= kChainLength && plane_size(args.x) > 0) {
+    const bool is_large = std::max(plane, plane_size(args.x)) > kLargestTunedPlane;
+    const bool has_few = 2 * args.x.size(0) * args.x.size(1) <= machine.simd->loops<T>().lanes;
+    if (args.positions == nullptr && (is_large || has_few) &&
+        try_window_rows(machine, args, row_taps))
+      return;
+    if (!is_large) return run_tuned(machine, args, window);
   }
   const int64_t channels = args.out.size(1);
   parallel_each(machine.pool, args.out.layout.count(), 4 * window, [&](int64_t element) {

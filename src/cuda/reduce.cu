@@ -21,19 +21,19 @@ struct FirstLargest {
 };
 
 // Every kind of sum is one multiply-add a term: a factor of 1 rounds as a plain addition does.
-template <class T>
+template <class S, class T = Compute<S>>
 struct SumTerms {
   struct Line {
-    const T* x;
-    const T* y;
+    const S* x;
+    const S* y;
     T centre;
   };
   struct Pair {
     T x, y;
   };
   Term term;
-  Strided<const T> x;
-  Strided<const T> y;
+  Strided<const S> x;
+  Strided<const S> y;
   const T* centre;
 
   SAMEBITS_DEVICE Line line(int64_t index) const {
@@ -41,7 +41,8 @@ struct SumTerms {
             centre == nullptr ? 0 : centre[index]};
   }
   SAMEBITS_DEVICE Pair read(const Line& line, int64_t i) const {
-    return {line.x[x.along(i)], term == Term::product ? line.y[y.along(i)] : 1};
+    return {spec::widen<T>(line.x[x.along(i)]),
+            term == Term::product ? spec::widen<T>(line.y[y.along(i)]) : 1};
   }
   SAMEBITS_DEVICE T add(T lane, const Line& line, int64_t /*i*/, Pair pair) const {
     const T a = term == Term::magnitude ? spec::abs(pair.x) : pair.x - line.centre;
@@ -94,10 +95,10 @@ struct ElementSink {
   }
 };
 
-template <class T>
-void fold_sums(const Queue& queue, const SumArgs<T>& args, T divisor, bool root) {
+template <class S, class T = Compute<S>>
+void fold_sums(const Queue& queue, const SumArgs<S>& args, Compute<S> divisor, bool root) {
   const bool centred = args.term == Term::square || args.term == Term::product;
-  const SumTerms<T> terms{args.term, Strided<const T>(args.x), Strided<const T>(args.y),
+  const SumTerms<S> terms{args.term, Strided<const S>(args.x), Strided<const S>(args.y),
                           centred ? args.centre : nullptr};
   fold_lines<Adding<T>>(queue, "a sum", terms, LineShape::of(args.x),
                         SumSink<T>{args.out, divisor, root});
@@ -120,12 +121,14 @@ bool try_run(const Queue& queue, const ScaledSumArgs<T>& args) {
 
 template <class T>
 void run(const Queue& queue, const SumArgs<T>& args) {
-  if (args.term == Term::factor) {
-    return fold_elements<Multiplying<T>, T>(queue, args.x, 1, args.out);
-  }
-  if (args.term == Term::unbounded_factor) {
-    using Rule = Arithmetic<spec::UnboundedMultiplication<T>>;
-    return fold_elements<Rule, T>(queue, args.x, 1, args.out);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (args.term == Term::factor) {
+      return fold_elements<Multiplying<T>, T>(queue, args.x, 1, args.out);
+    }
+    if (args.term == Term::unbounded_factor) {
+      using Rule = Arithmetic<spec::UnboundedMultiplication<T>>;
+      return fold_elements<Rule, T>(queue, args.x, 1, args.out);
+    }
   }
   fold_sums<T>(queue, args, 1, false);
 }
@@ -137,7 +140,7 @@ void run(const Queue& queue, const ExtremeArgs<T>& args) {
   fold_elements<FirstLargest<T>>(queue, args.x, direction, args.out, args.index);
 }
 
-SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, SumArgs)
+SAMEBITS_STORED_TYPES(SAMEBITS_CUDA_KERNEL, SumArgs)
 SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, ExtremeArgs)
 SAMEBITS_FLOAT32(SAMEBITS_CUDA_FUSED_KERNEL, ScaledSumArgs)
 

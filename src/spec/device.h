@@ -14,13 +14,18 @@ namespace samebits {
 
 struct DigestArgs;
 struct ForEachArgs;
+struct JacobiRound;
+struct LuArgs;
 struct MapArgs;
 struct RandomArgs;
+struct ReflectArgs;
+struct Samples;
 // clang-format off
 template <class T> struct AttentionArgs;
 template <class T> struct AttentionGradientArgs;
 template <class T> struct CellArgs;
 template <class T> struct CellStepArgs;
+template <class T> struct ColumnSoftmaxArgs;
 template <class T> struct ConvolutionArgs;
 template <class T> struct DistanceArgs;
 template <class T> struct DistanceGradientArgs;
@@ -31,10 +36,13 @@ template <class T> struct MatmulArgs;
 template <class T> struct NormArgs;
 template <class T> struct NormGradientArgs;
 template <class T> struct OptimizerArgs;
+template <class T> struct RowDistanceArgs;
 template <class T> struct ScaledSumArgs;
 template <class T> struct ScanArgs;
 template <class T> struct ScatterArgs;
 template <class T> struct SoftmaxArgs;
+template <class T> struct SortArgs;
+template <class T> struct StatisticArgs;
 template <class T> struct SumArgs;
 template <class T> struct WindowArgs;
 template <class T> struct WindowAverageArgs;
@@ -43,6 +51,8 @@ template <class T> struct WindowMaximaGradientArgs;
 #define SAMEBITS_FLOAT32(X, Args) X(Args<float>)
 #define SAMEBITS_REAL_TYPES(X, Args) X(Args<float>) X(Args<double>)
 #define SAMEBITS_16_BIT_TYPES(X, Args) X(Args<Float16>) X(Args<BFloat16>)
+#define SAMEBITS_STORED_TYPES(X, Args) SAMEBITS_REAL_TYPES(X, Args) SAMEBITS_16_BIT_TYPES(X, Args)
+#define SAMEBITS_KEY_TYPES(X, Args) SAMEBITS_REAL_TYPES(X, Args) X(Args<int32_t>) X(Args<int64_t>)
 
 // Every backend has these. Attention in float64 is defined as its unfused formula.
 #define SAMEBITS_KERNELS(X)                      \
@@ -50,11 +60,10 @@ template <class T> struct WindowMaximaGradientArgs;
   X(RandomArgs)                                  \
   X(DigestArgs)                                  \
   X(ForEachArgs)                                 \
-  SAMEBITS_REAL_TYPES(X, SumArgs)                \
+  SAMEBITS_STORED_TYPES(X, SumArgs)              \
   SAMEBITS_REAL_TYPES(X, ExtremeArgs)            \
   SAMEBITS_REAL_TYPES(X, ScanArgs)               \
-  SAMEBITS_REAL_TYPES(X, MatmulArgs)             \
-  SAMEBITS_16_BIT_TYPES(X, MatmulArgs)           \
+  SAMEBITS_STORED_TYPES(X, MatmulArgs)           \
   SAMEBITS_REAL_TYPES(X, ConvolutionArgs)        \
   SAMEBITS_REAL_TYPES(X, WindowArgs)             \
   SAMEBITS_REAL_TYPES(X, ScatterArgs)            \
@@ -66,9 +75,18 @@ template <class T> struct WindowMaximaGradientArgs;
 
 // Fused kernels, for results that an op can also compose from those above. A backend may lack any.
 #define SAMEBITS_FUSED_KERNELS(X)                \
-  SAMEBITS_REAL_TYPES(X, ScaledSumArgs)          \
-  SAMEBITS_REAL_TYPES(X, NormArgs)               \
-  SAMEBITS_REAL_TYPES(X, NormGradientArgs)       \
+  X(Samples)                                     \
+  X(LuArgs)                                      \
+  X(ReflectArgs)                                 \
+  X(JacobiRound)                                 \
+  SAMEBITS_KEY_TYPES(X, SortArgs)                \
+  SAMEBITS_KEY_TYPES(X, StatisticArgs)           \
+  SAMEBITS_16_BIT_TYPES(X, SoftmaxArgs)          \
+  SAMEBITS_REAL_TYPES(X, ColumnSoftmaxArgs)      \
+  SAMEBITS_REAL_TYPES(X, RowDistanceArgs)        \
+  SAMEBITS_STORED_TYPES(X, ScaledSumArgs)        \
+  SAMEBITS_STORED_TYPES(X, NormArgs)             \
+  SAMEBITS_STORED_TYPES(X, NormGradientArgs)     \
   SAMEBITS_REAL_TYPES(X, WindowAverageArgs)      \
   SAMEBITS_REAL_TYPES(X, WindowMaximaGradientArgs) \
   SAMEBITS_REAL_TYPES(X, CellStepArgs)           \

@@ -4,7 +4,6 @@
 #include "spec/blocked_solves.h"
 #include "spec/complex.h"
 #include "spec/ctc.h"
-#include "spec/distances.h"
 #include "spec/for_each.h"
 #include "spec/fourier_lines.h"
 #include "spec/grid.h"
@@ -23,13 +22,13 @@
   X(SortedScatter<T>) X(SortKeys<T>) X(RunningExtreme<T>) X(GridTaps<T>) X(TapSums<T>)            \
   X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>)         \
   X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>) X(SearchSorted<T>)                       \
-  X(ExtremeScatter<T>) X(WeightedRowSums<T>) X(RowDistances<T>) X(ComplexProduct<T>)              \
+  X(ExtremeScatter<T>) X(WeightedRowSums<T>) X(BinOf<T>) X(ComplexProduct<T>)                     \
   X(FourierLines<T, 1>) X(FourierLines<T, 4>)
 
 #define SAMEBITS_FOR_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
   X(Samples) X(RunningLogSum) X(RootsOfUnity) X(WrappedChirp)                                      \
-  X(Substitution) X(SubstituteBlock) X(CholeskyBlock) X(MakeReflector) X(ApplyReflector<1>)       \
-  X(ApplyReflector<6>) X(ChoosePivot) X(EliminateRow) X(EliminatePanel) X(PivotOrder)             \
-  X(JacobiRound<1>) X(JacobiRound<4>) X(ChooseRotations) X(RotateBothSides) X(ScaleUpdate)
+  X(Substitution) X(SubstituteBlock) X(CholeskyBlock) X(MakeReflector) X(ApplyReflector)          \
+  X(ChoosePivot) X(EliminateRow) X(PivotOrder) X(JacobiRound) X(ChooseRotations)                  \
+  X(RotateBothSides) X(ScaleUpdate)
 // clang-format on

@@ -32,7 +32,7 @@ SAMEBITS_INLINE int taps_per_axis(GridMode mode) {
   return mode == GridMode::linear ? 2 : 4;
 }
 
-// The taps of each point, over (point, tap), with taps in row-major order. Arrays are contiguous.
+// The taps of each point in row-major order, over points. Arrays are contiguous.
 template <class T>
 struct GridTaps {
   GridMode mode;
@@ -52,7 +52,12 @@ struct GridTaps {
     T slope;
   };
 
-  SAMEBITS_HOST_DEVICE Position padded(Position x, T size) const {
+  struct AxisTap {
+    int64_t index;  // -1 outside
+    T weight;
+  };
+
+  SAMEBITS_INLINE Position padded(Position x, T size) const {
     if (padding == GridPadding::zeros) return x;
     const T low = align_corners ? 0 : T(-0.5);
     const T span = align_corners ? size - 1 : size;
@@ -66,61 +71,87 @@ struct GridTaps {
     return x.at < size - 1 ? x : Position{size - 1, 0};
   }
 
-  SAMEBITS_INLINE void operator()(int64_t element) const {
+  SAMEBITS_INLINE void operator()(int64_t point) const {
+    int64_t* point_sources = sources + point * taps;
+    T* point_weights = weights + point * taps;
+    point_sources[0] = 0;
+    point_weights[0] = 1;
+    // Each axis multiplies the taps so far, of which the first copy is overwritten last.
     const int each = taps_per_axis(mode);
-    int64_t digits = element % taps;
-    int64_t source = 0;
+    int64_t known = 1;
     int64_t stride = 1;
-    T weight = 1;
-    bool inside = true;
-    for (int axis = 0; axis < axes; stride *= sizes[axis++], digits /= each) {
-      const auto size = static_cast<T>(sizes[axis]);
-      const T scale = (align_corners ? size - 1 : size) / 2;
-      Position x{(grid[element / taps * axes + axis] + 1) * scale - (align_corners ? 0 : T(0.5)),
-                 scale};
-      if (mode != GridMode::cubic) x = padded(x, size);
-      const auto tap = static_cast<T>(digits % each - (mode == GridMode::cubic ? 1 : 0));
-      const T below = spec::floor(x.at);
-      T pixel = mode == GridMode::nearest ? spec::nearbyint(x.at) : below + tap;
-      const T distance = spec::abs((x.at - below) - tap);
-      const T away = tap > 0 ? -x.slope : x.slope;
-      if (mode == GridMode::cubic) {
-        pixel = padded({pixel, 0}, size).at;
-        weight *= axis == derivative ? away * spec::cubic_slope(distance, T(-0.75))
-                                     : spec::cubic_weight(distance, T(-0.75));
-      } else if (mode == GridMode::linear) {
-        weight *= axis == derivative ? -away : 1 - distance;
-      } else if (axis == derivative) {
-        weight = 0;
+    for (int axis = 0; axis < axes; stride *= sizes[axis++], known *= each) {
+      const Position x = position_of(grid[point * axes + axis], axis);
+      for (int digit = each - 1; digit >= 0; --digit) {
+        const AxisTap tap = tap_of(x, axis, digit);
+        for (int64_t i = 0; i < known; ++i) {
+          const bool inside = point_sources[i] >= 0 && tap.index >= 0;
+          point_sources[digit * known + i] = inside ? point_sources[i] + tap.index * stride : -1;
+          point_weights[digit * known + i] = point_weights[i] * tap.weight;
+        }
       }
-      const int64_t index = spec::saturate_to_int64(pixel);
-      inside = inside && pixel >= 0 && index < sizes[axis];
-      if (inside) source += index * stride;
     }
-    sources[element] = inside ? source : -1;
-    weights[element] = weight;
+  }
+
+  SAMEBITS_INLINE Position position_of(T coordinate, int axis) const {
+    const auto size = static_cast<T>(sizes[axis]);
+    const T scale = (align_corners ? size - 1 : size) / 2;
+    const Position x{(coordinate + 1) * scale - (align_corners ? 0 : T(0.5)), scale};
+    return mode == GridMode::cubic ? x : padded(x, size);
+  }
+
+  SAMEBITS_INLINE AxisTap tap_of(Position x, int axis, int digit) const {
+    const auto tap = static_cast<T>(digit - (mode == GridMode::cubic ? 1 : 0));
+    const T below = spec::floor(x.at);
+    T pixel = mode == GridMode::nearest ? spec::nearbyint(x.at) : below + tap;
+    const T distance = spec::abs((x.at - below) - tap);
+    const T away = tap > 0 ? -x.slope : x.slope;
+    T weight = axis == derivative ? 0 : 1;
+    if (mode == GridMode::cubic) {
+      pixel = padded({pixel, 0}, static_cast<T>(sizes[axis])).at;
+      weight = axis == derivative ? away * spec::cubic_slope(distance, T(-0.75))
+                                  : spec::cubic_weight(distance, T(-0.75));
+    } else if (mode == GridMode::linear) {
+      weight = axis == derivative ? -away : 1 - distance;
+    }
+    const int64_t index = spec::saturate_to_int64(pixel);
+    return {pixel >= 0 && index < sizes[axis] ? index : -1, weight};
   }
 };
 
-// The chain sum of each point's taps, over (sample, channel, point). One outside reads 0.
+// The chain sum of each point's taps, over (sample, channel, run of points). One outside reads 0.
 template <class T>
 struct TapSums {
   View<const T> x;  // [sample, channel, position]
   const int64_t* sources;
   const T* weights;
   int64_t points;
-  int64_t taps;
+  int64_t taps;  // at most one chain
+  int64_t run;
   T* out;
 
+  SAMEBITS_INLINE int64_t runs() const { return ceil_div(points, run); }
+
   SAMEBITS_INLINE void operator()(int64_t element) const {
-    const int64_t sample = element / points / x.size(1);
-    const T* plane = &x(sample, element / points % x.size(1));
-    const int64_t first = (sample * points + element % points) * taps;
-    spec::Chain<spec::Addition<T>> sum;
-    for (int64_t tap = first; tap < first + taps; ++tap) {
-      sum.add_product(weights[tap], sources[tap] < 0 ? 0 : plane[sources[tap] * x.stride(2)]);
+    // With their number known, a CPU overlaps the chains of several points.
+    taps == 4 ? sum_run(element, 4) : sum_run(element, taps);
+  }
+
+  SAMEBITS_INLINE void sum_run(int64_t element, int64_t count) const {
+    const int64_t line = element / runs();
+    const int64_t sample = line / x.size(1);
+    const T* plane = &x(sample, line % x.size(1));
+    const int64_t stride = x.stride(2);
+    const int64_t begin = element % runs() * run;
+    for (int64_t point = begin, end = lesser(begin + run, points); point < end; ++point) {
+      const int64_t first = (sample * points + point) * count;
+      T chain = 0;
+      for (int64_t tap = 0; tap < count; ++tap) {
+        const int64_t source = sources[first + tap];
+        chain = spec::fma(weights[first + tap], source < 0 ? 0 : plane[source * stride], chain);
+      }
+      out[line * points + point] = chain + T(0);
     }
-    out[element] = sum.total();
   }
 };
 

@@ -29,15 +29,7 @@ struct Rotation {
   }
 
   SAMEBITS_INLINE void turn_columns(const Matrices& x, int64_t m, int64_t p, int64_t q) const {
-    double* __restrict first = &x(m, 0, p);
-    double* __restrict second = &x(m, 0, q);
-    const Rotation own = *this;  // which the stores cannot be taken to change
-    const auto [rows, step] = x.layout[1];
-    if (step == 1) {
-      for (int64_t row = 0; row < rows; ++row) own.turn(first[row], second[row]);
-    } else {
-      for (int64_t row = 0; row < rows; ++row) own.turn(first[row * step], second[row * step]);
-    }
+    for (int64_t row = 0; row < x.size(1); ++row) turn(x(m, row, p), x(m, row, q));
   }
 };
 
@@ -57,44 +49,31 @@ struct Tournament {
   }
 };
 
-// One-sided rotations, which make columns orthogonal, over (matrix, group of kPairs pairs).
-template <int kPairs>
+// One-sided rotations, which make columns orthogonal, over (matrix, pair). Also a fused kernel.
 struct JacobiRound : Tournament {
-  SAMEBITS_INLINE int64_t groups() const { return ceil_div(pairs(), kPairs); }
-
-  SAMEBITS_INLINE void operator()(int64_t element) const {
-    const int64_t m = element / groups();
-    const int64_t first = element % groups() * kPairs;
-    const double* left[3 * kPairs];
-    const double* right[3 * kPairs];
-    SAMEBITS_UNROLL
-    for (int64_t k = 0; k < kPairs; ++k) {
-      const int64_t pair = lesser(first + k, pairs() - 1);
-      const double* p = &a(m, 0, first_of(pair));
-      const double* q = second_of(pair) == a.size(2) ? p : &a(m, 0, second_of(pair));
-      left[3 * k] = right[3 * k] = left[3 * k + 2] = p;
-      left[3 * k + 1] = right[3 * k + 1] = right[3 * k + 2] = q;
-    }
-    double dots[3 * kPairs];
-    spec::chain_dots(a.size(1), left, right, a.stride(1), dots);
-    for (int64_t k = 0; k < kPairs && first + k < pairs(); ++k) {
-      turn(m, first + k, dots[3 * k], dots[3 * k + 1], dots[3 * k + 2]);
-    }
+  // From the columns' products with themselves and with each other. The floor leaves alone a column
+  // that holds only the rounding errors of the others.
+  SAMEBITS_INLINE bool needs_turning(double first, double second, double mixed) const {
+    const double tolerance = 0x1p-52 * spec::sqrt(static_cast<double>(a.size(1)) * first * second);
+    return spec::abs(mixed) > tolerance && first > 0x1p-240 && second > 0x1p-240;
   }
 
-  // From the columns' products with themselves and with each other.
-  SAMEBITS_INLINE void turn(int64_t m, int64_t pair, double first, double second,
-                            double mixed) const {
-    const int64_t p = first_of(pair);
-    const int64_t q = second_of(pair);
+  SAMEBITS_INLINE void operator()(int64_t element) const {
+    const int64_t m = element / pairs();
+    const int64_t p = first_of(element % pairs());
+    const int64_t q = second_of(element % pairs());
     if (q == a.size(2)) return;
-    // The floor leaves alone a column that holds only the rounding errors of the others.
-    const double tolerance = 0x1p-52 * spec::sqrt(static_cast<double>(a.size(1)) * first * second);
-    if (!(spec::abs(mixed) > tolerance && first > 0x1p-240 && second > 0x1p-240)) return;
+    const auto dot = [&](int64_t i, int64_t j) {
+      return spec::chain_dot(a.size(1), &a(m, 0, i), a.stride(1), &a(m, 0, j), a.stride(1));
+    };
+    const double first = dot(p, p);
+    const double second = dot(q, q);
+    const double mixed = dot(p, q);
+    if (!needs_turning(first, second, mixed)) return;
     const Rotation rotation = Rotation::of(first, second, mixed);
     rotation.turn_columns(a, m, p, q);
     rotation.turn_columns(rotations, m, p, q);
-    has_turned[m * pairs() + pair] = 1;
+    has_turned[element] = 1;
   }
 };
 

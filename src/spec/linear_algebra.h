@@ -15,7 +15,13 @@ namespace spec {
 SAMEBITS_INLINE double chain_dot(int64_t count, const double* a, int64_t a_step, const double* b,
                                  int64_t b_step) {
   Chain<Addition<double>> sum;
-  for (int64_t i = 0; i < count; ++i) sum.add_product(a[i * a_step], b[i * b_step]);
+  for (int64_t first = 0; first < count; first += kChainLength) {
+    const int64_t terms = lesser(kChainLength, count - first);
+    double chain = 0;
+    for (int64_t i = first; i < first + terms; ++i)
+      chain = fma(a[i * a_step], b[i * b_step], chain);
+    sum.add_run(chain, terms);
+  }
   return sum.total();
 }
 
@@ -75,46 +81,49 @@ struct MakeReflector {
   }
 };
 
-// Applies reflector k to x from the left, over (matrix, group of kColumns columns of x). The
-// columns of both are contiguous.
-template <int kColumns>
+// Applies reflector k to x from the left, over (matrix, column of x).
 struct ApplyReflector {
   View<const double> reflectors;
   View<const double> tau;
   Matrices x;
   int64_t k;
 
-  SAMEBITS_INLINE int64_t groups() const { return ceil_div(x.size(2), kColumns); }
-
   SAMEBITS_INLINE void operator()(int64_t element) const {
-    const int64_t m = element / groups();
-    const int64_t first = element % groups() * kColumns;
+    const int64_t m = element / x.size(2);
     const int64_t count = x.size(1) - k - 1;
     const double* v = &reflectors(m, k, k) + 1;
-    const double* vectors[kColumns];
-    const double* columns[kColumns];
-    SAMEBITS_UNROLL
-    for (int c = 0; c < kColumns; ++c) {
-      vectors[c] = v;
-      columns[c] = &x(m, k, lesser(first + c, x.size(2) - 1)) + 1;
-    }
-    double tails[kColumns];
-    spec::chain_dots(count, vectors, columns, 1, tails);
-    for (int c = 0; c < kColumns && first + c < x.size(2); ++c) {
-      double* y = &x(m, k, first + c);
-      const double factor = -tau(m, k) * (y[0] + tails[c]);
-      y[0] += factor;
-      for (int64_t i = 0; i < count; ++i) y[1 + i] = spec::fma(factor, v[i], y[1 + i]);
-    }
+    double* y = &x(m, k, element % x.size(2));
+    const double factor = -tau(m, k) * (y[0] + spec::chain_dot(count, v, 1, y + 1, 1));
+    y[0] += factor;
+    for (int64_t i = 0; i < count; ++i) y[1 + i] = spec::fma(factor, v[i], y[1 + i]);
   }
+};
+
+enum class Reflection : std::uint8_t {
+  factor,      // x is `reflectors`. Each step makes one, and applies it to the later columns.
+  accumulate,  // x is an identity. From the last down, reflector k meets the columns from k on.
+  ascending,   // each reflector meets every column
+  descending,
+};
+
+// All the steps of one of those. The columns of both matrices are contiguous.
+struct ReflectArgs {
+  Reflection reflection;
+  Matrices reflectors;
+  View<double> tau;
+  Matrices x;
+};
+
+// All the steps of the next two bodies. Rows are contiguous, and `info` starts at 0.
+struct LuArgs {
+  Matrices a;
+  View<int32_t> pivots;
+  int32_t* info;
 };
 
 // Moves the first largest element of column k up to the diagonal, in each matrix. Pivots and `info`
 // count from 1.
-struct ChoosePivot {
-  Matrices a;
-  View<int32_t> pivots;
-  int32_t* info;
+struct ChoosePivot : LuArgs {
   int64_t k;
 
   SAMEBITS_INLINE void operator()(int64_t m) const {
@@ -132,68 +141,18 @@ struct ChoosePivot {
   }
 };
 
-// Eliminates column k, over (matrix, row below k). Columns from `end` on are left for later.
+// Eliminates column k, over (matrix, row below k).
 struct EliminateRow {
   Matrices a;
   int64_t k;
-  int64_t end;
 
   SAMEBITS_INLINE void operator()(int64_t element) const {
     const int64_t m = element / (a.size(1) - k - 1);
     const int64_t row = k + 1 + element % (a.size(1) - k - 1);
     if (a(m, k, k) == 0) return;
     const double factor = a(m, row, k) /= a(m, k, k);
-    for (int64_t column = k + 1; column < end; ++column) {
+    for (int64_t column = k + 1; column < a.size(2); ++column) {
       a(m, row, column) = spec::fma(-factor, a(m, k, column), a(m, row, column));
-    }
-  }
-};
-
-// What EliminateRow left, for a panel of at most kDepth steps, over (matrix, strip of columns).
-// Each element takes the same steps in the same order, but stays in a register meanwhile.
-struct EliminatePanel {
-  static constexpr int kDepth = 32;
-  static constexpr int kStrip = 16;
-
-  View<const double> panel;  // the factors, from the panel's first pivot down
-  Matrices rest;             // the same rows, to its right
-
-  SAMEBITS_INLINE int64_t strips() const { return ceil_div(rest.size(2), kStrip); }
-
-  SAMEBITS_INLINE void operator()(int64_t element) const {
-    const int64_t m = element / strips();
-    const int64_t column = element % strips() * kStrip;
-    const int64_t width = lesser(kStrip, rest.size(2) - column);
-    const int64_t depth = panel.size(2);
-    double pivot_rows[kDepth][kStrip];
-    bool is_skipped[kDepth];
-    for (int64_t row = 0; row < rest.size(1); row += row < depth ? 1 : 2) {
-      // Two rows at once keep the arithmetic busy. Where there is only one, it is done twice.
-      const int64_t rows[2] = {row, row < depth ? row : lesser(row + 1, rest.size(1) - 1)};
-      double upper[kStrip], lower[kStrip];
-      copy(upper, &rest(m, rows[0], column), width, kStrip);
-      copy(lower, &rest(m, rows[1], column), width, kStrip);
-      const double* factors[2] = {&panel(m, rows[0]), &panel(m, rows[1])};
-      for (int64_t k = 0; k < lesser(row, depth); ++k) {
-        if (is_skipped[k]) continue;
-        for (int c = 0; c < kStrip; ++c) {
-          upper[c] = spec::fma(-factors[0][k], pivot_rows[k][c], upper[c]);
-          lower[c] = spec::fma(-factors[1][k], pivot_rows[k][c], lower[c]);
-        }
-      }
-      copy(&rest(m, rows[0], column), upper, width, width);
-      copy(&rest(m, rows[1], column), lower, width, width);
-      if (row >= depth) continue;
-      copy(pivot_rows[row], upper, kStrip, kStrip);
-      is_skipped[row] = panel(m, row, row) == 0;
-    }
-  }
-
-  static SAMEBITS_INLINE void copy(double* to, const double* from, int64_t count, int64_t padded) {
-    if (count == kStrip) {
-      for (int c = 0; c < kStrip; ++c) to[c] = from[c];
-    } else {
-      for (int c = 0; c < padded; ++c) to[c] = c < count ? from[c] : 0;
     }
   }
 };

@@ -2,13 +2,15 @@
 // composite/normalization.cc composes them from maps and sums, and is their definition.
 #pragma once
 
+#include "spec/element_type.h"
 #include "spec/layout.h"
 
 namespace samebits {
 
 // Arrays are contiguous. Statistics and parameters have one element for each line of x.
-template <class T>
+template <class S>
 struct Norm {
+  using T = Compute<S>;
   using Array = const T*;
 
   // Each is optional.
@@ -18,12 +20,12 @@ struct Norm {
     double momentum = 0;
   };
   struct Gradients {
-    Output<T> x;
+    Output<S> x;
     T* weight;
     T* bias;
   };
 
-  Input<T> x;
+  Input<S> x;
   uint32_t statistics_dims;  // those that one mean covers
   uint32_t parameter_dims;   // those that one weight covers
   Array weight;              // optional
@@ -35,21 +37,21 @@ struct Norm {
 };
 
 // Writes the output and the statistics, and updates the running ones.
-template <class T>
+template <class S>
 struct NormArgs {
-  Norm<T> norm;
-  const T* bias;  // optional
+  Norm<S> norm;
+  const Compute<S>* bias;  // optional
   double epsilon;
-  typename Norm<T>::Running running;
-  Output<T> out;
+  typename Norm<S>::Running running;
+  Output<S> out;
 };
 
-template <class T>
+template <class S>
 struct NormGradientArgs {
-  Norm<T> norm;
+  Norm<S> norm;
   bool measured;  // false where the statistics did not come from x
-  Input<T> d_out;
-  typename Norm<T>::Gradients gradients;
+  Input<S> d_out;
+  typename Norm<S>::Gradients gradients;
 };
 
 }  // namespace samebits

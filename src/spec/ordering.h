@@ -1,4 +1,5 @@
-// Bodies for `for_each` that sorting and the rarer scans are built from.
+// Sorting and selection, and the bodies for `for_each` that they and the rarer scans are built
+// from.
 #pragma once
 
 #include "spec/reduce.h"
@@ -15,12 +16,62 @@ struct SortKeys {
   Key* keys;
 
   static SAMEBITS_INLINE Key of(T value) {
-    const Key magnitude =
-        spec::is_nan(value) ? bit_cast<Key>(T{kInfinity}) + 1 : bit_cast<Key>(spec::abs(value));
-    return value < 0 ? -magnitude : magnitude;
+    // Signs are unpredictable, so nothing here branches.
+    const Key infinity = bit_cast<Key>(T{kInfinity});
+    const Key magnitude = bit_cast<Key>(spec::abs(value));
+    const Key sign = bit_cast<Key>(value) >> (8 * sizeof(T) - 1);
+    return magnitude > infinity ? infinity + 1 : (magnitude ^ sign) - sign;
   }
 
   SAMEBITS_INLINE void operator()(int64_t i) const { keys[i] = of(x[i]); }
+};
+
+// Contiguous lines that are not empty, of integers or of floats in the order of their keys.
+template <class T>
+struct OrderedLines {
+  const T* x;
+  int64_t lines;
+  int64_t length;
+};
+
+// The first `count` positions of each line's stable order.
+template <class T>
+struct SortArgs {
+  OrderedLines<T> in;
+  bool descending;
+  int64_t count;
+  int64_t* positions;
+};
+
+enum class Statistic : std::uint8_t {
+  rank,               // counted from 0
+  median,             // the lower one, or NaN if there is one
+  median_of_numbers,  // NaN only if there is nothing else
+  mode,               // the smallest of the most frequent
+};
+
+// The first position in each line that holds its statistic.
+template <class T>
+struct StatisticArgs {
+  OrderedLines<T> in;
+  Statistic statistic;
+  int64_t rank;
+  int64_t* positions;
+};
+
+// The bin of each contiguous value, of `bins` equal ones from `low` to `high`, or `bins` outside.
+template <class T>
+struct BinOf {
+  const T* x;
+  T low;
+  T high;
+  int64_t bins;
+  int64_t* out;
+
+  SAMEBITS_INLINE void operator()(int64_t i) const {
+    const T place = (x[i] - low) * static_cast<T>(bins) / (high - low);
+    out[i] = x[i] >= low && x[i] <= high ? lesser(spec::saturate_to_int64(place), bins - 1) : bins;
+  }
 };
 
 // Binary search in the order of the keys, over contiguous values. Each `values_each` of them share

@@ -41,21 +41,22 @@ enum class Term : std::uint8_t {
   unbounded_factor,
 };
 
-// One lane sum for each line. `centre` (null for zero) and `out` hold one element a line.
-template <class T>
+// One lane sum for each line. `centre` (null for zero) and `out` hold one element a line. Factors
+// must be float32 or float64.
+template <class S>
 struct SumArgs {
   Term term;
-  Lines<const T> x;
-  Lines<const T> y;
-  const T* centre;
-  T* out;
+  Lines<const S> x;
+  Lines<const S> y;
+  const Compute<S>* centre;
+  Compute<S>* out;
 };
 
 // Each sum over `divisor`, and then its square root if `root` is set. The term is no factor.
-template <class T>
+template <class S>
 struct ScaledSumArgs {
-  SumArgs<T> sum;
-  T divisor;
+  SumArgs<S> sum;
+  Compute<S> divisor;
   bool root;
 };
 
@@ -87,22 +88,24 @@ SAMEBITS_HOST_DEVICE T product_of_line(const Lines<const T>& x, int64_t line) {
   }));
 }
 
-template <class T>
-SAMEBITS_HOST_DEVICE T sum_of_line(const SumArgs<T>& args, int64_t line) {
-  if (args.term == Term::factor) return product_of_line<Multiplication<T>>(args.x, line);
-  if (args.term == Term::unbounded_factor) {
-    return product_of_line<UnboundedMultiplication<T>>(args.x, line);
+template <class S, class T = Compute<S>>
+SAMEBITS_HOST_DEVICE T sum_of_line(const SumArgs<S>& args, int64_t line) {
+  if constexpr (std::is_same_v<S, T>) {
+    if (args.term == Term::factor) return product_of_line<Multiplication<T>>(args.x, line);
+    if (args.term == Term::unbounded_factor) {
+      return product_of_line<UnboundedMultiplication<T>>(args.x, line);
+    }
   }
   const int64_t count = args.x.along.count();
-  const T* x = args.x.line(line);
-  const T* y = args.y.line(line);
+  const S* x = args.x.line(line);
+  const S* y = args.y.line(line);
   const T centre = args.centre == nullptr ? 0 : args.centre[line];
   return lane_fold<Addition<T>>(count, [&](T lane, int64_t i) {
-    const T value = x[args.x.along.offset(i)];
+    const T value = widen<T>(x[args.x.along.offset(i)]);
     switch (args.term) {
       case Term::magnitude: return lane + abs(value);
       case Term::square: return fma(value - centre, value - centre, lane);
-      case Term::product: return fma(value - centre, y[args.y.along.offset(i)], lane);
+      case Term::product: return fma(value - centre, widen<T>(y[args.y.along.offset(i)]), lane);
       default: return lane + value;
     }
   });

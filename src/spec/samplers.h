@@ -34,17 +34,29 @@ class Attempts {
   uint32_t made_ = 0;
 };
 
-// Marsaglia and Tsang (2000).
+// Marsaglia and Tsang (2000): a normal z proposes a cube, and a uniform v accepts or rejects it.
+class GammaProposal {
+ public:
+  SAMEBITS_INLINE GammaProposal(double shape, double z)
+      : z_(z), d_((shape < 1 ? shape + 1 : shape) - 1.0 / 3), root_(1 + z / (3 * sqrt(d_))) {}
+
+  SAMEBITS_INLINE double cube() const { return root_ * root_ * root_; }
+  SAMEBITS_INLINE bool is_accepted(double log_v, double log_cube) const {
+    return root_ > 0 && log_v < 0.5 * z_ * z_ + d_ * (1 - cube() + log_cube);
+  }
+  SAMEBITS_INLINE double sample(double boost) const { return boost * d_ * cube(); }
+
+ private:
+  double z_, d_, root_;
+};
+
 SAMEBITS_OUTLINED double sample_gamma(Attempts& attempts, double shape) {
   if (!has_finite_log(shape)) return shape < 0 ? kNan : shape;
   const double boost = shape < 1 ? wide::pow(attempts.next().u, 1 / shape) : 1;
-  const double d = (shape < 1 ? shape + 1 : shape) - 1.0 / 3;
   for (;;) {
     const auto [u, v] = attempts.next();
-    const double z = wide::ndtri(u);
-    const double root = 1 + z / (3 * sqrt(d));
-    const double cube = root * root * root;
-    if (root > 0 && log(v) < 0.5 * z * z + d * (1 - cube + log(cube))) return boost * d * cube;
+    const GammaProposal proposal(shape, wide::ndtri(u));
+    if (proposal.is_accepted(log(v), log(proposal.cube()))) return proposal.sample(boost);
   }
 }
 
@@ -114,10 +126,12 @@ SAMEBITS_INLINE double sample_binomial(Attempts& attempts, double trials, double
 
 enum class Sampler : std::uint8_t { uniform, gamma, poisson, binomial };
 
-// A body for `for_each` over contiguous elements. The last three samplers have parameters.
+// A fused kernel, and a body for `for_each`, over contiguous elements. The last three samplers have
+// parameters.
 struct Samples {
   Sampler sampler;
   RandomKey key;
+  int64_t count;
   double* out;
   const double* first = nullptr;
   const double* second = nullptr;

@@ -8,14 +8,17 @@
 
 #ifdef __CUDACC__
 #define SAMEBITS_HOST_DEVICE __host__ __device__
-#define SAMEBITS_UNROLL
 #else
 #define SAMEBITS_HOST_DEVICE
-#define SAMEBITS_UNROLL _Pragma("GCC unroll 16")
 #endif
 #define SAMEBITS_INLINE SAMEBITS_HOST_DEVICE inline __attribute__((always_inline))
-// For long functions with many callers, which would otherwise take long to compile.
+// For long functions with many callers, which would otherwise take long to compile. On x86-64 the
+// loader picks a copy in which `fma` is one instruction and not a call.
+#if defined(__x86_64__) && !defined(__CUDACC__) && !defined(__clang__)
+#define SAMEBITS_OUTLINED inline __attribute__((noinline, target_clones("fma", "default")))
+#else
 #define SAMEBITS_OUTLINED SAMEBITS_HOST_DEVICE inline __attribute__((noinline))
+#endif
 
 namespace samebits {
 

@@ -103,10 +103,12 @@ struct ExtremeScatter {
 // never holds those terms. A body for `for_each` over (destination, strip of columns).
 template <class T>
 struct WeightedRowSums {
-  static constexpr int kStrip = 128 / sizeof(T);
+  static constexpr int kStrip = 256 / sizeof(T);
+  static constexpr int kTermsAhead = 8;
 
   const int64_t* bounds;  // destination i has the terms from bounds[i] up to bounds[i + 1]
   const int64_t* rows;
+  int64_t total_terms;
   const T* weights;  // optional
   const T* table;
   int64_t width;  // of the table and the output, which are contiguous
@@ -117,7 +119,10 @@ struct WeightedRowSums {
   SAMEBITS_INLINE void operator()(int64_t element) const {
     const int64_t destination = element / strips();
     const int64_t column = element % strips() * kStrip;
+    // A strip of a known width stays in registers.
     if (column + kStrip <= width) return sum_strip(destination, column, kStrip);
+    if (column + kStrip / 2 == width) return sum_strip(destination, column, kStrip / 2);
+    if (column + kStrip / 4 == width) return sum_strip(destination, column, kStrip / 4);
     sum_strip(destination, column, width - column);
   }
 
@@ -140,6 +145,10 @@ struct WeightedRowSums {
     T chains[kStrip] = {};
     for (int64_t i = begin; i < end; ++i) {
       const T* row = table + rows[i] * width + column;
+#ifndef __CUDA_ARCH__
+      const T* later = table + rows[lesser(i + kTermsAhead, total_terms - 1)] * width + column;
+      for (int64_t c = 0; c < count; c += kStrip / 4) __builtin_prefetch(later + c);
+#endif
       const T weight = weights == nullptr ? 1 : weights[i];
       for (int64_t c = 0; c < count; ++c) chains[c] += row[c] * weight;
     }

@@ -11,7 +11,7 @@ template <class T>
 struct SoftmaxArgs {
   // Numerics 1 defines float64's softmax by separate ops. So it rounds each product before adding
   // it, and its maximum can be -0.
-  static constexpr bool kFused = std::is_same_v<T, float>;
+  static constexpr bool kFused = !std::is_same_v<T, double>;
 
   bool logarithm;
   int64_t rows;
@@ -19,6 +19,13 @@ struct SoftmaxArgs {
   const T* x;
   const T* gradient;
   T* out;
+};
+
+// The same along the middle dimension of [rows, length, columns].
+template <class T>
+struct ColumnSoftmaxArgs {
+  SoftmaxArgs<T> softmax;
+  int64_t columns;
 };
 
 namespace spec {

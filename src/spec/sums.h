@@ -67,26 +67,6 @@ class Chain {
 template <class T>
 using ChainSum = Chain<Addition<T>>;
 
-// Several chain sums of `count` products, whose elements lie `step` apart. One alone would wait
-// for each of its additions, so a CPU takes about as long for them all.
-template <int kSums>
-SAMEBITS_INLINE void chain_dots(int64_t count, const double* const (&a)[kSums],
-                                const double* const (&b)[kSums], int64_t step,
-                                double (&totals)[kSums]) {
-  ChainSum<double> sums[kSums];
-  for (int64_t first = 0; first < count; first += kChainLength) {
-    const int64_t terms = lesser(kChainLength, count - first);
-    double chains[kSums] = {};
-    for (int64_t i = first; i < first + terms; ++i) {
-      SAMEBITS_UNROLL
-      for (int k = 0; k < kSums; ++k) chains[k] = fma(a[k][i * step], b[k][i * step], chains[k]);
-    }
-    SAMEBITS_UNROLL
-    for (int k = 0; k < kSums; ++k) sums[k].add_run(chains[k], terms);
-  }
-  for (int k = 0; k < kSums; ++k) totals[k] = sums[k].total();
-}
-
 // The total of terms [begin, end), a node that lies kLevel levels above the blocks of 2,048.
 template <class Rule, int kLevel, class Step>
 SAMEBITS_HOST_DEVICE auto lane_node(int64_t begin, int64_t end, const Step& step) {

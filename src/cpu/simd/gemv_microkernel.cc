@@ -62,6 +62,32 @@ SAMEBITS_INLINE void prefetch_square(const S* from) {
     __builtin_prefetch(from + i, 0, 2);
 }
 
+// Two bfloat16s are transposed as one float, and then parted by a shift and a mask. Adds the steps
+// from `begin` that fill whole squares, and returns where they end. The offsets must be even.
+template <int kRows>
+SAMEBITS_INLINE int64_t add_pairs(StridedMatrix<float> a, const BFloat16* b, const int64_t* offsets,
+                                  int64_t begin, int64_t end, Floats (&chains)[kRows]) {
+  constexpr int64_t kPairs = kLanes<float>;
+  int64_t pair_offsets[kPairs];
+  for (int lane = 0; lane < kPairs; ++lane) pair_offsets[lane] = offsets[lane] / 2;
+  int64_t k = begin;
+  for (; k + 2 * kPairs <= end; k += 2 * kPairs) {
+    Floats square[kPairs];
+    load_transposed(reinterpret_cast<const float*>(b + k), pair_offsets, square);
+#pragma GCC unroll 16
+    for (int64_t pair = 0; pair < kPairs; ++pair) {
+      const Floats even = from_bits(to_bits(square[pair]) << 16);
+      const Floats odd = from_bits(to_bits(square[pair]) & ~0xffff);
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i) {
+        chains[i] =
+            fma(*a.at(i, k + 2 * pair + 1), odd, fma(*a.at(i, k + 2 * pair), even, chains[i]));
+      }
+    }
+  }
+  return k;
+}
+
 template <int kRows, class S, class T = Compute<S>>
 void sum_transposed_chain(const GemvArgs<S>& args, const S* b, const int64_t* offsets,
                           int64_t begin, int64_t end, T* totals) {
@@ -70,6 +96,11 @@ void sum_transposed_chain(const GemvArgs<S>& args, const S* b, const int64_t* of
 #pragma GCC unroll 4
   for (Vector<T>& chain : chains) chain = T(0);
   int64_t k = begin;
+  if constexpr (std::is_same_v<S, BFloat16>) {
+    if (args.b.column_stride % 2 == 0 && reinterpret_cast<uintptr_t>(b) % sizeof(float) == 0) {
+      k = add_pairs(a, b, offsets, begin, end, chains);
+    }
+  }
   for (; k + kLanes<T> <= end; k += kLanes<T>) {
     Vector<T> square[kLanes<T>];
     load_transposed(b + k, offsets, square);
@@ -96,7 +127,7 @@ template <int kRows, class S, class T = Compute<S>>
 void sum_transposed(const GemvArgs<S>& args) {
   int64_t offsets[kLanes<T>];
   for (int64_t c = 0; c < args.columns; c += kLanes<T>) {
-    if (c == 0 || c + kLanes < T >> args.columns) {
+    if (c == 0 || args.columns - c < kLanes<T>) {
       fill_lane_offsets(offsets, args.columns - c, args.b.column_stride);
     }
     T* totals = args.totals + c;

@@ -15,19 +15,19 @@ SAMEBITS_INLINE Vector<T> load_or(const T* optional, int64_t i, int64_t n,
 }  // namespace
 
 template <class T>
-void layer_norm_row(const LayerNormArgs<T>& args, int64_t row) {
-  const NormRows<T>& norm = args.norm;
+void layer_norm_row(const LayerNormArgs<T>& args) {
+  const NormRow<T>& norm = args.norm;
   const int64_t n = norm.length;
-  const T* x = norm.x + row * n;
+  const T* x = norm.x;
   const T mean = sum_adjacent(Term::value, x, x, n) / static_cast<T>(n);
   const double squares = sum_adjacent(Term::square, x, x, n, mean);
   const auto rstd =
       static_cast<T>(spec::inverse_deviation(squares, static_cast<double>(n), args.epsilon));
-  norm.mean[row] = mean;
-  norm.rstd[row] = rstd;
+  *norm.mean = mean;
+  *norm.rstd = rstd;
   const T* weight = norm.weight;
   const T* bias = args.bias;
-  T* out = args.out + row * n;
+  T* out = args.out;
   for (int64_t i = 0; i < n; i += kLanes<T>) {
     const auto y = normalize<Vector<T>>(load(x + i, n - i), mean, rstd, load_or(weight, i, n, 1),
                                         load_or(bias, i, n, 0));
@@ -36,13 +36,14 @@ void layer_norm_row(const LayerNormArgs<T>& args, int64_t row) {
 }
 
 template <class T>
-void layer_norm_gradient_row(const LayerNormGradientArgs<T>& args, int64_t row, T* lanes) {
-  const NormRows<T>& norm = args.norm;
+void layer_norm_gradient_row(const LayerNormGradientArgs<T>& args) {
+  const NormRow<T>& norm = args.norm;
   const int64_t n = norm.length;
-  const T* x = norm.x + row * n;
-  const T* g = args.d_out + row * n;
-  const T mean = norm.mean[row];
-  const T rstd = norm.rstd[row];
+  const T* x = norm.x;
+  const T* g = args.d_out;
+  const T mean = *norm.mean;
+  const T rstd = *norm.rstd;
+  T* lanes = args.lanes;
   const int64_t next = kSumLanes * n;
   for (int64_t i = 0; i < n; i += kLanes<T>) {
     __builtin_prefetch(x + i + next, 0, 2);
@@ -53,7 +54,7 @@ void layer_norm_gradient_row(const LayerNormGradientArgs<T>& args, int64_t row, 
     store(lanes + n + i, load(lanes + n + i, n - i) + gradient, n - i);
   }
   if (args.d_x == nullptr) return;
-  T* out = args.d_x + row * n;
+  T* out = args.d_x;
   if (const T* weight = norm.weight; weight != nullptr) {
     for (int64_t i = 0; i < n; i += kLanes<T>) {
       __builtin_prefetch(out + i + next, 0, 2);

@@ -33,21 +33,24 @@ template <class T> Microkernel<T> full_tile_microkernel(bool adjacent_terms);
 template <class T> void apply_epilogue(const Epilogue<T>& shared, const T* sums, int64_t stride,
                                        int64_t rows);
 template <class T> T sum_block(Term term, const T* x, const T* y, T centre, int64_t count);
-template <class T> void sum_columns(Term term, OffsetRows<const T> x, OffsetRows<const T> y,
-                                    const T* centres, int64_t rows, int64_t columns, T* out);
+template <class T> T product_of(const T* x, int64_t count);
+template <class T> void panel_distances(bool euclidean, const T* x, const T* panel,
+                                        int64_t features, T* out);
 template <class T> T largest_of(const T* x, int64_t count, T direction);
 template <class T> int64_t first_equal(const T* x, int64_t count, T value);
 template <class T> void chain_rows(const T* source, int64_t stride, const int64_t* terms,
                                    int64_t count, int64_t columns, T* out);
-template <class T> void layer_norm_row(const LayerNormArgs<T>& args, int64_t row);
-template <class T> void layer_norm_gradient_row(const LayerNormGradientArgs<T>& args, int64_t row,
-                                                T* lanes);
+template <class T> void layer_norm_row(const LayerNormArgs<T>& args);
+template <class T> void layer_norm_gradient_row(const LayerNormGradientArgs<T>& args);
+template <class T> void softmax_columns(const ColumnSoftmaxArgs<T>& args, int64_t row,
+                                        int64_t column);
 template <class T> void softmax_row(const SoftmaxArgs<T>& args, int64_t row);
 template <class T> void attention_row(const ScoreRow<T>& row);
 template <class T> void attention_gradient_row(const ScoreRow<T>& row, T* gradients, T expected);
 template <class T> bool are_finite(const T* first_row, int64_t stride, int64_t rows,
                                    int64_t columns);
 template <class T> void window_planes(const WindowArgs<T>& args, const T* x, T* out, T* positions);
+template <class T> void window_rows(const WindowRows<T>& args);
 template <class T> void cell_row(const CellArgs<T>& args, int64_t row);
 template <class T> void optimizer_range(const OptimizerArgs<T>& shared,
                                         const spec::StepFactors<T>& factors, int64_t begin,
@@ -60,10 +63,23 @@ template <class S> void unpack(OffsetRows<S> to, OffsetRows<const Compute<S>> fr
 template <class S> void widen_run(Compute<S>* to, const S* from, int64_t count);
 template <class S> void narrow_run(S* to, const Compute<S>* from, int64_t count);
 template <class S> void gemv_microkernel(const GemvArgs<S>& args);
+template <class S> void sum_columns(Term term, OffsetRows<const S> x, OffsetRows<const S> y,
+                                    const Compute<S>* centres, int64_t rows, int64_t columns,
+                                    Compute<S>* out);
 // clang-format on
 
 void random(bool normal, uint64_t key, int64_t first, int64_t count, float* out);
+void wide_uniforms(uint64_t key, int64_t first, uint32_t attempt, int64_t count, double* u,
+                   double* v);
 uint64_t digest_run(const void* words, int64_t count, bool floats, uint32_t phase, uint32_t step);
+
+inline constexpr int kStripVectors = 4;
+void dot_strip(const double* v, const double* strip, int64_t rows, double* chains);
+void update_strip(const double* v, const double* factors, double* strip, int64_t rows);
+void add_multiple(double factor, const double* x, double* y, int64_t count);
+void update_after_panel(const PanelUpdate& shared);
+void dot_pairs(const double* a, const int64_t* p, const int64_t* q, int64_t rows, double* chains);
+void rotate(const Rotation& rotation, double* first, double* second, int64_t count);
 
 // The lane sum of any number of adjacent terms. `y` is read only for products.
 template <class T>

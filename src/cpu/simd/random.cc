@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/simd/loops.h"
+#include "cpu/simd/words.h"
 
 SAMEBITS_SIMD_BEGIN
 namespace samebits::cpu::SAMEBITS_SIMD {
@@ -35,7 +36,33 @@ void random_batch(bool normal, uint64_t key, int64_t counter, float* out) {
   store_interleaved(out, values);
 }
 
+// From the low halves of two lanes.
+SAMEBITS_INLINE Doubles open_uniform(Words low, Words high) {
+  constexpr uint64_t kHalf = 0xffffffff;
+  return fma(to_double(high & kHalf), 0x1p-32, to_double((low & kHalf) >> 11 | 1) * 0x1p-53);
+}
+
 }  // namespace
+
+// Each word of a counter is the low half of a lane, and nothing reads the high half.
+void wide_uniforms(uint64_t key, int64_t first, uint32_t attempt, int64_t count, double* u,
+                   double* v) {
+  for (int64_t i = 0; i < count; i += kLanes<double>) {
+    const Words element = count_from(first + i);
+    Words words[4] = {element, element >> 32, attempt, uint64_t{0}};
+#pragma GCC unroll 10
+    for (uint64_t round = 0; round < spec::kPhiloxRounds; ++round) {
+      const Words product0 = multiply_halves(words[0], spec::kPhiloxMultiplier0);
+      const Words product1 = multiply_halves(words[2], spec::kPhiloxMultiplier1);
+      words[0] = (product1 >> 32) ^ words[1] ^ (key + round * spec::kPhiloxKeyStep0);
+      words[2] = (product0 >> 32) ^ words[3] ^ ((key >> 32) + round * spec::kPhiloxKeyStep1);
+      words[1] = product1;
+      words[3] = product0;
+    }
+    store(u + i, open_uniform(words[0], words[1]));
+    store(v + i, open_uniform(words[2], words[3]));
+  }
+}
 
 void random(bool normal, uint64_t key, int64_t first, int64_t count, float* out) {
   const int64_t end = first + count;

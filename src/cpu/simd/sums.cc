@@ -12,11 +12,12 @@ template <class T>
 constexpr int kLaneVectors = kSumLanes / kLanes<T>;
 constexpr int64_t kRowsAhead = 6;
 
-template <Term kTerm, class T>
-SAMEBITS_INLINE Vector<T> add_term(Vector<T> lane, const T* x, const T* y,
+template <Term kTerm, class T, class S>
+SAMEBITS_INLINE Vector<T> add_term(Vector<T> lane, const S* x, const S* y,
                                    std::type_identity_t<Vector<T>> centre, int64_t count) {
   const Vector<T> value = load(x, count);
   if constexpr (kTerm == Term::value) return lane + value;
+  if constexpr (kTerm == Term::factor) return lane * value;
   if constexpr (kTerm == Term::magnitude) return lane + abs(value);
   const Vector<T> centred = value - centre;
   return fma(centred, kTerm == Term::square ? centred : load(y, count), lane);
@@ -24,9 +25,10 @@ SAMEBITS_INLINE Vector<T> add_term(Vector<T> lane, const T* x, const T* y,
 
 template <Term kTerm, class T>
 T sum_block_of(const T* x, const T* y, T centre, int64_t count) {
+  constexpr bool kMultiplies = kTerm == Term::factor;
   Vector<T> lanes[kLaneVectors<T>];
 #pragma GCC unroll 16
-  for (Vector<T>& vector : lanes) vector = T(0);
+  for (Vector<T>& vector : lanes) vector = T(kMultiplies ? 1 : 0);
   int64_t i = 0;
   while (i + kSumLanes <= count) {
 #pragma GCC unroll 16
@@ -46,20 +48,24 @@ T sum_block_of(const T* x, const T* y, T centre, int64_t count) {
 #pragma GCC unroll 4
   for (int half = kLaneVectors<T> / 2; half > 0; half /= 2) {
 #pragma GCC unroll 4
-    for (int v = 0; v < half; ++v) lanes[v] = lanes[v] + lanes[v + half];
+    for (int v = 0; v < half; ++v) {
+      lanes[v] = kMultiplies ? lanes[v] * lanes[v + half] : lanes[v] + lanes[v + half];
+    }
   }
   T last[kLanes<T>];
   store(last, lanes[0]);
 #pragma GCC unroll 4
   for (int half = kLanes<T> / 2; half > 0; half /= 2) {
 #pragma GCC unroll 8
-    for (int lane = 0; lane < half; ++lane) last[lane] += last[lane + half];
+    for (int lane = 0; lane < half; ++lane) {
+      last[lane] = kMultiplies ? last[lane] * last[lane + half] : last[lane] + last[lane + half];
+    }
   }
-  return last[0] + T(0);
+  return kMultiplies ? last[0] : last[0] + T(0);
 }
 
-template <Term kTerm, class T>
-void sum_columns_of(OffsetRows<const T> x, OffsetRows<const T> y, const T* centres, int64_t rows,
+template <Term kTerm, class S, class T>
+void sum_columns_of(OffsetRows<const S> x, OffsetRows<const S> y, const T* centres, int64_t rows,
                     int64_t columns, T* out) {
   Vector<T> lanes[kSumLanes][kMaxColumnSums / kLanes<T>];
   Vector<T> centre[kMaxColumnSums / kLanes<T>];
@@ -71,7 +77,7 @@ void sum_columns_of(OffsetRows<const T> x, OffsetRows<const T> y, const T* centr
     Vector<T>* lane = lanes[r % kSumLanes];
     // Rows may lie in different pages, where the hardware would not look ahead.
     const int64_t later = lesser(r + kRowsAhead, rows - 1);
-    for (int64_t c = 0; c < columns; c += kLineElements<T>) {
+    for (int64_t c = 0; c < columns; c += kLineElements<S>) {
       __builtin_prefetch(x[later] + c);
       if constexpr (kTerm == Term::product) __builtin_prefetch(y[later] + c);
     }
@@ -100,7 +106,7 @@ T sum_node(Term term, const T* x, const T* y, T centre, int64_t count, int64_t c
     totals[children++] =
         sum_node(term, x + at, y + at, centre, lesser(child, count - at), child / kSumBlock);
   }
-  return sum_block(Term::value, totals, totals, T(0), children);
+  return sum_block(term == Term::factor ? term : Term::value, totals, totals, T(0), children);
 }
 
 }  // namespace
@@ -111,13 +117,14 @@ T sum_block(Term term, const T* x, const T* y, T centre, int64_t count) {
     case Term::magnitude: return sum_block_of<Term::magnitude>(x, x, centre, count);
     case Term::square: return sum_block_of<Term::square>(x, x, centre, count);
     case Term::product: return sum_block_of<Term::product>(x, y, centre, count);
+    case Term::factor: return sum_block_of<Term::factor>(x, x, centre, count);
     default: return sum_block_of<Term::value>(x, x, centre, count);
   }
 }
 
-template <class T>
-void sum_columns(Term term, OffsetRows<const T> x, OffsetRows<const T> y, const T* centres,
-                 int64_t rows, int64_t columns, T* out) {
+template <class S>
+void sum_columns(Term term, OffsetRows<const S> x, OffsetRows<const S> y, const Compute<S>* centres,
+                 int64_t rows, int64_t columns, Compute<S>* out) {
   switch (term) {
     case Term::magnitude: return sum_columns_of<Term::magnitude>(x, x, centres, rows, columns, out);
     case Term::square: return sum_columns_of<Term::square>(x, x, centres, rows, columns, out);
@@ -132,6 +139,11 @@ T sum_adjacent(Term term, const T* x, const T* y, int64_t count, T centre) {
   int64_t child = kSumBlock;
   while (child * kSumBlock < count) child *= kSumBlock;
   return sum_node(term, x, y, centre, count, child);
+}
+
+template <class T>
+T product_of(const T* x, int64_t count) {
+  return sum_adjacent(Term::factor, x, x, count);
 }
 
 template <class T>
@@ -159,7 +171,8 @@ void chain_rows(const T* source, int64_t stride, const int64_t* terms, int64_t c
 }
 
 SAMEBITS_INSTANTIATE(sum_block)
-SAMEBITS_INSTANTIATE(sum_columns)
+SAMEBITS_INSTANTIATE_STORED(sum_columns)
+SAMEBITS_INSTANTIATE(product_of)
 SAMEBITS_INSTANTIATE(sum_adjacent)
 SAMEBITS_INSTANTIATE(chain_rows)
 

@@ -12,17 +12,20 @@ constexpr Loops<T> kLoopsOf{
     .full_tile_microkernel = full_tile_microkernel<T>,
     .apply_epilogue = apply_epilogue<T>,
     .sum_block = sum_block<T>,
-    .sum_columns = sum_columns<T>,
+    .product_of = product_of<T>,
+    .panel_distances = panel_distances<T>,
     .largest_of = largest_of<T>,
     .first_equal = first_equal<T>,
     .chain_rows = chain_rows<T>,
     .layer_norm_row = layer_norm_row<T>,
     .layer_norm_gradient_row = layer_norm_gradient_row<T>,
     .softmax_row = softmax_row<T>,
+    .softmax_columns = softmax_columns<T>,
     .attention_row = attention_row<T>,
     .attention_gradient_row = attention_gradient_row<T>,
     .are_finite = are_finite<T>,
     .window_planes = window_planes<T>,
+    .window_rows = window_rows<T>,
     .cell_row = cell_row<T>,
     .optimizer_range = optimizer_range<T>,
 };
@@ -34,13 +37,17 @@ constexpr StorageLoops<S> kStorageLoopsOf{
     .widen_run = widen_run<S>,
     .narrow_run = narrow_run<S>,
     .gemv_microkernel = gemv_microkernel<S>,
+    .sum_columns = sum_columns<S>,
 };
 
 extern constexpr Simd kLoops{
     .by_compute_type = {kLoopsOf<float>, kLoopsOf<double>},
     .by_element_type = {kStorageLoopsOf<float>, kStorageLoopsOf<double>, kStorageLoopsOf<Float16>,
                         kStorageLoopsOf<BFloat16>},
+    .matrices = {kStripVectors * kLanes<double>, dot_strip, update_strip, add_multiple,
+                 update_after_panel, dot_pairs, rotate},
     .random = random,
+    .wide_uniforms = wide_uniforms,
     .digest_run = digest_run,
 };
 

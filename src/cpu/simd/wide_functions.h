@@ -8,8 +8,6 @@
 SAMEBITS_SIMD_BEGIN
 namespace samebits::cpu::SAMEBITS_SIMD {
 
-SAMEBITS_INLINE Mask<double> has_bit(Words x, uint64_t bit) { return to_double(x & bit) > 0.0; }
-
 // So far from both ends of the range that scaling by a power of two changes no rounding.
 SAMEBITS_INLINE Mask<double> is_moderate(Doubles x) {
   return abs(x) > 0x1p-150 && abs(x) < 0x1p150;
@@ -240,57 +238,61 @@ SAMEBITS_INLINE Partial erfinv(Doubles x) {
   return {ratio * x, abs(x) < 1.0};
 }
 
-// For |x| below 2^25, where the bits of 2 / pi that reach the result start in its first word.
-SAMEBITS_INLINE Doubles reduce_angle(Doubles x, Words& quadrant) {
-  constexpr uint64_t kTwoOverPi[] = {0xa2f9836e, 0xa2f9836e4e441529, 0x4e441529fc2757d1};
-  const Mask<double> is_small = abs(x) < double{0.785F};
-  const Words bits = to_bits(select(is_small || !(abs(x) < 0x1p25), 1.0, abs(x)));
-  const Words mantissa = ((bits >> 29) & 0x7fffff) | 0x800000;
-  const Words first_bit = (bits >> 52) - 1016;
-  Words products[3];
-#pragma GCC unroll 3
-  for (int i = 0; i < 3; ++i) {
-    products[i] = multiply_halves(mantissa, shift_left(kTwoOverPi[i], first_bit) >> 32);
-  }
-  const Words turns = (products[0] << 32) + products[1] + (products[2] >> 32);
-  const Words nearest = (turns + (uint64_t{1} << 61)) >> 62;
-  const Words fraction = turns - (nearest << 62);
-  const Doubles rounded = signed_top(fraction, 32) * 0x1p32 + to_double(fraction & 0xffffffff);
-  quadrant = to_bits(select(is_small, 0.0, from_bits(nearest)));
-  return select(is_small, abs(x), rounded * 0x1.921fb54442d18p-62);
+// The rest are defined as a float64 result, rounded. A cheaper estimate gives the same float
+// wherever every number within its error does (Ziv, 1991). `size` bounds the estimate's terms, and
+// their roundings add up to less than a tenth of the allowance. It must not be a subnormal float.
+SAMEBITS_INLINE Partial estimate(Doubles y, Doubles size, Mask<double> is_in_range) {
+  constexpr uint64_t kHalfUlp = uint64_t{1} << 28;
+  const Words low = to_bits(fma(size, -0x1p-44, abs(y))) + kHalfUlp;
+  const Words high = to_bits(fma(size, 0x1p-44, abs(y))) + kHalfUlp;
+  return {y, is_in_range && from_bits(low & -2 * kHalfUlp) == from_bits(high & -2 * kHalfUlp)};
 }
 
-SAMEBITS_INLINE Doubles sine_in_quadrant(Words quadrant, Doubles angle) {
-  const Doubles t = angle * angle;
-  const Doubles y = select(has_bit(quadrant, 1), cos_wide(t), angle * sin_wide(t));
-  return select(has_bit(quadrant, 2), -y, y);
-}
+// |x| less the nearest multiple of pi/2. The specification's angle is within 2^-60 of it, but for
+// its last rounding, and is the same below 0.785.
+struct Reduced {
+  SAMEBITS_INLINE explicit Reduced(Doubles x) {
+    const Doubles shifted = fma(abs(x), 2 / spec::kPi, 0x1.8p52);
+    const Doubles turns = shifted - 0x1.8p52;
+    quadrant = to_bits(shifted);
+    angle = fma(turns, -half_pi().low, fma(turns, -half_pi().high, abs(x)));
+    doubt = turns * 0x1p-13;
+    limited = select(abs(x) < 0x1p25, abs(angle), 1.0);
+  }
+
+  SAMEBITS_INLINE Doubles sine(uint64_t more_quadrants) const {
+    const Words turned = quadrant + more_quadrants;
+    const Doubles t = angle * angle;
+    const Doubles y = select(has_bit(turned, 1), cos_wide(t), angle * sin_wide(t));
+    return select(has_bit(turned, 2), -y, y);
+  }
+
+  // Nearer to an edge, the specification may have chosen the other quadrant.
+  SAMEBITS_INLINE Mask<double> is_sure() const { return limited < spec::kPi / 4 - 0x1p-40; }
+
+  Words quadrant;
+  Doubles angle;
+  Doubles doubt;    // the angle's share in an estimate's size
+  Doubles limited;  // |angle|, or 1 where x is too large for this reduction
+};
 
 SAMEBITS_INLINE Partial sin(Doubles x) {
-  Words quadrant;
-  const Doubles angle = reduce_angle(x, quadrant);
-  return {sine_in_quadrant(quadrant, angle) * copysign(1.0, x), abs(x) < 0x1p25};
+  const Reduced reduced(x);
+  const Doubles y = reduced.sine(0);
+  return estimate(y * copysign(1.0, x), abs(y) + reduced.doubt, reduced.is_sure());
 }
 
 SAMEBITS_INLINE Partial cos(Doubles x) {
-  Words quadrant;
-  const Doubles angle = reduce_angle(x, quadrant);
-  return {sine_in_quadrant(quadrant + 1, angle), abs(x) < 0x1p25};
+  const Reduced reduced(x);
+  const Doubles y = reduced.sine(1);
+  return estimate(y, abs(y) + reduced.doubt, reduced.is_sure());
 }
 
 SAMEBITS_INLINE Partial tan(Doubles x) {
-  Words quadrant;
-  const Doubles angle = reduce_angle(x, quadrant);
-  const Doubles y = sine_in_quadrant(quadrant, angle) / sine_in_quadrant(quadrant + 1, angle);
-  return {y * copysign(1.0, x), abs(x) < 0x1p25};
-}
-
-// The rest are defined as a float64 result, rounded. A cheaper estimate gives the same float
-// wherever every number within its error does (Ziv, 1991). `size` bounds the estimate's terms, and
-// their roundings add up to less than a twentieth of the allowance.
-SAMEBITS_INLINE Partial estimate(Doubles y, Doubles size, Mask<double> is_in_range) {
-  const Doubles error = size * 0x1p-44;
-  return {y, is_in_range && rounded_to_float(y - error) == rounded_to_float(y + error)};
+  const Reduced reduced(x);
+  const Doubles y = reduced.sine(0) / reduced.sine(1);
+  return estimate(y * copysign(1.0, x), fma(fma(y, y, 1.0), reduced.doubt, abs(y)),
+                  reduced.is_sure());
 }
 
 SAMEBITS_INLINE Partial atan2(Doubles y, Doubles x) {
@@ -304,7 +306,8 @@ SAMEBITS_INLINE Partial atan2(Doubles y, Doubles x) {
       fma(ratio * t, atan_remainder64(t), ratio) + select(is_shifted, spec::kPi / 4, 0.0);
   angle = select(is_steep, spec::kPi / 2 - angle, angle);
   angle = select(x < 0.0, spec::kPi - angle, angle);
-  return estimate(copysign(angle, y), angle, is_positive_normal(high) && !is_nan(low));
+  return estimate(copysign(angle, y), angle,
+                  is_positive_normal(high) && (angle > 0x1p-126 || low == 0.0));
 }
 
 SAMEBITS_INLINE Partial atan(Doubles x) { return atan2(x, 1.0); }

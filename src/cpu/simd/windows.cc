@@ -1,5 +1,6 @@
 // The inner loops of cpu/windows.cc: pooling and interpolation on planes that were transposed to
-// [position, lane], so that each lane holds one channel and all lanes share their taps.
+// [position, lane], so that each lane holds one channel and all lanes share their taps. For
+// cpu/window_rows.cc, each lane holds one row instead.
 #include "cpu/simd/loops.h"
 
 SAMEBITS_SIMD_BEGIN
@@ -49,7 +50,54 @@ void maximum_row(const SourceRows<T>& rows, AxisTaps<T> width, int64_t count, co
   }
 }
 
+// One chain waits for each of its steps, so several outputs take the taps that they all have
+// together.
+template <int kOutputs, class T>
+SAMEBITS_INLINE void sum_windows_of_rows(const WindowRows<T>& args, int64_t first) {
+  const int64_t* starts = args.width.starts + first;
+  const int64_t* sources = args.width.sources;
+  const T* weights = args.width.weights;
+  int64_t shared = kChainLength;
+  Vector<T> chains[kOutputs];
+#pragma GCC unroll 4
+  for (int i = 0; i < kOutputs; ++i) {
+    shared = lesser(shared, starts[i + 1] - starts[i]);
+    chains[i] = T(0);
+  }
+  for (int64_t tap = 0; tap < args.taps; ++tap) {
+    const T* x = args.x + tap * args.pitch;
+    const Vector<T> weight = load(args.weights + tap * kLanes<T>);
+    Vector<T> next[kOutputs];
+#pragma GCC unroll 4
+    for (int i = 0; i < kOutputs; ++i) next[i] = chains[i];
+    for (int64_t step = 0; step < shared; ++step) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kOutputs; ++i) {
+        const int64_t t = starts[i] + step;
+        next[i] = fma(weight * weights[t], load(x + sources[t] * kLanes<T>), next[i]);
+      }
+    }
+    const Mask<T> has_tap = load(args.counts) > static_cast<T>(tap);
+#pragma GCC unroll 4
+    for (int i = 0; i < kOutputs; ++i) {
+      for (int64_t t = starts[i] + shared; t < starts[i + 1]; ++t) {
+        next[i] = fma(weight * weights[t], load(x + sources[t] * kLanes<T>), next[i]);
+      }
+      chains[i] = select(has_tap, next[i], chains[i]);
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kOutputs; ++i) store(args.out + (first + i) * kLanes<T>, chains[i] + T(0));
+}
+
 }  // namespace
+
+template <class T>
+void window_rows(const WindowRows<T>& args) {
+  int64_t i = 0;
+  for (; i + 4 <= args.outputs; i += 4) sum_windows_of_rows<4>(args, i);
+  for (; i < args.outputs; ++i) sum_windows_of_rows<1>(args, i);
+}
 
 template <class T>
 void window_planes(const WindowArgs<T>& args, const T* x, T* out, T* positions) {
@@ -76,6 +124,7 @@ void window_planes(const WindowArgs<T>& args, const T* x, T* out, T* positions) 
 }
 
 SAMEBITS_INSTANTIATE(window_planes)
+SAMEBITS_INSTANTIATE(window_rows)
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

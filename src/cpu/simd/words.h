@@ -20,12 +20,21 @@ SAMEBITS_INLINE Words operator+(Words a, Words b) { return hn::Add(a.raw, b.raw)
 SAMEBITS_INLINE Words operator-(Words a, Words b) { return hn::Sub(a.raw, b.raw); }
 SAMEBITS_INLINE Words operator&(Words a, Words b) { return hn::And(a.raw, b.raw); }
 SAMEBITS_INLINE Words operator|(Words a, Words b) { return hn::Or(a.raw, b.raw); }
+SAMEBITS_INLINE Words operator^(Words a, Words b) { return hn::Xor(a.raw, b.raw); }
 SAMEBITS_INLINE Words operator~(Words x) { return hn::Not(x.raw); }
 SAMEBITS_INLINE Words operator<<(Words x, int bits) { return hn::ShiftLeftSame(x.raw, bits); }
 SAMEBITS_INLINE Words operator>>(Words x, int bits) { return hn::ShiftRightSame(x.raw, bits); }
 // Each count must be below 64.
 SAMEBITS_INLINE Words shift_left(Words x, Words bits) { return hn::Shl(x.raw, bits.raw); }
 SAMEBITS_INLINE Words shift_right(Words x, Words bits) { return hn::Shr(x.raw, bits.raw); }
+
+SAMEBITS_INLINE Words count_from(uint64_t first) {
+  return Words(hn::Iota(Tag<uint64_t>(), 0)) + first;
+}
+
+SAMEBITS_INLINE Mask<double> has_bit(Words x, uint64_t bit) {
+  return {hn::RebindMask(Tag<double>(), hn::TestBit(x.raw, Words(bit).raw))};
+}
 
 SAMEBITS_INLINE Words to_bits(Doubles x) { return hn::BitCast(Tag<uint64_t>(), x.raw); }
 SAMEBITS_INLINE Doubles from_bits(Words x) { return hn::BitCast(Tag<double>(), x.raw); }
@@ -65,10 +74,6 @@ SAMEBITS_INLINE Doubles load_doubles(const float* from) {
 SAMEBITS_INLINE void store_doubles(double* to, Doubles x) { store(to, x); }
 SAMEBITS_INLINE void store_doubles(float* to, Doubles x) {
   hn::StoreU(hn::DemoteTo(HalfFloatTag(), x.raw), HalfFloatTag(), to);
-}
-
-SAMEBITS_INLINE Doubles rounded_to_float(Doubles x) {
-  return hn::PromoteTo(Tag<double>(), hn::DemoteTo(HalfFloatTag(), x.raw));
 }
 
 }  // namespace samebits::cpu::SAMEBITS_SIMD

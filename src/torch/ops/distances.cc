@@ -22,15 +22,11 @@ Tensor over_differences(const Tensor& a, const Tensor& b, Finish finish) {
       });
 }
 
-// Whether RowDistances takes the call, and so no differences are stored.
-bool has_fused_distances(const Tensor& a, const Tensor& b, double p) {
-  return a.is_cpu() && (p == 1 || p == 2) && a.dim() >= 2 && a.dim() == b.dim() &&
-         a.sizes().slice(0, a.dim() - 2) == b.sizes().slice(0, a.dim() - 2) &&
-         a.size(-1) == b.size(-1) && a.size(-1) > 1 && a.size(-1) <= kSumBlock && a.numel() > 0 &&
-         b.numel() > 0;
-}
-
+// Undefined unless one kernel takes the call, and so no differences are stored.
 Tensor fused_distances(const Tensor& a, const Tensor& b, double p, bool is_triangle) {
+  const bool fits = a.dim() >= 2 && a.dim() == b.dim() && a.size(-1) == b.size(-1) &&
+                    a.sizes().slice(0, a.dim() - 2) == b.sizes().slice(0, a.dim() - 2);
+  if (!fits || !a.is_cpu() || (p != 1 && p != 2) || a.numel() == 0 || b.numel() == 0) return {};
   const auto matrices = [](const Tensor& x) {
     return x.contiguous().view({-1, x.size(-2), x.size(-1)});
   };
@@ -39,17 +35,18 @@ Tensor fused_distances(const Tensor& a, const Tensor& b, double p, bool is_trian
   Sizes sizes(a.sizes());
   sizes.back() = b.size(-2);
   Tensor distances = allocate(a, is_triangle ? Sizes{a.size(0) * (a.size(0) - 1) / 2} : sizes);
-  with_real_type(a, [&]<class T>(T) {
-    for_each(
-        device(), left.size(0) * left.size(1), right.size(1) * right.size(2),
-        RowDistances<T>{in<T>(left), in<T>(right), p == 2, is_triangle, out<T>(distances).data});
+  const bool is_done = with_real_type(a, [&]<class T>(T) {
+    // The norm of one element is its magnitude.
+    const bool euclidean = p == 2 && a.size(-1) > 1;
+    return device().try_run(RowDistanceArgs<T>{in<T>(left), in<T>(right), euclidean, is_triangle,
+                                               out<T>(distances).data});
   });
-  return distances;
+  return is_done ? distances : Tensor();
 }
 
 Tensor all_distances(const Tensor& a, const Tensor& b, double p) {
   decline_unless(p >= 0, "an order that is not negative");
-  if (has_fused_distances(a, b, p)) return fused_distances(a, b, p, /*is_triangle=*/false);
+  if (Tensor fused = fused_distances(a, b, p, /*is_triangle=*/false); fused.defined()) return fused;
   return over_differences(a, b, [&](int64_t, const Tensor& differences) {
     return at::linalg_vector_norm(differences, differences.size(-1) == 0 ? 1 : p, -1);
   });
@@ -148,8 +145,9 @@ const OpModule kDistanceOps([](OpRegistry& registry) {
       [](const RealTensor& gradient, const RealTensor& a, const RealTensor& b, double p,
          const RealTensor& distances) { return distance_gradient(gradient, a, b, p, distances); });
   registry.define_floating("_pdist_forward(self, p)", [](const RealTensor& x, double p) {
-    if (x.dim() == 2 && has_fused_distances(x, x, p)) return fused_distances(x, x, p, true);
-    return all_distances(x, x, p).take(upper_pairs(x));
+    decline_unless(x.dim() == 2, "a matrix");
+    const Tensor fused = fused_distances(x, x, p, /*is_triangle=*/true);
+    return fused.defined() ? fused : all_distances(x, x, p).take(upper_pairs(x));
   });
   registry.define_floating("_pdist_backward(grad_output|grad, self, p, pdist)", pair_gradient);
   registry.define_floating("renorm(self, p, dim, maxnorm)", limit_norms);

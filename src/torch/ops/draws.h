@@ -2,7 +2,7 @@
 #pragma once
 
 #include "composite/pointwise.h"
-#include "spec/samplers.h"
+#include "composite/samples.h"
 #include "torch/support/floating.h"
 
 namespace samebits::bridge {
@@ -12,7 +12,7 @@ inline void fill_random(const Tensor& values, Distribution distribution, RandomK
                         double probability = 0) {
   if (values.scalar_type() == at::kDouble) {
     const Output<double> flat{out<double>(values).data, {{values.numel(), 1}}};
-    for_each(device(), values.numel(), 64, Samples{Sampler::uniform, key, flat.data});
+    composite::sample(device(), {Sampler::uniform, key, values.numel(), flat.data});
     if (distribution == Distribution::normal && values.numel() > 0) {
       composite::map(device(), Function::ndtri, flat, {flat});
     }

@@ -1,5 +1,4 @@
 // EmbeddingBag, and the renormalisation of embeddings.
-#include <ATen/ops/_convert_indices_from_coo_to_csr.h>
 #include <ATen/ops/embedding_backward.h>
 #include <ATen/ops/searchsorted.h>
 
@@ -110,10 +109,8 @@ Results bag_gradient(const RealTensor& d_bags, const Tensor& indices, const Tens
       bag_of.sizes() == indices.sizes() &&
       bag_of.ge(0).logical_and_(bag_of.lt(gradient.size(0))).all().item<bool>()) {
     // Each word sums its bags' gradients, without a copy of one for each index.
-    const auto [sorted, order] = checked_index(indices, 0, words).sort(true, 0, false);
-    return {weighted_row_sums(
-        at::_convert_indices_from_coo_to_csr(sorted, words), bag_of.take(order).to(at::kLong),
-        sample_weights.defined() ? sample_weights.take(order) : Tensor(), gradient)};
+    return {weighted_row_scatter(checked_index(indices, 0, words), words, bag_of.to(at::kLong),
+                                 sample_weights, gradient)};
   }
   const Tensor rows = gradient_rows(gradient, bag_of, indices, padding);
   if (sample_weights.defined()) rows.mul_(sample_weights.unsqueeze(1));

@@ -57,7 +57,7 @@ Results multiply_by_reflectors(const RealTensor& vectors, const RealTensor& tau,
   decline_unless(x.size(1) == reflectors.vectors.size(1) &&
                      count == lesser(x.size(1), reflectors.vectors.size(2)),
                  "a matrix that fits the reflectors");
-  for (int64_t i = 0; i < count; ++i) reflectors.apply(transpose == left ? i : count - 1 - i, x);
+  reflectors.reflect(transpose == left ? Reflection::ascending : Reflection::descending, x);
   return {batch.restored(left ? x : x.mT())};
 }
 

@@ -49,9 +49,11 @@ class GridSampler {
     const Tensor planes = x_.flatten(2);
     Tensor result = allocate(x_, output_sizes_);
     with_real_type(x_, [&]<class T>(T) {
-      for_each(device(), result.numel(), 4 * taps_,
-               TapSums<T>{in<T>(planes), in<int64_t>(taps[0]).data, in<T>(taps[1]).data, points_,
-                          taps_, out<T>(result).data});
+      const int64_t run = x_.is_cpu() ? 256 : 1;
+      const TapSums<T> body{
+          in<T>(planes), in<int64_t>(taps[0]).data, in<T>(taps[1]).data, points_, taps_,
+          run,           out<T>(result).data};
+      for_each(device(), x_.size(0) * x_.size(1) * body.runs(), 2 * run * taps_, body);
     });
     return result;
   }
@@ -59,16 +61,23 @@ class GridSampler {
   // A scatter whose terms are in the order (point, tap), with channels as its rows.
   Tensor input_gradient(const Tensor& gradient) const {
     const Results taps = taps_for(-1);
-    const Tensor terms = gradient.flatten(2)
-                             .transpose(1, 2)
-                             .contiguous()
-                             .unsqueeze(2)
-                             .mul(taps[1].unsqueeze(3))
-                             .flatten(1, 2);
-    const Tensor sums =
-        x_.new_zeros({x_.size(0), c10::multiply_integers(x_.sizes().slice(2)), x_.size(1)});
-    scatter_fold(Fold::sum, sums, 1, taps[0].flatten(1).unsqueeze(2).expand(terms.sizes()), terms);
-    return sums.transpose(1, 2).contiguous().view(x_.sizes());
+    const Tensor rows = gradient.flatten(2).transpose(1, 2).contiguous();
+    const int64_t pixels = c10::multiply_integers(x_.sizes().slice(2));
+    const Sizes sizes{x_.size(0), pixels, x_.size(1)};
+    Tensor sums;
+    if (x_.is_cpu()) {
+      const Tensor firsts = count_up(x_, x_.size(0)).mul_(pixels).view({x_.size(0), 1, 1});
+      const Tensor index = taps[0].add(firsts).masked_fill_(taps[0].lt(0), -1);
+      const Tensor points = count_up(x_, x_.size(0) * points_).unsqueeze(1).expand({-1, taps_});
+      sums = weighted_row_scatter(index.flatten(), x_.size(0) * pixels, points.flatten(),
+                                  taps[1].flatten(), rows.flatten(0, 1));
+    } else {
+      const Tensor terms = rows.unsqueeze(2).mul(taps[1].unsqueeze(3)).flatten(1, 2);
+      sums = x_.new_zeros(sizes);
+      scatter_fold(Fold::sum, sums, 1, taps[0].flatten(1).unsqueeze(2).expand(terms.sizes()),
+                   terms);
+    }
+    return sums.view(sizes).transpose(1, 2).contiguous().view(x_.sizes());
   }
 
   Tensor grid_gradient(const Tensor& gradient) const {
@@ -86,7 +95,7 @@ class GridSampler {
     Results taps{allocate_as(x_, sizes, at::kLong), allocate(x_, sizes)};
     const Point extent{{x_.size(-1), x_.size(-2), x_.size(-3)}};
     with_real_type(x_, [&]<class T>(T) {
-      for_each(device(), taps[0].numel(), 64,
+      for_each(device(), x_.size(0) * points_, 16 * taps_,
                GridTaps<T>{mode_, padding_, align_corners_, axes_, extent, taps_, in<T>(grid_).data,
                            derivative, out<int64_t>(taps[0]).data, out<T>(taps[1]).data});
     });

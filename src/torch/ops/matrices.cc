@@ -2,6 +2,7 @@
 
 #include <ATen/ExpandUtils.h>
 
+#include "composite/factorizations.h"
 #include "composite/solves.h"
 
 namespace samebits::bridge {
@@ -49,50 +50,28 @@ void substitute(const Tensor& a, const Tensor& x, bool upper, bool unit_diagonal
 
 Reflectors Reflectors::of(const Tensor& a) {
   Reflectors result{a, a.new_zeros({a.size(0), lesser(a.size(1), a.size(2))})};
-  for (int64_t k = 0; k < result.tau.size(1); ++k) {
-    for_each(device(), a.size(0), 8 * a.size(1),
-             MakeReflector{out<double>(a), out<double>(result.tau), k});
-    result.apply(k, a.slice(2, k + 1));
-  }
+  result.reflect(Reflection::factor, a);
   return result;
 }
 
-void Reflectors::apply(int64_t k, const Tensor& x) const {
+void Reflectors::reflect(Reflection reflection, const Tensor& x) const {
   TORCH_INTERNAL_ASSERT(x.numel() == 0 || x.size(1) == 1 ||
                         (x.stride(1) == 1 && vectors.stride(1) == 1));
-  const auto run = [&]<int kColumns>(ApplyReflector<kColumns> body) {
-    body = {in<double>(vectors), in<double>(tau), out<double>(x), k};
-    for_each(device(), x.size(0) * body.groups(), kColumns * (x.size(1) - k), body);
-  };
-  x.is_cpu() ? run(ApplyReflector<6>{}) : run(ApplyReflector<1>{});
+  composite::reflect(device(),
+                     {reflection, out<double>(vectors), out<double>(tau), out<double>(x)});
 }
 
 Tensor Reflectors::product(int64_t columns) const {
   Tensor q = identities(vectors, vectors.size(1), columns);
-  for (int64_t k = tau.size(1) - 1; k >= 0; --k) apply(k, q.slice(2, k));
+  reflect(Reflection::accumulate, q);
   return q;
 }
 
 PivotedFactors PivotedFactors::of(const Tensor& a) {
-  const int64_t steps = lesser(a.size(1), a.size(2));
-  PivotedFactors result{a, a.new_zeros({a.size(0), steps}, at::kInt),
+  PivotedFactors result{a, a.new_zeros({a.size(0), lesser(a.size(1), a.size(2))}, at::kInt),
                         a.new_zeros({a.size(0)}, at::kInt)};
-  // A GPU has threads to spare for each row.
-  const int64_t panel_width = a.is_cpu() ? EliminatePanel::kDepth : a.size(2);
-  for (int64_t first = 0; first < steps; first += panel_width) {
-    const int64_t end = first + panel_width < steps ? first + panel_width : a.size(2);
-    for (int64_t k = first; k < lesser(end, steps); ++k) {
-      for_each(device(), a.size(0), a.size(1) + a.size(2),
-               ChoosePivot{out<double>(a), out<int32_t>(result.pivots),
-                           out<int32_t>(result.info).data, k});
-      for_each(device(), a.size(0) * (a.size(1) - k - 1), end - k,
-               EliminateRow{out<double>(a), k, end});
-    }
-    if (end == a.size(2)) break;
-    const Tensor panel = a.slice(1, first).slice(2, first, end).contiguous();
-    const EliminatePanel body{in<double>(panel), out<double>(a.slice(1, first).slice(2, end))};
-    for_each(device(), a.size(0) * body.strips(), 4 * panel.size(1) * panel.size(2), body);
-  }
+  composite::factor_lu(
+      device(), {out<double>(a), out<int32_t>(result.pivots), out<int32_t>(result.info).data});
   return result;
 }
 
@@ -107,7 +86,7 @@ Tensor PivotedFactors::order() const {
 
 Tensor PivotedFactors::solve(const Tensor& b, bool transposed) const {
   const Tensor index = order().unsqueeze(2).expand(b.sizes());
-  Tensor x = transposed ? b.clone() : b.mT().gather(2, index.mT()).mT();
+  Tensor x = transposed ? b.clone() : b.gather(1, index);
   const Tensor both = transposed ? factors.mT() : factors;
   substitute(both, x, false, !transposed);
   substitute(both, x, true, transposed);

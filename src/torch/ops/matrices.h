@@ -46,7 +46,7 @@ struct Reflectors {
   // Overwrites `a` with R and the reflectors below it.
   static Reflectors of(const Tensor& a);
 
-  void apply(int64_t k, const Tensor& x) const;
+  void reflect(Reflection reflection, const Tensor& x) const;
   // The first columns of Q.
   Tensor product(int64_t columns) const;
 };

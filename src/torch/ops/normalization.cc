@@ -58,14 +58,15 @@ class Grouping {
   // The output, and the mean and rstd that it measured.
   Results forward(const Tensor& weight, const Tensor& bias, at::IntArrayRef statistics_sizes,
                   double epsilon, const RunningTensors& running = {}) const {
-    const NormTensors measured{weight, allocate(input_, statistics_sizes),
-                               allocate(input_, statistics_sizes)};
+    const NormTensors measured{weight, allocate_wide(statistics_sizes),
+                               allocate_wide(statistics_sizes)};
     const Tensor result = allocate(input_, input_.sizes(), format_);
-    with_real_type(x_, [&]<class T>(T) {
+    with_floating_type(x_, [&]<class S>(S) {
+      using T = Compute<S>;
       composite::measure_and_normalize(
-          device(), norm<T>(measured), epsilon,
+          device(), norm<S>(measured), epsilon,
           {out<T>(running.mean).data, out<T>(running.variance).data, running.momentum},
-          in<T>(bias).data, out<T>(result.view(sizes_)));
+          in<T>(bias).data, out<S>(result.view(sizes_)));
     });
     return {result, measured.mean, measured.rstd};
   }
@@ -75,22 +76,27 @@ class Grouping {
     check_gradient_shape(gradient, input_.sizes());
     Results results(3);
     if (wanted[0]) results[0] = allocate(input_, input_.sizes(), format_);
-    if (wanted[1]) results[1] = allocate(input_, parameter_sizes);
-    if (wanted[2]) results[2] = allocate(input_, parameter_sizes);
-    with_real_type(x_, [&]<class T>(T) {
-      composite::norm_gradients(device(), norm<T>(tensors), measured,
-                                in<T>(gradient.reshape(sizes_)),
-                                {out<T>(results[0].defined() ? results[0].view(sizes_) : Tensor()),
+    if (wanted[1]) results[1] = allocate_wide(parameter_sizes);
+    if (wanted[2]) results[2] = allocate_wide(parameter_sizes);
+    with_floating_type(x_, [&]<class S>(S) {
+      using T = Compute<S>;
+      composite::norm_gradients(device(), norm<S>(tensors), measured,
+                                in<S>(gradient.reshape(sizes_)),
+                                {out<S>(results[0].defined() ? results[0].view(sizes_) : Tensor()),
                                  out<T>(results[1]).data, out<T>(results[2]).data});
     });
     return results;
   }
 
  private:
-  template <class T>
-  Norm<T> norm(const NormTensors& tensors) const {
+  Tensor allocate_wide(at::IntArrayRef sizes) const {
+    return allocate_as(x_, sizes, compute_type(x_.scalar_type()));
+  }
+
+  template <class S, class T = Compute<S>>
+  Norm<S> norm(const NormTensors& tensors) const {
     decline_unless(tensors.mean.defined() && tensors.rstd.defined(), "a mean and a deviation");
-    return {in<T>(x_),
+    return {in<S>(x_),
             statistics_dims_,
             parameter_dims_,
             in<T>(tensors.weight).data,
@@ -189,23 +195,39 @@ Tensor row_parameter(const Tensor& parameter, at::IntArrayRef row_sizes) {
   return contiguous_if_defined(parameter);
 }
 
-Results layer_norm(const RealTensor& x, const Sizes& row_sizes, const OptionalRealTensor& weight,
-                   const OptionalRealTensor& bias, double epsilon) {
-  const Grouping grouping = by_row(x, row_sizes);
-  Sizes statistics_sizes(x.sizes());
-  std::fill(statistics_sizes.end() - std::ssize(row_sizes), statistics_sizes.end(), 1);
-  return grouping.forward(row_parameter(weight, row_sizes), row_parameter(bias, row_sizes),
-                          statistics_sizes, epsilon);
+// An optional parameter or statistic, in the type that `x` is computed in.
+Tensor widened_for(const Tensor& x, const Tensor& values) {
+  if (!values.defined()) return values;
+  decline_unless(
+      values.dtype() == x.dtype() || values.scalar_type() == compute_type(x.scalar_type()),
+      "tensors of one floating-point type");
+  return widened(values);
 }
 
-Results layer_norm_backward(const RealTensor& gradient, const RealTensor& x, const Sizes& row_sizes,
-                            const RealTensor& mean, const RealTensor& rstd,
-                            const OptionalRealTensor& weight, OutputMask wanted) {
-  const Grouping grouping = by_row(x, row_sizes);
-  const NormTensors tensors{row_parameter(weight, row_sizes),
-                            vector_of(mean, grouping.statistics()),
-                            vector_of(rstd, grouping.statistics())};
-  return grouping.backward(gradient, wanted, tensors, row_sizes);
+// Its kernel reads a 16-bit input as it is.
+Results layer_norm(const Tensor& x, const Sizes& row_sizes, const OptionalTensor& weight,
+                   const OptionalTensor& bias, double epsilon) {
+  const Grouping grouping = by_row(checked_floating(x), row_sizes);
+  Sizes statistics_sizes(x.sizes());
+  std::fill(statistics_sizes.end() - std::ssize(row_sizes), statistics_sizes.end(), 1);
+  return grouping.forward(row_parameter(widened_for(x, weight), row_sizes),
+                          row_parameter(widened_for(x, bias), row_sizes), statistics_sizes,
+                          epsilon);
+}
+
+Results layer_norm_backward(const Tensor& gradient, const Tensor& x, const Sizes& row_sizes,
+                            const Tensor& mean, const Tensor& rstd, const OptionalTensor& weight,
+                            const OptionalTensor& bias, OutputMask wanted) {
+  decline_unless(gradient.dtype() == x.dtype(), "tensors of one floating-point type");
+  const Grouping grouping = by_row(checked_floating(x), row_sizes);
+  const NormTensors tensors{row_parameter(widened_for(x, weight), row_sizes),
+                            vector_of(widened_for(x, mean), grouping.statistics()),
+                            vector_of(widened_for(x, rstd), grouping.statistics())};
+  const Results wide = grouping.backward(gradient, wanted, tensors, row_sizes);
+  const auto rounded = [](const Tensor& result, const Tensor& like) {
+    return result.defined() && like.defined() ? result.to(like.scalar_type()) : result;
+  };
+  return {wide[0], rounded(wide[1], weight), rounded(wide[2], bias)};
 }
 
 struct GroupShape {
@@ -271,11 +293,11 @@ const OpModule kNormalizationOps([](OpRegistry& registry) {
       "native_batch_norm_backward batch_norm_backward(grad_out, input, weight, running_mean, "
       "running_var, save_mean, save_invstd|save_var, train|update, eps, output_mask; reserve)",
       batch_norm_backward, "input weight weight");
-  define("native_layer_norm(input, normalized_shape, weight, bias, eps)", layer_norm, forward);
-  define(
-      "native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, "
-      "output_mask; bias)",
-      layer_norm_backward, "input weight bias");
+  registry.define("native_layer_norm(input, normalized_shape, weight, bias, eps)", layer_norm);
+  registry.define(
+      "native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, bias, "
+      "output_mask)",
+      layer_norm_backward);
   define("native_group_norm(input, weight, bias, N, C, HxW, group, eps)", group_norm, forward);
   define(
       "native_group_norm_backward(grad_out, input, mean, rstd, weight, N, C, HxW, group, "

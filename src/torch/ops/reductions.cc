@@ -23,7 +23,7 @@ at::ScalarType result_type(const Call& call, const Tensor& self, OptionalDtype d
   return dtype.value_or((destination.defined() ? destination : self).scalar_type());
 }
 
-// A call's input in the type to compute in, and the shape and type of its results.
+// A call's input, and the shape and type of its results.
 class Reduction {
  public:
   explicit Reduction(const ReductionInput& given, OptionalDtype result = {})
@@ -33,7 +33,7 @@ class Reduction {
     decline_unknown_type(type_);
     decline_type_unless(at::isFloatingType(type_), type_);
     decline_unless(self.dim() <= kMaxRank, kRankRequirement);
-    x_ = self.to(type_).to(type_ == at::kDouble ? at::kDouble : at::kFloat);
+    x_ = self.to(type_);
     for (const int64_t dim : given.dims) {
       const uint32_t bit = 1U << wrap_dim(dim, self);
       decline_unless((dims_ & bit) == 0, "distinct dimensions");
@@ -49,39 +49,41 @@ class Reduction {
     }
   }
 
+  // Sums take it as it is. Other kernels need it widened.
   const Tensor& x() const { return x_; }
   int64_t terms() const { return layout_of(x_).subset(dims_).count(); }
   Tensor rounded(const Tensor& result) const { return result.to(type_); }
 
   Tensor sum(Term term, const Tensor& values) const {
-    Tensor sums = allocate(x_, sizes_);
-    with_real_type(x_, [&]<class T>(T) {
-      composite::sum(device(), term, in<T>(values), dims_, out<T>(sums).data);
+    Tensor sums = allocate_results();
+    with_floating_type(values, [&]<class S>(S) {
+      composite::sum(device(), term, in<S>(values), dims_, out<Compute<S>>(sums).data);
     });
     return sums;
   }
 
   Tensor mean() const {
-    Tensor means = allocate(x_, sizes_);
-    with_real_type(
-        x_, [&]<class T>(T) { composite::mean(device(), in<T>(x_), dims_, out<T>(means).data); });
+    Tensor means = allocate_results();
+    with_floating_type(x_, [&]<class S>(S) {
+      composite::mean(device(), in<S>(x_), dims_, out<Compute<S>>(means).data);
+    });
     return means;
   }
 
   Tensor euclidean_norm() const {
-    Tensor norms = allocate(x_, sizes_);
-    with_real_type(x_, [&]<class T>(T) {
-      composite::euclidean_norm(device(), in<T>(x_), dims_, out<T>(norms).data);
+    Tensor norms = allocate_results();
+    with_floating_type(x_, [&]<class S>(S) {
+      composite::euclidean_norm(device(), in<S>(x_), dims_, out<Compute<S>>(norms).data);
     });
     return norms;
   }
 
   // The variance or its root, and the mean.
   Results variance(double freedom, bool root) const {
-    Results results{allocate(x_, sizes_), allocate(x_, sizes_)};
+    Results results{allocate_results(), allocate_results()};
     with_real_type(x_, [&]<class T>(T) {
-      composite::variance(device(), in<T>(x_), dims_, freedom, root, out<T>(results[1]).data,
-                          out<T>(results[0]).data);
+      composite::variance(device(), in<T>(widened(x_)), dims_, freedom, root,
+                          out<T>(results[1]).data, out<T>(results[0]).data);
     });
     return results;
   }
@@ -89,25 +91,28 @@ class Reduction {
   // The values, and their positions if asked for.
   Results extreme(bool largest, const Tensor& values, bool with_positions = false) const {
     decline_unless(terms() > 0, "a dimension that is not empty");
-    Results results{allocate(x_, sizes_), Tensor()};
+    Results results{allocate_results(), Tensor()};
     if (with_positions) results[1] = allocate(x_, sizes_, at::MemoryFormat::Contiguous, at::kLong);
     with_real_type(x_, [&]<class T>(T) {
-      device().run(ExtremeArgs<T>{largest, lines_of(in<T>(values), dims_), out<T>(results[0]).data,
-                                  out<int64_t>(results[1]).data});
+      device().run(ExtremeArgs<T>{largest, lines_of(in<T>(widened(values)), dims_),
+                                  out<T>(results[0]).data, out<int64_t>(results[1]).data});
     });
     return results;
   }
 
   Tensor scan(bool multiply) const {
-    Tensor result = allocate(x_, x_.sizes());
+    const Tensor x = widened(x_);
+    Tensor result = allocate(x, x.sizes());
     with_real_type(x_, [&]<class T>(T) {
-      device().run(ScanArgs<T>{multiply, lines_of(in<T>(x_), dims_),
-                               lines_of(out<T>(result), dims_), /*unbounded=*/true});
+      device().run(ScanArgs<T>{multiply, lines_of(in<T>(x), dims_), lines_of(out<T>(result), dims_),
+                               /*unbounded=*/true});
     });
     return result;
   }
 
  private:
+  Tensor allocate_results() const { return allocate_as(x_, sizes_, compute_type(type_)); }
+
   at::ScalarType type_;
   Tensor x_;
   uint32_t dims_ = 0;
@@ -130,14 +135,15 @@ Kernel total(Term term) {
       return given.dims.empty() ? x.prod(type) : x.prod(given.dims[0], given.keepdim, type);
     }
     const Reduction reduction(given, type);
-    return reduction.rounded(reduction.sum(term, reduction.x()));
+    const Tensor& x = reduction.x();
+    return reduction.rounded(reduction.sum(term, term == Term::value ? x : widened(x)));
   };
 }
 
 Tensor sum_without_nans(const Call& call, const ReductionInput& given, OptionalDtype dtype) {
   const Reduction reduction(given, result_type(call, given.self, dtype));
-  const Tensor& x = reduction.x();
-  return reduction.rounded(reduction.sum(Term::value, x.masked_fill(x.isnan(), 0)));
+  const Tensor numbers = compute(Function::nan_to_num, {reduction.x(), 0.0, HUGE_VAL, -HUGE_VAL});
+  return reduction.rounded(reduction.sum(Term::value, numbers));
 }
 
 Tensor average(const Call& call, const ReductionInput& given, OptionalDtype dtype) {
@@ -181,7 +187,7 @@ Tensor vector_norm(const Call& call, const ReductionInput& given, double order, 
   decline_unless(order >= 0 || reduction.terms() > 0, "a dimension that is not empty");
   if (!root) {
     if (order == 2) return reduction.rounded(reduction.sum(Term::square, x));
-    return reduction.rounded(reduction.sum(Term::value, x.abs().pow_(order)));
+    return reduction.rounded(reduction.sum(Term::value, widened(x).abs().pow_(order)));
   }
   Tensor norm;
   // The norm of one element is its magnitude, even where its power leaves the range.
@@ -195,7 +201,7 @@ Tensor vector_norm(const Call& call, const ReductionInput& given, double order, 
   } else if (std::isinf(order)) {
     norm = reduction.extreme(order > 0, x.abs())[0];
   } else {
-    const Tensor powers = compute(Function::pow, {x.abs(), order});
+    const Tensor powers = compute(Function::pow, {widened(x).abs(), order});
     norm = compute(Function::pow, {reduction.sum(Term::value, powers), 1 / order});
     if (is_single) {
       const Tensor size = reduction.sum(Term::magnitude, x);

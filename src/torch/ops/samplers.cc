@@ -19,9 +19,8 @@ Tensor sample_with(const OptionalGenerator& generator, Sampler sampler, const Te
   const Tensor a = widened(first).to(at::kDouble).contiguous();
   const Tensor b = second.defined() ? second.to(at::kDouble).contiguous() : second;
   Tensor values = allocate(a, a.sizes());
-  for_each(device(), values.numel(), 512,
-           Samples{sampler, draw_key(generator), out<double>(values).data, in<double>(a).data,
-                   in<double>(b).data});
+  composite::sample(device(), {sampler, draw_key(generator), values.numel(),
+                               out<double>(values).data, in<double>(a).data, in<double>(b).data});
   return values;
 }
 

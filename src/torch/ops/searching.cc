@@ -1,5 +1,4 @@
 // Searching, distinct values and counting, for floats. PyTorch's integer kernels do the work.
-#include <ATen/ops/_unique2.h>
 #include <ATen/ops/bucketize.h>
 #include <ATen/ops/isin.h>
 #include <ATen/ops/result_type.h>
@@ -7,8 +6,8 @@
 #include <ATen/ops/unique_consecutive.h>
 #include <ATen/ops/unique_dim.h>
 
-#include "torch/ops/keys.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/ordering.h"
 #include "torch/support/pointwise.h"
 #include "torch/support/scatter.h"
 
@@ -86,10 +85,20 @@ Results distinct_values(const Tensor& x, std::optional<int64_t> dim, bool with_i
           with_inverse ? inverse : none, counts};
 }
 
+// Each is the first occurrence, since the order is stable.
 Results distinct_elements(const Tensor& x, bool return_inverse, bool return_counts) {
-  return distinct_values(x, {}, return_inverse, [&](const Tensor& keys) {
-    return at::_unique2(keys, true, true, return_counts);
-  });
+  decline_unless_floating(x);
+  const Tensor order = stable_order(x.flatten(), 0);
+  const Tensor sorted = x.flatten().gather(0, order);
+  const Tensor is_first = sorted.new_ones(sorted.sizes(), at::kBool);
+  is_first.slice(0, 1).copy_(sorted.slice(0, 1).ne(sorted.slice(0, 0, -1)));
+  const Tensor firsts = is_first.nonzero().squeeze(1);
+  Results results{sorted.gather(0, firsts), order.new_empty({0}), order.new_empty({0})};
+  if (return_inverse) {
+    results[1] = order.scatter(0, order, is_first.cumsum(0).sub_(1)).view(x.sizes());
+  }
+  if (return_counts) results[2] = firsts.diff(1, 0, {}, order.new_full({1}, x.numel()));
+  return results;
 }
 
 Results distinct_slices(const Tensor& x, int64_t dim) {
@@ -107,7 +116,7 @@ Results distinct_runs(const Tensor& x, bool return_inverse, bool return_counts,
 }
 
 Results count_in_bins(const RealTensor& values, int64_t bins, double low, double high) {
-  const Tensor x = values.flatten();
+  const Tensor x = values.flatten().contiguous();
   if (low == high && x.numel() > 0) {
     low = x.min().item<double>();
     high = x.max().item<double>();
@@ -118,12 +127,13 @@ Results count_in_bins(const RealTensor& values, int64_t bins, double low, double
   }
   decline_unless(bins > 0 && std::isfinite(low) && std::isfinite(high) && low < high,
                  "at least one bin, and a finite range");
-  const Tensor width = x.new_full({}, high).sub_(low);
-  const Tensor bin = x.sub(low).mul_(bins).div_(width).to(at::kLong).clamp_(0, bins - 1);
-  const Tensor outside = x.ge(low).logical_and_(x.le(high)).logical_not_();
-  return {occurrences(bin.masked_fill_(outside, bins), bins + 1)
-              .narrow(0, 0, bins)
-              .to(x.scalar_type())};
+  const Tensor bin = allocate_as(x, x.sizes(), at::kLong);
+  with_real_type(x, [&]<class T>(T) {
+    for_each(device(), x.numel(), 8,
+             BinOf<T>{in<T>(x).data, static_cast<T>(low), static_cast<T>(high), bins,
+                      out<int64_t>(bin).data});
+  });
+  return {occurrences(bin, bins + 1).narrow(0, 0, bins).to(x.scalar_type())};
 }
 
 // Only PyTorch's CUDA kernel takes them, and it finds their bins by integer division.

@@ -13,7 +13,7 @@ template <class Solve>
 Tensor solve_system(const Tensor& a, const Tensor& b, bool left, Solve solve) {
   const MatrixBatch batch(checked_square(a), b);
   decline_unless(a.size(-1) == b.size(left ? -2 : -1), "a right-hand side that fits the matrix");
-  const Tensor x = solve(batch, batch.by_columns(left ? b : b.mT()));
+  const Tensor x = solve(batch, batch.by_rows(left ? b : b.mT()));
   return batch.restored(left ? x : x.mT());
 }
 
@@ -87,7 +87,7 @@ Results invert(const RealTensor& given, bool check_errors) {
   const PivotedFactors lu = PivotedFactors::of(batch.by_rows(a));
   if (check_errors)
     at::_linalg_check_errors(batch.restored(lu.info), "linalg.inv_ex", a.dim() == 2);
-  return {batch.restored(lu.solve(identities(lu.factors, a.size(-1), a.size(-1)))),
+  return {batch.restored(lu.solve(identities(lu.factors, a.size(-1), a.size(-1)).mT())),
           batch.restored(lu.info)};
 }
 

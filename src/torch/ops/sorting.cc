@@ -3,8 +3,8 @@
 #include <ATen/ops/searchsorted.h>
 
 #include "composite/pointwise.h"
-#include "torch/ops/keys.h"
 #include "torch/support/op_registry.h"
+#include "torch/support/ordering.h"
 #include "torch/support/thread_mode.h"
 
 namespace samebits::bridge {
@@ -12,14 +12,10 @@ namespace {
 
 void decline_bool(const Tensor& x) { decline_type_unless(x.scalar_type() != at::kBool, at::kBool); }
 
-Tensor stable_order(const Tensor& keys, int dim, bool descending = false) {
-  return std::get<1>(keys.sort(true, dim, descending));
-}
-
 // PyTorch's own choice between equal keys varies with the instruction set.
 Results sort_values(const Tensor& x, bool /*stable*/, int64_t given_dim, bool descending) {
   const int dim = wrap_dim(given_dim, x);
-  const Tensor positions = stable_order(sort_keys(x), dim, descending);
+  const Tensor positions = stable_order(x, dim, descending);
   return {x.gather(dim, positions), positions};
 }
 
@@ -39,111 +35,95 @@ Tensor top_of_narrow_keys(const Tensor& keys, int64_t k, int dim, bool largest) 
 }
 
 // The first k positions of the stable order, in any order, for k between 0 and the length.
-// PyTorch's selection varies only among equal keys, and so stands unless they cross the cut.
+// PyTorch's selection varies only among equal keys, so it finds the key at the cut.
 Tensor select_top(const Tensor& keys, int64_t k, int dim, bool largest) {
-  const auto [best, positions] = [&] {
+  const Tensor cut = [&] {
     const Unobserved stock;
-    return keys.topk(k + 1, dim, largest, true);
+    return std::get<0>(keys.topk(k, dim, largest, true)).narrow(dim, k - 1, 1);
   }();
-  const Tensor cut = best.narrow(dim, k - 1, 1);
-  if (keys.is_cpu() && !cut.eq(best.narrow(dim, k, 1)).any().item<bool>()) {
-    return positions.narrow(dim, 0, k);
-  }
   const Tensor sides = keys.gt(cut).to(at::kChar).sub_(keys.lt(cut).to(at::kChar));
   return top_of_narrow_keys(sides, k, dim, largest);
 }
 
+Tensor top_positions(const Tensor& x, int64_t k, int dim, bool largest) {
+  if (x.dim() == 0) return x.new_zeros({}, at::kLong);
+  if (Tensor first = try_first_in_order(x, dim, largest, k); first.defined()) return first;
+  const Tensor keys = sort_keys(x);
+  const int64_t length = x.size(dim);
+  if (keys.scalar_type() != at::kLong && length <= INT32_MAX) {
+    return top_of_narrow_keys(keys, k, dim, largest);
+  }
+  if (k == 0 || 4 * k > length || length > INT32_MAX) {
+    return stable_order(keys, dim, largest).narrow(dim, 0, k).contiguous();
+  }
+  const Tensor chosen = std::get<0>(select_top(keys, k, dim, largest).sort(true, dim, false));
+  return chosen.gather(dim, stable_order(keys.gather(dim, chosen), dim, largest));
+}
+
 Results top_values(const Tensor& x, int64_t k, int64_t given_dim, bool largest) {
   const int dim = wrap_dim(given_dim, x);
-  const int64_t length = at_least_1d(x).size(dim);
   decline_bool(x);
-  decline_unless(k >= 0 && k <= length, "k between 0 and the length");
-  const Tensor keys = sort_keys(x);
-  Tensor positions;
-  if (x.dim() == 0) {
-    positions = x.new_zeros({}, at::kLong);
-  } else if (keys.scalar_type() != at::kLong && length <= INT32_MAX) {
-    positions = top_of_narrow_keys(keys, k, dim, largest);
-  } else if (k == 0 || 4 * k > length || length > INT32_MAX) {
-    positions = stable_order(keys, dim, largest).narrow(dim, 0, k).contiguous();
-  } else {
-    const Tensor chosen = std::get<0>(select_top(keys, k, dim, largest).sort(true, dim, false));
-    positions = chosen.gather(dim, stable_order(keys.gather(dim, chosen), dim, largest));
-  }
+  decline_unknown_type(x.scalar_type());
+  decline_unless(k >= 0 && k <= at_least_1d(x).size(dim), "k between 0 and the length");
+  const Tensor positions = top_positions(x, k, dim, largest);
   return {x.gather(dim, positions), positions};
 }
 
-// Chooses one value from each line, as a position in the line's sorted keys.
-class OrderStatistic {
- public:
-  OrderStatistic(const Tensor& x, int64_t dim)
-      : dim_(wrap_dim(dim, x)),
-        is_scalar_(x.dim() == 0),
-        lines_(at_least_1d(x).transpose(dim_, -1)) {
-    decline_unless(length() > 0, "a dimension that is not empty");
-    std::tie(sorted_, order_) = sort_keys(lines_).contiguous().sort(true, -1, false);
+// Where each line's statistic lies among its sorted keys.
+Tensor ranks_of(const Tensor& lines, const Tensor& sorted, Statistic statistic, int64_t rank) {
+  if (statistic == Statistic::rank) {
+    return sorted.new_full(sorted.narrow(-1, 0, 1).sizes(), rank, at::kLong);
   }
-
-  int64_t length() const { return lines_.size(-1); }
-  const Tensor& sorted() const { return sorted_; }
-  Tensor nans() const { return lines_.isnan().sum(-1, true); }
-
-  Results at_rank(const Tensor& ranks, bool keepdim) const {
-    const Tensor positions =
-        order_.gather(-1, at::searchsorted(sorted_, sorted_.gather(-1, ranks)));
-    Results results{lines_.gather(-1, positions), positions};
-    for (Tensor& result : results) {
-      result = result.transpose(dim_, -1);
-      result = (keepdim && !is_scalar_ ? result : result.squeeze(dim_)).contiguous();
-    }
-    return results;
+  if (statistic == Statistic::mode) {
+    return at::searchsorted(sorted, sorted, false, true)
+        .sub_(at::searchsorted(sorted, sorted))
+        .argmax(-1, true);
   }
+  const int64_t last = lines.size(-1) - 1;
+  const Tensor nans = lines.isnan().sum(-1, true);
+  const Tensor middle = nans.neg().add_(last).clamp_min_(0).floor_divide_(2);
+  return statistic == Statistic::median ? middle.masked_fill(nans.gt(0), last) : middle;
+}
 
- private:
-  int dim_;
-  bool is_scalar_;
-  Tensor lines_;
-  Tensor sorted_;
-  Tensor order_;
-};
+// One value from each line, and its first position.
+Results order_statistic(const Tensor& x, int64_t given_dim, bool keepdim, Statistic statistic,
+                        int64_t rank = 0) {
+  const int dim = wrap_dim(given_dim, x);
+  const Tensor lines = at_least_1d(x).transpose(dim, -1);
+  if (statistic != Statistic::mode) decline_bool(x);
+  decline_unless(lines.size(-1) > 0, "a dimension that is not empty");
+  decline_unless(rank >= 0 && rank < lines.size(-1), "k between 1 and the length");
+  Tensor positions = try_statistic(lines, statistic, rank);
+  if (!positions.defined()) {
+    const auto [sorted, order] = sort_keys(lines).contiguous().sort(true, -1, false);
+    const Tensor keys = sorted.gather(-1, ranks_of(lines, sorted, statistic, rank));
+    positions = order.gather(-1, at::searchsorted(sorted, keys));
+  }
+  Results results{lines.gather(-1, positions), positions};
+  for (Tensor& result : results) {
+    result = result.transpose(dim, -1);
+    result = (keepdim && x.dim() > 0 ? result : result.squeeze(dim)).contiguous();
+  }
+  return results;
+}
 
 Results kth_value(const Call& call, const Tensor& x, int64_t k, int64_t dim, bool keepdim) {
-  const OrderStatistic lines(x, dim);
-  decline_bool(x);
-  decline_unless(k >= 1 && k <= lines.length(), "k between 1 and the length");
   decline_if_overlapping(call, x);
-  const Tensor one_each = lines.sorted().narrow(-1, 0, 1);
-  return lines.at_rank(one_each.new_full(one_each.sizes(), k - 1, at::kLong), keepdim);
+  return order_statistic(x, dim, keepdim, Statistic::rank, std::max<int64_t>(k, 0) - 1);
 }
 
-// The lower of the two middle values. Unless NaNs are skipped, the first of them is the median.
-Results median_along(const Tensor& x, int64_t dim, bool keepdim, bool skips_nan) {
-  decline_bool(x);
-  const OrderStatistic lines(x, dim);
-  const Tensor nans = lines.nans();
-  const Tensor middle = nans.neg().add_(lines.length() - 1).clamp_min_(0).floor_divide_(2);
-  return lines.at_rank(skips_nan ? middle : middle.masked_fill(nans.gt(0), lines.length() - 1),
-                       keepdim);
+Kernel statistic_along(Statistic statistic) {
+  return [=](const Tensor& x, int64_t dim, bool keepdim) {
+    return order_statistic(x, dim, keepdim, statistic);
+  };
 }
 
-void define_median(OpRegistry& registry, const std::string& name, bool skips_nan) {
+void define_median(OpRegistry& registry, const std::string& name, Statistic median) {
   registry.define(name + "(self)", [=](const Tensor& x) {
     if (x.numel() == 0 && x.is_floating_point()) return x.new_full({}, kNan);
-    return median_along(x.flatten(), 0, false, skips_nan)[0];
+    return order_statistic(x.flatten(), 0, false, median)[0];
   });
-  registry.define(name + ".dim(self, dim, keepdim)",
-                  [=](const Tensor& x, int64_t dim, bool keepdim) {
-                    return median_along(x, dim, keepdim, skips_nan);
-                  });
-}
-
-// The smallest of the most frequent values.
-Results most_frequent(const Tensor& x, int64_t dim, bool keepdim) {
-  const OrderStatistic lines(x, dim);
-  const Tensor& keys = lines.sorted();
-  const Tensor counts =
-      at::searchsorted(keys, keys, false, true).sub_(at::searchsorted(keys, keys));
-  return lines.at_rank(counts.argmax(-1, true), keepdim);
+  registry.define(name + ".dim(self, dim, keepdim)", statistic_along(median));
 }
 
 Kernel running_extreme(bool largest) {
@@ -193,9 +173,9 @@ const OpModule kSortingOps([](OpRegistry& registry) {
                   {.kernel = sort_values, .is_exact = sorts_integers_stably});
   registry.define("topk(self, k, dim, largest; sorted)", top_values);
   registry.define("kthvalue(self, k, dim, keepdim)", kth_value);
-  registry.define("mode(self, dim, keepdim)", most_frequent);
-  define_median(registry, "median", false);
-  define_median(registry, "nanmedian", true);
+  registry.define("mode(self, dim, keepdim)", statistic_along(Statistic::mode));
+  define_median(registry, "median", Statistic::median);
+  define_median(registry, "nanmedian", Statistic::median_of_numbers);
   registry.define("cummax(self, dim)", running_extreme(true));
   registry.define("cummin(self, dim)", running_extreme(false));
   registry.define_floating("logcumsumexp _logcumsumexp(self, dim)", running_log_sum);

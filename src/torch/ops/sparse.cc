@@ -1,6 +1,5 @@
 // What sparse gradients and sparse-dense products need. Entries at one position are chain-summed in
 // their stored order.
-#include <ATen/ops/_convert_indices_from_coo_to_csr.h>
 #include <ATen/ops/_convert_indices_from_csr_to_coo.h>
 #include <ATen/ops/_sparse_coo_tensor_unsafe.h>
 #include <ATen/ops/cat.h>
@@ -164,11 +163,7 @@ Tensor times_dense(const Entries& a, const Tensor& dense) {
   const Tensor rows = checked_index(a.indices[0], 0, a.sizes[0]);
   const Tensor columns = checked_index(a.indices[1], 0, a.sizes[1]);
   if (dense.is_cpu()) {
-    const bool is_grouped = rows.slice(0, 1).ge(rows.slice(0, 0, -1)).all().item<bool>();
-    const auto grouped = [order = is_grouped ? Tensor() : rows.argsort(true, 0, false)](
-                             const Tensor& x) { return order.defined() ? x.take(order) : x; };
-    const Tensor bounds = at::_convert_indices_from_coo_to_csr(grouped(rows), a.sizes[0]);
-    return weighted_row_sums(bounds, grouped(columns), grouped(widened(a.values)), widened(dense));
+    return weighted_row_scatter(rows, a.sizes[0], columns, widened(a.values), widened(dense));
   }
   const Tensor values = widened(a.values).unsqueeze(1);
   return in_parts(dense.size(1), values.numel(), 1, [&](int64_t first, int64_t count) {

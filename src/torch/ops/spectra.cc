@@ -1,5 +1,5 @@
 // Singular values and symmetric eigenvalues, by Jacobi's method.
-#include "spec/jacobi.h"
+#include "composite/factorizations.h"
 #include "torch/ops/matrices.h"
 #include "torch/support/op_registry.h"
 #include "torch/support/pointwise.h"
@@ -37,12 +37,7 @@ Tensor sweep_until_still(const Tensor& a, c10::function_ref<void(const Tournamen
 }
 
 Tensor orthogonalize_columns(const Tensor& a) {
-  return sweep_until_still(a, [&](const Tournament& round) {
-    const auto play = [&]<int kPairs>(const JacobiRound<kPairs>& body) {
-      for_each(device(), a.size(0) * body.groups(), 4 * a.size(1) * kPairs, body);
-    };
-    a.is_cpu() && round.pairs() > 2 ? play(JacobiRound<4>{round}) : play(JacobiRound<1>{round});
-  });
+  return sweep_until_still(a, [](const Tournament& round) { composite::play(device(), {round}); });
 }
 
 Tensor diagonalize(const Tensor& a) {

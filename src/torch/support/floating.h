@@ -8,6 +8,10 @@ namespace samebits::bridge {
 
 inline bool is_16_bit(at::ScalarType type) { return type == at::kHalf || type == at::kBFloat16; }
 
+inline at::ScalarType compute_type(at::ScalarType floating) {
+  return floating == at::kDouble ? at::kDouble : at::kFloat;
+}
+
 inline void decline_unless_floating(const Tensor& tensor) {
   decline_type_unless(tensor.is_floating_point(), tensor.scalar_type());
 }
@@ -16,14 +20,19 @@ inline void decline_unless_type(const Tensor& tensor, at::ScalarType type) {
   decline_type_unless(tensor.scalar_type() == type, tensor.scalar_type());
 }
 
-// The tensor in the type that it is computed in. Declines all but the four floating-point types.
-inline Tensor widened(const Tensor& tensor) {
+// Declines all but the four floating-point types.
+inline const Tensor& checked_floating(const Tensor& tensor) {
   const at::ScalarType type = tensor.scalar_type();
   decline_type_unless(type == at::kFloat || type == at::kDouble || is_16_bit(type), type);
-  return is_16_bit(type) ? tensor.to(at::kFloat) : tensor;
+  return tensor;
 }
 
-// Calls `body` with a zero of the tensor's type, which is float32 or float64.
+// The same, in the type that it is computed in.
+inline Tensor widened(const Tensor& tensor) {
+  return is_16_bit(checked_floating(tensor).scalar_type()) ? tensor.to(at::kFloat) : tensor;
+}
+
+// Calls `body` with a zero of the tensor's type, or of float32 for a 16-bit one.
 template <class Body>
 auto with_real_type(const Tensor& tensor, Body body) {
   if (tensor.scalar_type() == at::kDouble) return body(0.0);

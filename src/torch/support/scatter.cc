@@ -1,5 +1,6 @@
 #include "torch/support/scatter.h"
 
+#include "composite/grouping.h"
 #include "torch/support/floating.h"
 
 namespace samebits::bridge {
@@ -58,16 +59,29 @@ Tensor weighted_row_sums(const Tensor& bounds, const Tensor& rows, const Tensor&
                           table.contiguous()};
   Tensor sums = allocate(table, {bounds.numel() - 1, table.size(1)});
   with_real_type(table, [&]<class T>(T) {
-    const WeightedRowSums<T> body{in<int64_t>(parts[0]).data,
-                                  in<int64_t>(parts[1]).data,
-                                  in<T>(parts[2]).data,
-                                  in<T>(parts[3]).data,
-                                  table.size(1),
-                                  out<T>(sums).data};
+    const WeightedRowSums<T> body{
+        in<int64_t>(parts[0]).data, in<int64_t>(parts[1]).data, rows.numel(),
+        in<T>(parts[2]).data,       in<T>(parts[3]).data,       table.size(1),
+        out<T>(sums).data};
     for_each(device(), sums.size(0) * body.strips(), 16 * (1 + rows.numel() / bounds.numel()),
              body);
   });
   return sums;
+}
+
+Tensor weighted_row_scatter(const Tensor& index, int64_t count, const Tensor& rows,
+                            const Tensor& weights, const Tensor& table) {
+  const Tensor parts[] = {index.contiguous(), rows.contiguous(), contiguous_if_defined(weights)};
+  const Tensor bounds = allocate(rows, {count + 1});
+  const Tensor grouped_rows = allocate(rows, rows.sizes());
+  const Tensor grouped_weights = weights.defined() ? allocate(weights, weights.sizes()) : weights;
+  with_real_type(table, [&]<class T>(T) {
+    composite::group_terms<T>({in<int64_t>(parts[0]).data, static_cast<std::size_t>(index.numel())},
+                              {out<int64_t>(bounds).data, static_cast<std::size_t>(count + 1)},
+                              in<int64_t>(parts[1]).data, in<T>(parts[2]).data,
+                              out<int64_t>(grouped_rows).data, out<T>(grouped_weights).data);
+  });
+  return weighted_row_sums(bounds, grouped_rows, grouped_weights, table);
 }
 
 Tensor checked_index(const Tensor& index, int64_t low, int64_t end) {

@@ -17,6 +17,11 @@ void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
 Tensor weighted_row_sums(const Tensor& bounds, const Tensor& rows, const Tensor& weights,
                          const Tensor& table);
 
+// The same for terms that are not grouped yet: term j goes to row index[j] of `count`, or nowhere
+// if that is -1. Only for the CPU.
+Tensor weighted_row_scatter(const Tensor& index, int64_t count, const Tensor& rows,
+                            const Tensor& weights, const Tensor& table);
+
 void check_index_type(const Tensor& index);
 
 // Declines anything but int32 and int64 values in [low, end), and returns them as int64.
