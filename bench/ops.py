@@ -1,84 +1,86 @@
-"""Looks for speed cliffs: each pointwise op, reduction and Fourier transform that PyTorch's OpInfo
-lists, on a million elements of each floating type. It gives CPU time over stock's, on one thread.
+"""Looks for speed cliffs: the calls of op_calls.py in each floating type, as CPU time over stock's
+on one thread. It ends by naming the ops with a samebits kernel that none of them reaches.
 """
 
+import argparse
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from contextlib import suppress
 
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.testing._internal.opinfo import core
+from op_calls import Work, calls_in
 
 import samebits
 import torch
+from samebits._torch import _native
 
-SIZES = (1024, 1024)
-DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
-KINDS = (core.UnaryUfuncInfo, core.BinaryUfuncInfo, core.ReductionOpInfo, core.SpectralFuncInfo)
-WORST = 6
-
-
-def calls_in(dtype: torch.dtype) -> Iterator[tuple[str, Callable[[], Any]]]:
-    x, y = (torch.rand(SIZES).mul(0.8).add(0.1).to(dtype) for _ in range(2))
-    for op in op_db:
-        if not isinstance(op, KINDS) or dtype not in op.supported_dtypes("cpu"):
-            continue
-        low = getattr(op, "domain", (None, None))[0] or 0
-        arguments = (x, y) if isinstance(op, core.BinaryUfuncInfo) else (x + max(low, 0),)
-        yield op.name, partial(op.op, *arguments)
+DTYPES = ("float32", "float64", "bfloat16", "float16")
+# A call that PyTorch lacks for a type, or that strict mode refuses, is left out.
+REFUSALS = (TypeError, ValueError, RuntimeError, AssertionError)
 
 
-def seconds(call: Callable[[], Any]) -> float:
+def seconds(call: Work) -> float:
     """The best of a few calls, plus 10 microseconds, so that dispatch alone is no cliff."""
     times: list[float] = []
-    while len(times) < 3 and sum(times) < 0.05:
+    while len(times) < 2 or (len(times) < 5 and sum(times) < 0.05):
         start = time.process_time()
         call()
         times.append(time.process_time() - start)
     return min(times) + 1e-5
 
 
-def time_all(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
-    """Leaves out an op that needs more arguments or a GPU, or that strict mode refuses."""
-    times = {}
+def ratios_of(calls: dict[str, Work]) -> dict[str, float]:
+    ratios = {}
     for name, call in calls.items():
-        try:
-            times[name] = seconds(call)
-        except (TypeError, RuntimeError, AssertionError):
-            continue
-    return times
+        with suppress(*REFUSALS):
+            samebits.enable(strict=True)
+            try:
+                ours = seconds(call)
+            finally:
+                samebits.disable()
+            ratios[name] = ours / seconds(call)
+    return ratios
 
 
-def ratios_in(dtype: torch.dtype) -> dict[str, float]:
-    calls = dict(calls_in(dtype))
-    samebits.enable(strict=True)
-    ours = time_all(calls)
-    samebits.disable()
-    stock = time_all({name: calls[name] for name in ours})
-    return {name: ours[name] / stock[name] for name in stock}
+def base_name(op: str) -> str:
+    return op.removeprefix("aten::").partition(".")[0].removesuffix("_")
+
+
+def unreached_by(calls: dict[str, Work]) -> list[str]:
+    with torch.autograd.profiler.profile() as profile:
+        for call in calls.values():
+            with suppress(*REFUSALS):
+                call()
+    defined = {base_name(op) for op, kind in _native.coverage() if kind in ("kernel", "sparse")}
+    return sorted(defined - {base_name(event.name) for event in profile.function_events})
+
+
+def row_for(dtype: str, ratios: dict[str, float], listed: int) -> str:
+    worst = sorted(ratios, key=ratios.__getitem__, reverse=True)[:listed]
+    cells = (
+        dtype,
+        len(ratios),
+        f"{statistics.geometric_mean(ratios.values()):.2f}",
+        ", ".join(f"{quartile:.2f}" for quartile in statistics.quantiles(ratios.values())),
+        sum(ratio > 3 for ratio in ratios.values()),
+        ", ".join(f"`{name}` {ratios[name]:.1f}" for name in worst),
+    )
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
+    parser.add_argument("--worst", type=int, default=6, help="how many to list for each type")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    print(
-        "| Type | Ops | Geometric mean | Median | Over 3 | The worst |\n|---|---|---|---|---|---|"
-    )
-    for dtype in DTYPES:
-        ratios = ratios_in(dtype)
-        worst = sorted(ratios, key=ratios.__getitem__, reverse=True)[:WORST]
-        cells = (
-            str(dtype).removeprefix("torch."),
-            len(ratios),
-            f"{statistics.geometric_mean(ratios.values()):.2f}",
-            f"{statistics.median(ratios.values()):.2f}",
-            sum(ratio > 3 for ratio in ratios.values()),
-            ", ".join(f"`{name}` {ratios[name]:.0f}" for name in worst),
-        )
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print("| Type | Calls | Geometric mean | Quartiles | Over 3 | The worst |")
+    print("|---|---|---|---|---|---|")
+    for dtype in options.dtypes:
+        ratios = ratios_of(calls_in(getattr(torch, dtype)))
+        print(row_for(dtype, ratios, options.worst), flush=True)
+    print("\nNot reached:", ", ".join(unreached_by(calls_in(torch.float32))))
 
 
 if __name__ == "__main__":

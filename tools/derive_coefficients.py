@@ -1,10 +1,13 @@
 """Derives the polynomial coefficients of samebits' elementary functions.
 
-Prints src/spec/polynomials.inc. Each polynomial is a weighted least-squares fit at Chebyshev
-nodes, which is close to minimax. Coefficients are rounded one at a time, lowest first, and the
-rest refitted to absorb the rounding. mpmath makes the result the same on every platform.
+Prints src/spec/polynomials.inc, or with --bessel src/spec/bessel_polynomials.inc.
+
+Each polynomial is a weighted least-squares fit at Chebyshev nodes, which is close to minimax.
+Coefficients are rounded one at a time, lowest first, and the rest refitted to absorb the rounding.
+mpmath makes the result the same on every platform.
 """
 
+import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -56,6 +59,86 @@ def erfinv_fits(suffix: str, degrees: tuple[int, int], double: bool) -> list[Fit
     ]  # fmt: skip
 
 
+def below_8(t: mp.mpf) -> mp.mpf:
+    return mp.sqrt(32 * (t + 1))
+
+
+def above_8(t: mp.mpf) -> mp.mpf:
+    return mp.sqrt(128 / (t + 1))
+
+
+def above_2(t: mp.mpf) -> mp.mpf:
+    return 4 / (t + 1)
+
+
+def on_unit(name: str, meaning: str, function: Function, argument: Function, degree: int) -> Fit:
+    """A float64 fit of function(argument(t)), for t from -1 to 1."""
+    return Fit(name, meaning, lambda t: function(argument(t)), -1, 1, degree, double=True)
+
+
+def wave_fits(name: str, formula: str, wave: Function, where: str) -> list[Fit]:
+    """The slowly varying factor P + i Q of an oscillation, from 8 on."""
+    return [
+        on_unit(f"{name}_p", f"Re {formula} {where}", lambda x: wave(x).real, above_8, 13),
+        on_unit(f"{name}_q", "The imaginary part of the same, times the argument",
+                lambda x: wave(x).imag * x, above_8, 13),
+    ]  # fmt: skip
+
+
+def bessel_fits(n: int) -> list[Fit]:
+    def y_remainder(x: mp.mpf) -> mp.mpf:
+        return (mp.bessely(n, x) - 2 / mp.pi * (mp.log(x / 4) * mp.besselj(n, x) - n / x)) / x**n
+
+    def wave(x: mp.mpf) -> mp.mpc:
+        return mp.sqrt(mp.pi * x / 2) * mp.hankel1(n, x) * mp.expj((2 * n + 1) * mp.pi / 4 - x)
+
+    def k_remainder(x: mp.mpf) -> mp.mpf:
+        return (mp.besselk(n, x) + (-1) ** n * mp.log(x / 2) * mp.besseli(n, x)) * x**n
+
+    def scaled_k(x: mp.mpf) -> mp.mpf:
+        return mp.besselk(n, x) * mp.exp(x) * mp.sqrt(x)
+
+    near, far = "at t = x^2 / 32 - 1", "at t = 128 / x^2 - 1"
+    over_x, pole, sign = (" / x", " - 1 / x", "-") if n else ("", "", "+")
+    return [
+        on_unit(f"bessel_j{n}_near", f"J{n}(x){over_x} {near}",
+                lambda x: mp.besselj(n, x) / x**n, below_8, 15),
+        on_unit(f"bessel_y{n}_near",
+                f"(Y{n}(x) - 2 (log(x / 4) J{n}(x){pole}) / pi){over_x} {near}",
+                y_remainder, below_8, 15),
+        *wave_fits(f"bessel{n}", f"sqrt(pi x / 2) (J{n} + i Y{n}) / exp(i (x - {2 * n + 1} pi / 4))",
+                   wave, far),
+        on_unit(f"bessel_k{n}_near",
+                f"(K{n}(x) {sign} log(x / 2) I{n}(x)){' x' * n} at t = x^2 / 2 - 1",
+                k_remainder, lambda t: mp.sqrt(2 * (t + 1)), 10),
+        on_unit(f"bessel_k{n}_far", f"K{n}(x) exp(x) sqrt(x) at t = 4 / x - 1",
+                scaled_k, above_2, 24),
+    ]  # fmt: skip
+
+
+def airy_fits() -> list[Fit]:
+    def argument(z: mp.mpf) -> mp.mpf:
+        return mp.cbrt(1.5 * z) ** 2
+
+    def wave(z: mp.mpf) -> mp.mpc:
+        x = argument(z)
+        both = mp.airyai(-x) - 1j * mp.airybi(-x)
+        return mp.sqrt(mp.pi * mp.sqrt(x)) * both * mp.expj(mp.pi / 4 - z)
+
+    def scaled(z: mp.mpf) -> mp.mpf:
+        return mp.airyai(argument(z)) * mp.exp(z) * mp.root(argument(z), 4)
+
+    return [
+        Fit("airy_left", "Ai(t - 3.5)", lambda t: mp.airyai(t - 3.5), -1.75, 2, 25, double=True),
+        Fit("airy_centre", "Ai(t)", mp.airyai, -1.5, 1, 21, double=True),
+        Fit("airy_right", "Ai(t + 1.5)", lambda t: mp.airyai(t + 1.5), -0.5, 0.6, 14, double=True),
+        on_unit("airy_decay", "Ai(x) exp(z) x^(1/4) at t = 4 / z - 1, where z = 2 x^1.5 / 3",
+                scaled, above_2, 24),
+        *wave_fits("airy", "sqrt(pi) x^(1/4) (Ai - i Bi)(-x) / exp(i (z - pi / 4))",
+                   wave, "at t = 128 / z^2 - 1"),
+    ]  # fmt: skip
+
+
 FITS = [
     Fit("exp_remainder", "(exp(t) - 1 - t) / t^2",
         lambda t: (mp.expm1(t) - t) / t**2, -0.35, 0.35, 5, abs),
@@ -89,6 +172,7 @@ FITS = [
     Fit("scaled_erfc64", "(1 + 2x) exp(x^2) erfc(x) - 1 at t = (x - 4) / (x + 4)",
         lambda t: scaled_erfc(t) - 1, -1, 1, 24, double=True),
 ]  # fmt: skip
+BESSEL_FITS = [*bessel_fits(0), *bessel_fits(1), *airy_fits()]
 
 
 def solve(fit: Fit) -> list[float]:
@@ -133,11 +217,17 @@ def two_over_pi_table(words: int = 20) -> str:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bessel", action="store_true")
+    if parser.parse_args().bessel:
+        parts = [*map(definition, BESSEL_FITS)]
+    else:
+        parts = [*map(definition, FITS), two_over_pi_table()]
     print(
         "// Generated by tools/derive_coefficients.py. Coefficients ascend from the constant term."
     )
     print("// clang-format off\n")
-    print("\n".join([*map(definition, FITS), two_over_pi_table()]), end="")
+    print("\n".join(parts), end="")
 
 
 if __name__ == "__main__":

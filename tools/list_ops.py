@@ -15,7 +15,7 @@ with `--strict`, which raises at the first op that does not:
 
 ```console
 $ samebits run --strict train.py
-RuntimeError: samebits: aten::special_airy_ai has no samebits kernel …
+RuntimeError: samebits: aten::linalg_eig has no samebits kernel …
 ```
 
 These are all the ATen ops that can compute. An op

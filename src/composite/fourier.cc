@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kMostScratchBytes = 1 << 28;
 
 bool has_small_factors(int64_t length) {
-  for (; length > 1; length /= spec::next_radix(length)) {
-    if (spec::next_radix(length) > kLargestRadix) return false;
+  for (; length > 1; length /= next_radix(length)) {
+    if (next_radix(length) > kLargestRadix) return false;
   }
   return true;
 }
@@ -30,16 +30,16 @@ int64_t smooth_length(int64_t least) {
   return best;
 }
 
-template <class T, int kWidth>
-void run_plan(const Device& device, const FourierPlan& plan, const Fourier<T>& fourier,
-              int64_t most_workers) {
-  const int64_t strips = ceil_div(fourier.x.lines.count(), kWidth);
-  const int64_t bytes_each = 2 * plan.padded * int64_t{sizeof(Complexes<kWidth>)};
-  const int64_t workers = std::min({strips, most_workers, ceil_div(kMostScratchBytes, bytes_each)});
-  const Scratch<Complexes<kWidth>> scratch(device, workers * 2 * plan.padded);
-  for_each(
-      device, workers, strips / workers * 64 * plan.padded,
-      FourierLines<T, kWidth>{plan, fourier.x, fourier.out, fourier.scale, workers, scratch.data});
+template <class T>
+void run_plan(const Device& device, const FourierArgs<T>& args, int64_t most_workers) {
+  if (device.try_run(args)) return;
+  const int64_t lines = args.x.lines.count();
+  const int64_t values_each = 2 * args.plan.padded;
+  const int64_t bytes_each = values_each * int64_t{sizeof(spec::Complex)};
+  const int64_t workers = std::min({lines, most_workers, ceil_div(kMostScratchBytes, bytes_each)});
+  const Scratch<spec::Complex> scratch(device, workers * values_each);
+  for_each(device, workers, lines / workers * 32 * values_each,
+           FourierLines<T>{args, workers, scratch.data});
 }
 
 // A plan, and the memory of its tables.
@@ -73,12 +73,10 @@ class FourierTables {
     for_each(device_, padded, 4, WrappedChirp{plan_.chirp, plan_.points, padded, filter});
     auto* parts = reinterpret_cast<double*>(filter);
     const Layout along{{padded, 2}};
-    const Fourier<double> whole{FourierKind::forward,
-                                padded,
-                                {parts, {}, along},
-                                {parts, {}, along},
-                                1 / static_cast<double>(padded)};
-    run_plan<double, 1>(device_, {whole.kind, padded, padded, padded, plan_.roots}, whole, 1);
+    const FourierPlan whole{FourierKind::forward, padded, padded, padded, plan_.roots};
+    run_plan<double>(
+        device_, {whole, {parts, {}, along}, {parts, {}, along}, 1 / static_cast<double>(padded)},
+        1);
     return filter_->data;
   }
 
@@ -90,15 +88,10 @@ class FourierTables {
 }  // namespace
 
 template <class T>
-void transform(const Device& device, const Fourier<T>& fourier, int64_t most_workers,
-               bool in_strips) {
+void transform(const Device& device, const Fourier<T>& fourier, int64_t most_workers) {
   if (fourier.x.lines.count() == 0) return;
   const FourierTables tables(device, fourier.kind, fourier.length);
-  if (in_strips && fourier.x.lines.count() > 1) {
-    run_plan<T, 4>(device, tables.plan(), fourier, most_workers);
-  } else {
-    run_plan<T, 1>(device, tables.plan(), fourier, most_workers);
-  }
+  run_plan<T>(device, {tables.plan(), fourier.x, fourier.out, fourier.scale}, most_workers);
 }
 
 SAMEBITS_INSTANTIATE(transform)

@@ -15,10 +15,8 @@ struct Fourier {
   double scale;
 };
 
-// The number of workers, and whether each takes several lines at once as suits a CPU, change no
-// bit.
+// The number of workers changes no bit.
 template <class T>
-void transform(const Device& device, const Fourier<T>& fourier, int64_t most_workers,
-               bool in_strips);
+void transform(const Device& device, const Fourier<T>& fourier, int64_t most_workers);
 
 }  // namespace samebits::composite

@@ -132,12 +132,15 @@ class OpenChains {
         return false;
       }
     }
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t destination = index[i * index_stride];
-      if (destination < 0 || chains_[destination].terms == 0) continue;
-      T& to = out[destination * out_stride];
-      to = (chains_[destination].total + T(0)) * args.scale + to;
-      chains_[destination] = {};
+    // Whether a destination has terms is unpredictable, so an update is chosen without a branch.
+    const auto finish = [&, scale = args.scale](int64_t destination, T& to) {
+      const Open chain = std::exchange(chains_[destination], {});
+      const T choices[] = {to, (chain.total + T(0)) * scale + to};
+      to = choices[chain.terms > 0 ? 1 : 0];
+    };
+    for (int64_t i = 0; i < lesser(count, destinations); ++i) {
+      const int64_t destination = destinations <= count ? i : index[i * index_stride];
+      if (destination >= 0) finish(destination, out[destination * out_stride]);
     }
     return true;
   }

@@ -8,6 +8,7 @@
 #include "cpu/matrix_loops.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
+#include "spec/fft.h"
 #include "spec/optimizers.h"
 #include "spec/random.h"
 #include "spec/reduce.h"
@@ -133,6 +134,18 @@ struct WindowRows {
   T* out;  // [column, lane]
 };
 
+// As many lines as a vector has doubles, which are transformed in place.
+template <class T>
+struct FourierStrip {
+  FourierPlan plan;
+  double scale;
+  T* values;  // [real number of a line, lane of T]
+  int64_t from_step;
+  int64_t to_step;
+  int64_t results;
+  double* scratch;  // four aligned vectors for each padded point
+};
+
 // T is float or double.
 template <class T>
 struct Loops {
@@ -182,6 +195,7 @@ struct Loops {
   // of integers as wide as T.
   void (*window_planes)(const WindowArgs<T>& args, const T* x, T* out, T* positions);
   void (*window_rows)(const WindowRows<T>& args);
+  void (*fourier_strip)(const FourierStrip<T>& strip);
   void (*cell_row)(const CellArgs<T>& args, int64_t row);
   // Elements [begin, end).
   void (*optimizer_range)(const OptimizerArgs<T>& args, const spec::StepFactors<T>& factors,

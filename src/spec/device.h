@@ -30,6 +30,7 @@ template <class T> struct ConvolutionArgs;
 template <class T> struct DistanceArgs;
 template <class T> struct DistanceGradientArgs;
 template <class T> struct ExtremeArgs;
+template <class T> struct FourierArgs;
 template <class T> struct LikelihoodArgs;
 template <class T> struct LikelihoodGradientArgs;
 template <class T> struct MatmulArgs;
@@ -84,6 +85,7 @@ template <class T> struct WindowMaximaGradientArgs;
   SAMEBITS_16_BIT_TYPES(X, SoftmaxArgs)          \
   SAMEBITS_REAL_TYPES(X, ColumnSoftmaxArgs)      \
   SAMEBITS_REAL_TYPES(X, RowDistanceArgs)        \
+  SAMEBITS_REAL_TYPES(X, FourierArgs)            \
   SAMEBITS_STORED_TYPES(X, ScaledSumArgs)        \
   SAMEBITS_STORED_TYPES(X, NormArgs)             \
   SAMEBITS_STORED_TYPES(X, NormGradientArgs)     \

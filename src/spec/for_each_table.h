@@ -8,6 +8,7 @@
 #include "spec/fourier_lines.h"
 #include "spec/grid.h"
 #include "spec/jacobi.h"
+#include "spec/ldl.h"
 #include "spec/linear_algebra.h"
 #include "spec/optimizers.h"
 #include "spec/ordering.h"
@@ -23,12 +24,12 @@
   X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>)         \
   X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>) X(SearchSorted<T>)                       \
   X(ExtremeScatter<T>) X(WeightedRowSums<T>) X(BinOf<T>) X(ComplexProduct<T>)                     \
-  X(FourierLines<T, 1>) X(FourierLines<T, 4>)
+  X(FourierLines<T>)
 
 #define SAMEBITS_FOR_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \
   X(Samples) X(RunningLogSum) X(RootsOfUnity) X(WrappedChirp)                                      \
   X(Substitution) X(SubstituteBlock) X(CholeskyBlock) X(MakeReflector) X(ApplyReflector)          \
   X(ChoosePivot) X(EliminateRow) X(PivotOrder) X(JacobiRound) X(ChooseRotations)                  \
-  X(RotateBothSides) X(ScaleUpdate)
+  X(RotateBothSides) X(FactorLdl) X(SolveLdl) X(ScaleUpdate)
 // clang-format on

@@ -72,18 +72,24 @@ struct GridTaps {
   }
 
   SAMEBITS_INLINE void operator()(int64_t point) const {
+    // The usual case gets a copy without loops.
+    if (mode == GridMode::linear && axes == 2) return fill(point, GridMode::linear, 2);
+    fill(point, mode, axes);
+  }
+
+  SAMEBITS_INLINE void fill(int64_t point, GridMode kind, int rank) const {
     int64_t* point_sources = sources + point * taps;
     T* point_weights = weights + point * taps;
     point_sources[0] = 0;
     point_weights[0] = 1;
     // Each axis multiplies the taps so far, of which the first copy is overwritten last.
-    const int each = taps_per_axis(mode);
+    const int each = taps_per_axis(kind);
     int64_t known = 1;
     int64_t stride = 1;
-    for (int axis = 0; axis < axes; stride *= sizes[axis++], known *= each) {
-      const Position x = position_of(grid[point * axes + axis], axis);
+    for (int axis = 0; axis < rank; stride *= sizes[axis++], known *= each) {
+      const Position x = position_of(kind, grid[point * rank + axis], axis);
       for (int digit = each - 1; digit >= 0; --digit) {
-        const AxisTap tap = tap_of(x, axis, digit);
+        const AxisTap tap = tap_of(kind, x, axis, digit);
         for (int64_t i = 0; i < known; ++i) {
           const bool inside = point_sources[i] >= 0 && tap.index >= 0;
           point_sources[digit * known + i] = inside ? point_sources[i] + tap.index * stride : -1;
@@ -93,25 +99,25 @@ struct GridTaps {
     }
   }
 
-  SAMEBITS_INLINE Position position_of(T coordinate, int axis) const {
+  SAMEBITS_INLINE Position position_of(GridMode kind, T coordinate, int axis) const {
     const auto size = static_cast<T>(sizes[axis]);
     const T scale = (align_corners ? size - 1 : size) / 2;
     const Position x{(coordinate + 1) * scale - (align_corners ? 0 : T(0.5)), scale};
-    return mode == GridMode::cubic ? x : padded(x, size);
+    return kind == GridMode::cubic ? x : padded(x, size);
   }
 
-  SAMEBITS_INLINE AxisTap tap_of(Position x, int axis, int digit) const {
-    const auto tap = static_cast<T>(digit - (mode == GridMode::cubic ? 1 : 0));
+  SAMEBITS_INLINE AxisTap tap_of(GridMode kind, Position x, int axis, int digit) const {
+    const auto tap = static_cast<T>(digit - (kind == GridMode::cubic ? 1 : 0));
     const T below = spec::floor(x.at);
-    T pixel = mode == GridMode::nearest ? spec::nearbyint(x.at) : below + tap;
+    T pixel = kind == GridMode::nearest ? spec::nearbyint(x.at) : below + tap;
     const T distance = spec::abs((x.at - below) - tap);
     const T away = tap > 0 ? -x.slope : x.slope;
     T weight = axis == derivative ? 0 : 1;
-    if (mode == GridMode::cubic) {
+    if (kind == GridMode::cubic) {
       pixel = padded({pixel, 0}, static_cast<T>(sizes[axis])).at;
       weight = axis == derivative ? away * spec::cubic_slope(distance, T(-0.75))
                                   : spec::cubic_weight(distance, T(-0.75));
-    } else if (mode == GridMode::linear) {
+    } else if (kind == GridMode::linear) {
       weight = axis == derivative ? -away : 1 - distance;
     }
     const int64_t index = spec::saturate_to_int64(pixel);
@@ -119,9 +125,12 @@ struct GridTaps {
   }
 };
 
-// The chain sum of each point's taps, over (sample, channel, run of points). One outside reads 0.
+// The chain sum of each point's taps, over (sample, group of channels, run of points). A tap
+// outside reads 0.
 template <class T>
 struct TapSums {
+  static constexpr int kChannels = 4;
+
   View<const T> x;  // [sample, channel, position]
   const int64_t* sources;
   const T* weights;
@@ -130,27 +139,31 @@ struct TapSums {
   int64_t run;
   T* out;
 
+  SAMEBITS_INLINE int64_t groups() const { return ceil_div(x.size(1), kChannels); }
   SAMEBITS_INLINE int64_t runs() const { return ceil_div(points, run); }
 
   SAMEBITS_INLINE void operator()(int64_t element) const {
-    // With their number known, a CPU overlaps the chains of several points.
-    taps == 4 ? sum_run(element, 4) : sum_run(element, taps);
-  }
-
-  SAMEBITS_INLINE void sum_run(int64_t element, int64_t count) const {
-    const int64_t line = element / runs();
-    const int64_t sample = line / x.size(1);
-    const T* plane = &x(sample, line % x.size(1));
+    const int64_t sample = element / runs() / groups();
+    const T* planes[kChannels];
+    T* lines[kChannels];
+    for (int c = 0; c < kChannels; ++c) {
+      // Beyond the last channel, that one is done again.
+      const int64_t channel = lesser(element / runs() % groups() * kChannels + c, x.size(1) - 1);
+      planes[c] = &x(sample, channel);
+      lines[c] = out + (sample * x.size(1) + channel) * points;
+    }
     const int64_t stride = x.stride(2);
     const int64_t begin = element % runs() * run;
     for (int64_t point = begin, end = lesser(begin + run, points); point < end; ++point) {
-      const int64_t first = (sample * points + point) * count;
-      T chain = 0;
-      for (int64_t tap = 0; tap < count; ++tap) {
-        const int64_t source = sources[first + tap];
-        chain = spec::fma(weights[first + tap], source < 0 ? 0 : plane[source * stride], chain);
+      T chains[kChannels] = {};
+      for (int64_t tap = (sample * points + point) * taps, last = tap + taps; tap < last; ++tap) {
+        const int64_t source = sources[tap];
+        for (int c = 0; c < kChannels; ++c) {
+          chains[c] =
+              spec::fma(weights[tap], source < 0 ? 0 : planes[c][source * stride], chains[c]);
+        }
       }
-      out[line * points + point] = chain + T(0);
+      for (int c = 0; c < kChannels; ++c) lines[c][point] = chains[c] + T(0);
     }
   }
 };

@@ -12,6 +12,14 @@ using Matrices = View<double>;
 
 namespace spec {
 
+// std::swap, which device code may not call.
+template <class T>
+SAMEBITS_INLINE void exchange(T& a, T& b) {
+  const T held = a;
+  a = b;
+  b = held;
+}
+
 SAMEBITS_INLINE double chain_dot(int64_t count, const double* a, int64_t a_step, const double* b,
                                  int64_t b_step) {
   Chain<Addition<double>> sum;
@@ -133,9 +141,7 @@ struct ChoosePivot : LuArgs {
     }
     pivots(m, k) = static_cast<int32_t>(best + 1);
     for (int64_t column = 0; column < a.size(2); ++column) {
-      const double held = a(m, k, column);
-      a(m, k, column) = a(m, best, column);
-      a(m, best, column) = held;
+      spec::exchange(a(m, k, column), a(m, best, column));
     }
     if (a(m, k, k) == 0 && info[m] == 0) info[m] = static_cast<int32_t>(k + 1);
   }
@@ -167,9 +173,7 @@ struct PivotOrder {
     for (int64_t k = 0; k < pivots.size(1); ++k) {
       const int64_t other = pivots(m, k) - 1;
       if (other < 0 || other >= order.size(1)) continue;  // the caller's check may be pending
-      const int64_t held = order(m, k);
-      order(m, k) = order(m, other);
-      order(m, other) = held;
+      spec::exchange(order(m, k), order(m, other));
     }
   }
 };

@@ -2,9 +2,10 @@
 // A new function is a definition in pointwise.inc and a row here.
 #pragma once
 
+#include "spec/bessel_functions.h"
 #include "spec/element_type.h"
 #include "spec/layout.h"
-#include "spec/special_functions.h"
+#include "spec/orthogonal_polynomials.h"
 
 // Rows are X(name, number of arguments).
 // clang-format off
@@ -46,7 +47,9 @@
   X(ndtri, 1) X(log_ndtr, 1) X(entr, 1) X(xlog1py, 2) X(lgamma, 1) X(digamma, 1) X(polygamma, 2)  \
   X(zeta, 2) X(igamma, 2) X(igammac, 2) X(bessel_i, 2) X(scaled_bessel_i, 2) X(fmax, 2)           \
   X(fmin, 2) X(heaviside, 2) X(angle, 1) X(mantissa_of, 1) X(exponent_of, 1) X(ldexp, 2)          \
-  X(gamma_sample_gradient, 2) X(dirichlet_sample_gradient, 3) X(igammac_of_any_shape, 2)
+  X(gamma_sample_gradient, 2) X(dirichlet_sample_gradient, 3) X(igammac_of_any_shape, 2)          \
+  X(bessel_j, 2) X(bessel_y, 2) X(bessel_k, 2) X(scaled_bessel_k, 2) X(spherical_bessel_j0, 1)    \
+  X(airy_ai, 1) X(orthogonal_polynomial, 3)
 
 #define SAMEBITS_FUNCTIONS(X)                                                                     \
   SAMEBITS_ALGEBRAIC_FUNCTIONS(X) SAMEBITS_FLOAT32_FUNCTIONS(X)                                   \

@@ -14,8 +14,6 @@
 namespace samebits::test {
 namespace {
 
-using enum Arena::Strides;
-
 // Rows that start on 16 bytes, which the other cases' guards prevent.
 Output<float> aligned(Arena& arena, const Layout& shape) {
   float* data = arena.array(shape.count() + 3);

@@ -62,30 +62,36 @@ SAMEBITS_INLINE void prefetch_square(const S* from) {
     __builtin_prefetch(from + i, 0, 2);
 }
 
-// Two bfloat16s are transposed as one float, and then parted by a shift and a mask. Adds the steps
-// from `begin` that fill whole squares, and returns where they end. The offsets must be even.
+// Two whole chains, which hide each other's latency. Two bfloat16s are transposed as one float, and
+// then parted by a shift and a mask. The offsets must be even, and a's rows contiguous.
 template <int kRows>
-SAMEBITS_INLINE int64_t add_pairs(StridedMatrix<float> a, const BFloat16* b, const int64_t* offsets,
-                                  int64_t begin, int64_t end, Floats (&chains)[kRows]) {
+void sum_two_chains(const GemvArgs<BFloat16>& args, const BFloat16* b, const int64_t* offsets,
+                    int64_t begin, float* totals) {
   constexpr int64_t kPairs = kLanes<float>;
   int64_t pair_offsets[kPairs];
   for (int lane = 0; lane < kPairs; ++lane) pair_offsets[lane] = offsets[lane] / 2;
-  int64_t k = begin;
-  for (; k + 2 * kPairs <= end; k += 2 * kPairs) {
-    Floats square[kPairs];
-    load_transposed(reinterpret_cast<const float*>(b + k), pair_offsets, square);
+  Floats chains[2 * kRows];
+#pragma GCC unroll 8
+  for (Floats& chain : chains) chain = 0.0F;
+  for (int64_t k = begin; k < begin + kChainLength; k += 2 * kPairs) {
+    Floats squares[2][kPairs];
+    load_transposed(reinterpret_cast<const float*>(b + k), pair_offsets, squares[0]);
+    load_transposed(reinterpret_cast<const float*>(b + k + kChainLength), pair_offsets, squares[1]);
 #pragma GCC unroll 16
     for (int64_t pair = 0; pair < kPairs; ++pair) {
-      const Floats even = from_bits(to_bits(square[pair]) << 16);
-      const Floats odd = from_bits(to_bits(square[pair]) & ~0xffff);
-#pragma GCC unroll 4
-      for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 8
+      for (int i = 0; i < 2 * kRows; ++i) {
+        const Ints both = to_bits(squares[i % 2][pair]);
+        const float* a = args.a.at(i / 2, 0) + k + i % 2 * kChainLength + 2 * pair;
         chains[i] =
-            fma(*a.at(i, k + 2 * pair + 1), odd, fma(*a.at(i, k + 2 * pair), even, chains[i]));
+            fma(a[1], from_bits(both & ~0xffff), fma(a[0], from_bits(both << 16), chains[i]));
       }
     }
   }
-  return k;
+#pragma GCC unroll 8
+  for (int i = 0; i < 2 * kRows; ++i) {
+    store(totals + i / 2 * args.row_stride + i % 2 * args.chain_stride, chains[i]);
+  }
 }
 
 template <int kRows, class S, class T = Compute<S>>
@@ -96,11 +102,6 @@ void sum_transposed_chain(const GemvArgs<S>& args, const S* b, const int64_t* of
 #pragma GCC unroll 4
   for (Vector<T>& chain : chains) chain = T(0);
   int64_t k = begin;
-  if constexpr (std::is_same_v<S, BFloat16>) {
-    if (args.b.column_stride % 2 == 0 && reinterpret_cast<uintptr_t>(b) % sizeof(float) == 0) {
-      k = add_pairs(a, b, offsets, begin, end, chains);
-    }
-  }
   for (; k + kLanes<T> <= end; k += kLanes<T>) {
     Vector<T> square[kLanes<T>];
     load_transposed(b + k, offsets, square);
@@ -131,7 +132,16 @@ void sum_transposed(const GemvArgs<S>& args) {
       fill_lane_offsets(offsets, args.columns - c, args.b.column_stride);
     }
     T* totals = args.totals + c;
-    for (int64_t k = 0; k < args.depth; k += kChainLength, totals += args.chain_stride) {
+    int64_t k = 0;
+    if constexpr (std::is_same_v<S, BFloat16>) {
+      const bool has_pairs = args.a.column_stride == 1 && args.b.column_stride % 2 == 0 &&
+                             reinterpret_cast<uintptr_t>(args.b.data) % sizeof(float) == 0;
+      for (; has_pairs && k + 2 * kChainLength <= args.depth; k += 2 * kChainLength) {
+        sum_two_chains<kRows>(args, args.b.at(0, c), offsets, k, totals);
+        totals += 2 * args.chain_stride;
+      }
+    }
+    for (; k < args.depth; k += kChainLength, totals += args.chain_stride) {
       sum_transposed_chain<kRows>(args, args.b.at(0, c), offsets, k,
                                   lesser(k + kChainLength, args.depth), totals);
     }

@@ -51,6 +51,7 @@ template <class T> bool are_finite(const T* first_row, int64_t stride, int64_t r
                                    int64_t columns);
 template <class T> void window_planes(const WindowArgs<T>& args, const T* x, T* out, T* positions);
 template <class T> void window_rows(const WindowRows<T>& args);
+template <class T> void fourier_strip(const FourierStrip<T>& strip);
 template <class T> void cell_row(const CellArgs<T>& args, int64_t row);
 template <class T> void optimizer_range(const OptimizerArgs<T>& shared,
                                         const spec::StepFactors<T>& factors, int64_t begin,

@@ -26,6 +26,7 @@ constexpr Loops<T> kLoopsOf{
     .are_finite = are_finite<T>,
     .window_planes = window_planes<T>,
     .window_rows = window_rows<T>,
+    .fourier_strip = fourier_strip<T>,
     .cell_row = cell_row<T>,
     .optimizer_range = optimizer_range<T>,
 };

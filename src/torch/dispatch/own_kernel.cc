@@ -76,6 +76,8 @@ std::optional<Declined> run_own_kernel(const c10::OperatorHandle& op, const OpPo
     widens = definition.dtypes == DtypeSupport::floating && is_16_bit(type);
   }
   const std::vector<c10::Argument>& returns = op.schema().returns();
+  const bool gives_list =
+      returns.size() == 1 && returns[0].type()->kind() == c10::TypeKind::ListType;
   Results results;
   try {
     const c10::impl::ExcludeDispatchKeyGuard below(definition.rewrites ? c10::DispatchKeySet()
@@ -84,12 +86,16 @@ std::optional<Declined> run_own_kernel(const c10::OperatorHandle& op, const OpPo
     if (!definition.rewrites) copy_overlapping_inputs(op, policy, stack);
     results = widens ? run_widened(binding, arguments.slice(0, policy.arguments - policy.outs))
                      : binding.run(call);
-    TORCH_INTERNAL_ASSERT(results.size() == returns.size(), op.schema());
+    TORCH_INTERNAL_ASSERT(gives_list || results.size() == returns.size(), op.schema());
     if (call.form() != Form::functional) deliver(call, results);
   } catch (Declined& declined) {
     return std::move(declined);
   }
   torch::jit::drop(stack, policy.arguments);
+  if (gives_list) {
+    stack.emplace_back(c10::List<Tensor>(results));
+    return std::nullopt;
+  }
   for (std::size_t k = 0; k < results.size(); ++k) {
     if (returns[k].type()->kind() == c10::TypeKind::BoolType) {
       stack.emplace_back(results[k].item<bool>());

@@ -172,16 +172,17 @@ Tensor copy_complex(const Call& call, const Tensor& self, const Tensor& from, bo
   decline_unless(is_expandable(from, self.sizes()), "a source that broadcasts");
   if (!from.is_complex()) decline_unknown_type(from.scalar_type());
   Tensor to = call.updatable_self();
+  // A copy does no arithmetic, and so takes complex32 too.
   if (!from.is_complex()) {
-    real_of(to).copy_(from, non_blocking);
-    imaginary_of(to).zero_();
+    at::view_as_real(to).select(-1, 0).copy_(from, non_blocking);
+    at::view_as_real(to).select(-1, 1).zero_();
   } else if (to.is_complex()) {
-    parts_of(to).copy_(parts_of(from), non_blocking);
+    at::view_as_real(to).copy_(at::view_as_real(from), non_blocking);
   } else if (to.scalar_type() == at::kBool) {
     to.copy_(from.ne(0), non_blocking);
   } else {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
-    to.copy_(real_of(from), non_blocking);
+    to.copy_(at::view_as_real(from).select(-1, 0), non_blocking);
   }
   return to;
 }

@@ -16,20 +16,6 @@ Tensor kept_bags(const Tensor& bag_of, const Tensor& indices, int64_t padding, i
   return bag_of.to(at::kLong).masked_fill(indices.eq(padding).logical_or_(bag_of.ge(bags)), -1);
 }
 
-// For each bag and feature, the position of the first largest value, or `rows.size(0)` if empty.
-Tensor largest_in_bags(const Tensor& rows, const Tensor& kept, int64_t bags) {
-  const int64_t count = rows.size(0);
-  // The row after the last bag takes what is dropped.
-  const Tensor index = spread_index(kept.masked_fill(kept.lt(0), bags), 0, rows);
-  const Tensor maxima = rows.new_full({bags + 1, rows.size(1)}, -HUGE_VAL);
-  scatter_fold(Fold::maximum, maxima, 0, index, rows);
-  const Tensor wins = rows.eq(maxima.gather(0, index)).logical_or_(rows.isnan());
-  const Tensor candidates = count_up(rows, count).unsqueeze(1).where(wins, count);
-  return index.new_full(maxima.sizes(), count)
-      .scatter_reduce_(0, index, candidates, "amin")
-      .narrow(0, 0, bags);
-}
-
 // Takes any floating-point type, so that only the chosen rows are widened.
 Results embed_bags(const Tensor& weight, const Tensor& given_indices, const Tensor& given_offsets,
                    int64_t mode, const OptionalTensor& sample_weights, bool include_last_offset,
@@ -66,7 +52,7 @@ Results embed_bags(const Tensor& weight, const Tensor& given_indices, const Tens
     if (mode != kBagMax) {
       scatter_fold(Fold::sum, result, 0, spread_index(kept, 0, rows), rows);
     } else if (rows.numel() > 0) {
-      const Tensor positions = largest_in_bags(rows, kept, bags).clamp_max(indices.numel() - 1);
+      const Tensor positions = first_largest(rows, kept, bags).clamp_max(indices.numel() - 1);
       const Tensor empty = sizes.eq(0).unsqueeze(1);
       result = rows.gather(0, positions).masked_fill_(empty, 0);
       winners = indices.take(positions).masked_fill_(empty, 0);

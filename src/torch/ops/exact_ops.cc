@@ -51,7 +51,8 @@ const OpModule kExactOps([](OpRegistry& registry) {
     scatter_add searchsorted sgn sign signbit sub sum threshold trace trunc unique_consecutive
     unique_dim
 
-    addbmm addmv addr baddbmm fmax fmin heaviside index_reduce linalg_cross nansum scatter_reduce unique_dim_consecutive
+    addbmm addmv addr baddbmm fmax fmin hash_tensor heaviside index_reduce linalg_cross nansum
+    scatter_reduce unique_dim_consecutive
   )",
                  Exact::for_integers);
 

@@ -1,9 +1,10 @@
-// Cholesky, QR and LU factorisation, and determinants.
+// Cholesky, LDL, QR and LU factorisation, and determinants.
 #include <ATen/ops/_linalg_check_errors.h>
 #include <ATen/ops/_linalg_det.h>
 #include <ATen/ops/_linalg_slogdet.h>
 
 #include "composite/solves.h"
+#include "spec/ldl.h"
 #include "torch/ops/matrices.h"
 #include "torch/support/op_registry.h"
 
@@ -18,6 +19,17 @@ Results factor_cholesky(const RealTensor& given, bool upper, bool check_errors) 
   if (check_errors)
     at::_linalg_check_errors(batch.restored(info), "linalg.cholesky_ex", given.dim() == 2);
   return {batch.restored(upper ? factor : factor.mT()), batch.restored(info)};
+}
+
+Results factor_ldl(const RealTensor& given, bool check_errors) {
+  const MatrixBatch batch(checked_square(given));
+  const Tensor a = batch.by_columns(given).tril_();
+  const Tensor pivots = a.new_zeros({a.size(0), a.size(1)}, at::kInt);
+  const Tensor info = a.new_zeros({a.size(0)}, at::kInt);
+  for_each(device(), a.size(0), a.size(1) * a.size(1) * a.size(1),
+           FactorLdl{out<double>(a), out<int32_t>(pivots), out<int32_t>(info).data});
+  if (check_errors) check_all(info.eq(0), "ldl_factor expects matrices that are not singular");
+  return {batch.restored(a), batch.restored(pivots), batch.restored(info)};
 }
 
 Results factor_qr(const RealTensor& a, std::string_view mode) {
@@ -127,6 +139,7 @@ Kernel determinant(bool logarithm) {
 
 const OpModule kFactorizationOps([](OpRegistry& registry) {
   registry.define("linalg_cholesky_ex(self, upper, check_errors)", factor_cholesky);
+  registry.define("linalg_ldl_factor_ex(self, check_errors; hermitian)", factor_ldl);
   registry.define("linalg_qr(A, mode)", factor_qr);
   registry.define("geqrf(self)", [](const RealTensor& a) -> Results {
     const MatrixBatch batch(a);

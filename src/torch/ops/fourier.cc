@@ -56,7 +56,7 @@ class FourierAxes {
       };
       composite::transform<T>(
           device(), {kind, sizes_[dim], lines(in<T>(from)), lines(out<T>(to)), scales ? scale_ : 1},
-          x.is_cpu() ? at::get_num_threads() : kGpuWorkers, /*in_strips=*/x.is_cpu());
+          x.is_cpu() ? at::get_num_threads() : kGpuWorkers);
     });
   }
 

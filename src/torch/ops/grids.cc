@@ -53,7 +53,7 @@ class GridSampler {
       const TapSums<T> body{
           in<T>(planes), in<int64_t>(taps[0]).data, in<T>(taps[1]).data, points_, taps_,
           run,           out<T>(result).data};
-      for_each(device(), x_.size(0) * x_.size(1) * body.runs(), 2 * run * taps_, body);
+      for_each(device(), x_.size(0) * body.groups() * body.runs(), 4 * run * taps_, body);
     });
     return result;
   }

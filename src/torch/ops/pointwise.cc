@@ -62,6 +62,8 @@ constexpr Row kRows[] = {
     {"special_erfcx(self)", erfcx, floating},
     {"special_ndtri(self)", ndtri, floating},
     {"special_log_ndtr(self)", log_ndtr, floating},
+    {"special_airy_ai(x)", airy_ai, floating},
+    {"special_spherical_bessel_j0(x)", spherical_bessel_j0, floating},
     {"special_entr(self)", entr, floating},
     {"lgamma(self)", Function::lgamma, floating},
     {"digamma(self)", digamma, floating},

@@ -8,23 +8,9 @@
 namespace samebits::bridge {
 namespace {
 
-struct Combination {
-  // Declines a name that PyTorch does not know.
+struct Combination : NamedFold {
   Combination(std::string_view name, bool includes_self)
-      : averages(name == "mean"), includes_self(includes_self) {
-    if (name == "prod" || name == "multiply") {
-      fold = Fold::product;
-      identity = 1;
-    } else if (name == "amax" || name == "max") {
-      fold = Fold::maximum;
-      identity = -HUGE_VAL;
-    } else if (name == "amin" || name == "min") {
-      fold = Fold::minimum;
-      identity = HUGE_VAL;
-    } else {
-      decline_unless(name == "sum" || name == "add" || averages, "a reduction that PyTorch knows");
-    }
-  }
+      : NamedFold(name), includes_self(includes_self) {}
 
   void apply(const Tensor& target, int dim, const Tensor& index, const Tensor& source) const {
     if (source.numel() == 0) return;
@@ -36,9 +22,6 @@ struct Combination {
     target.div_(counts.clamp_min_(1));
   }
 
-  Fold fold = Fold::sum;
-  double identity = 0;
-  bool averages;
   bool includes_self;
 };
 

@@ -1,5 +1,6 @@
-// Searching, distinct values and counting, for floats. PyTorch's integer kernels do the work.
+// Searching, distinct values and hashing, for floats. PyTorch's integer kernels do the work.
 #include <ATen/ops/bucketize.h>
+#include <ATen/ops/hash_tensor.h>
 #include <ATen/ops/isin.h>
 #include <ATen/ops/result_type.h>
 #include <ATen/ops/searchsorted.h>
@@ -9,7 +10,6 @@
 #include "torch/support/op_registry.h"
 #include "torch/support/ordering.h"
 #include "torch/support/pointwise.h"
-#include "torch/support/scatter.h"
 
 namespace samebits::bridge {
 namespace {
@@ -115,44 +115,11 @@ Results distinct_runs(const Tensor& x, bool return_inverse, bool return_counts,
   });
 }
 
-Results count_in_bins(const RealTensor& values, int64_t bins, double low, double high) {
-  const Tensor x = values.flatten().contiguous();
-  if (low == high && x.numel() > 0) {
-    low = x.min().item<double>();
-    high = x.max().item<double>();
-  }
-  if (low == high) {
-    low -= 1;
-    high += 1;
-  }
-  decline_unless(bins > 0 && std::isfinite(low) && std::isfinite(high) && low < high,
-                 "at least one bin, and a finite range");
-  const Tensor bin = allocate_as(x, x.sizes(), at::kLong);
-  with_real_type(x, [&]<class T>(T) {
-    for_each(device(), x.numel(), 8,
-             BinOf<T>{in<T>(x).data, static_cast<T>(low), static_cast<T>(high), bins,
-                      out<int64_t>(bin).data});
-  });
-  return {occurrences(bin, bins + 1).narrow(0, 0, bins).to(x.scalar_type())};
-}
-
-// Only PyTorch's CUDA kernel takes them, and it finds their bins by integer division.
-bool counts_integers(const Tensor& values) {
-  return at::isIntegralType(values.scalar_type(), /*includeBool=*/false);
-}
-
-Results weigh_bins(const Tensor& bins, const OptionalTensor& given, int64_t minlength) {
-  decline_unless(given.defined() && given.sizes() == bins.sizes() && bins.numel() > 0,
-                 "a weight for each value");
-  const Tensor weights = given.scalar_type() == at::kFloat ? Tensor(given) : given.to(at::kDouble);
-  const Tensor sums = weights.new_zeros(bins.bincount({}, minlength).sizes());
-  scatter_fold(Fold::sum, sums, 0, bins.to(at::kLong), weights);
-  return {sums};
-}
-
-// Integer weights too are added as floats.
-bool has_no_weights(const Tensor& bins, const OptionalTensor& weights) {
-  return !weights.defined() || bins.numel() == 0;
+// All NaNs hash alike, since processors give them different bits.
+Tensor hash_floats(const Tensor& x, const Sizes& dims, bool keepdim, int64_t mode) {
+  const Tensor wide = checked_floating(x).to(at::kDouble);
+  const Tensor bits = wide.masked_fill(wide.isnan(), kNan).view(at::kLong);
+  return at::hash_tensor(bits, dims, keepdim, mode);
 }
 
 const OpModule kSearchingOps([](OpRegistry& registry) {
@@ -175,11 +142,7 @@ const OpModule kSearchingOps([](OpRegistry& registry) {
                   });
   registry.define("unique_dim(self, dim; sorted, return_inverse, return_counts)", distinct_slices);
   registry.define("unique_consecutive(self, return_inverse, return_counts, dim)", distinct_runs);
-  registry.define(
-      "histc(self, bins, min, max)",
-      {.kernel = count_in_bins, .dtypes = DtypeSupport::floating, .is_exact = counts_integers});
-  registry.define("bincount(self, weights, minlength)",
-                  {.kernel = weigh_bins, .is_exact = has_no_weights});
+  registry.define("hash_tensor(self, dim, keepdim, mode)", hash_floats);
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Linear systems, inverses and the matrix exponential.
 #include <ATen/ops/_linalg_check_errors.h>
 
+#include "spec/ldl.h"
 #include "torch/ops/matrices.h"
 #include "torch/support/op_registry.h"
 #include "torch/support/pointwise.h"
@@ -61,6 +62,20 @@ Tensor solve_with_lu(const Tensor& factors, const Tensor& pivots, const Tensor& 
     const PivotedFactors lu{batch.by_rows(factors),
                             batch.by_rows(pivots.unsqueeze(-2)).squeeze(1).to(at::kLong)};
     return lu.solve(x, adjoint == left);
+  });
+}
+
+Tensor solve_with_ldl(const RealTensor& factors, const Tensor& given_pivots, const RealTensor& b) {
+  decline_unless(at::isIntegralType(given_pivots.scalar_type(), false) && factors.dim() >= 2 &&
+                     given_pivots.sizes() == factors.sizes().slice(0, factors.dim() - 1),
+                 "integer pivots that fit the factors");
+  return solve_system(factors, b, true, [&](const MatrixBatch& batch, const Tensor& rows) {
+    const Tensor pivots = batch.by_rows(given_pivots.unsqueeze(-2)).squeeze(1).to(at::kLong);
+    check_index_range(pivots.abs(), 1, rows.size(1) + 1);
+    Tensor x = rows.mT().contiguous().mT();
+    for_each(device(), x.size(0) * x.size(2), x.size(1) * x.size(1),
+             SolveLdl{in<double>(batch.by_columns(factors)), in<int64_t>(pivots), out<double>(x)});
+    return x;
   });
 }
 
@@ -126,6 +141,7 @@ const OpModule kSolverOps([](OpRegistry& registry) {
       "linalg_lu_solve(LU, pivots, B, left, adjoint)",
       [](const RealTensor& factors, const Tensor& pivots, const RealTensor& b, bool left,
          bool adjoint) { return solve_with_lu(factors, pivots, b, left, adjoint); });
+  registry.define("linalg_ldl_solve(LD, pivots, B; hermitian)", solve_with_ldl);
   registry.define("_linalg_solve_ex(A, B, left, check_errors)", solve_general);
   registry.define("linalg_inv_ex(A, check_errors)", invert);
   registry.define_floating("linalg_matrix_exp(self)", exponentiate);

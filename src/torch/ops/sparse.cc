@@ -1,10 +1,7 @@
-// What sparse gradients and sparse-dense products need. Entries at one position are chain-summed in
-// their stored order.
-#include <ATen/ops/_convert_indices_from_csr_to_coo.h>
-#include <ATen/ops/_sparse_coo_tensor_unsafe.h>
+// What sparse gradients need.
 #include <ATen/ops/cat.h>
-#include <ATen/ops/unique_consecutive.h>
 
+#include "torch/ops/sparse_entries.h"
 #include "torch/support/floating.h"
 #include "torch/support/op_registry.h"
 #include "torch/support/pointwise.h"
@@ -13,75 +10,10 @@
 namespace samebits::bridge {
 namespace {
 
-// A COO, CSR or CSC tensor as coordinates and values.
-struct Entries {
-  explicit Entries(const Tensor& tensor) : sizes(tensor.sizes()) {
-    if (tensor.is_sparse()) {
-      indices = tensor._indices();
-      values = tensor._values();
-      is_coalesced = tensor.is_coalesced();
-      return;
-    }
-    const bool by_rows = tensor.layout() == at::kSparseCsr;
-    decline_unless((by_rows || tensor.layout() == at::kSparseCsc) && tensor.dim() == 2,
-                   "the COO layout, or a matrix in CSR or CSC");
-    indices =
-        by_rows ? at::_convert_indices_from_csr_to_coo(tensor.crow_indices(), tensor.col_indices())
-                : at::_convert_indices_from_csr_to_coo(tensor.ccol_indices(), tensor.row_indices(),
-                                                       false, true);
-    values = tensor.values();
-    is_coalesced = by_rows;
-  }
-
-  int64_t sparse_dims() const { return indices.size(0); }
-
-  // Row-major, over the sparse dimensions.
-  Tensor positions() const {
-    Tensor flat = indices.new_zeros({indices.size(1)});
-    for (int64_t d = 0; d < sparse_dims(); ++d)
-      flat = checked_index(indices[d], 0, sizes[d]).add(flat, sizes[d]);
-    return flat;
-  }
-
-  // A dense tensor of these sizes, with its sparse dimensions merged.
-  Tensor as_rows(const Tensor& dense) const {
-    decline_unless(dense.sizes() == at::IntArrayRef(sizes), "tensors of one shape");
-    Sizes merged(values.sizes());
-    merged[0] = c10::multiply_integers(sizes.begin(), sizes.begin() + sparse_dims());
-    return dense.reshape(merged);
-  }
-
-  Entries coalesced() const {
-    if (is_coalesced) return *this;
-    const auto [sorted, order] = positions().sort(true, 0, false);
-    const auto [distinct, slots, counts] = at::unique_consecutive(sorted, true, true);
-    Sizes summed(values.sizes());
-    summed[0] = distinct.numel();
-    Entries result = *this;
-    result.indices = indices.index_select(1, order.index_select(0, counts.cumsum(0).sub_(counts)));
-    result.values = values.new_zeros(summed).index_add_(0, slots, values.index_select(0, order));
-    result.is_coalesced = true;
-    return result;
-  }
-
-  // A COO tensor with these coordinates.
-  Tensor with_values(const Tensor& others) const {
-    return at::_sparse_coo_tensor_unsafe(indices.clone(), others, sizes,
-                                         others.options().layout(at::kSparse), is_coalesced);
-  }
-
-  Sizes sizes;
-  Tensor indices;
-  Tensor values;
-  bool is_coalesced;
-};
-
 Entries coo_entries(const Tensor& tensor) {
   decline_unless(tensor.is_sparse(), "the COO layout");
   return Entries(tensor);
 }
-
-bool is_dense(const Tensor& tensor) { return tensor.layout() == at::kStrided; }
 
 // self + sign * alpha * other
 Kernel sparse_sum(int sign) {
@@ -156,53 +88,6 @@ Tensor raise_sparse(const Call& call, const Tensor& self, const at::Scalar& expo
                    [&](const Tensor& values) { return values.pow(exponent); });
 }
 
-// Each output chain-sums its row's rounded products, in the entries' order.
-Tensor times_dense(const Entries& a, const Tensor& dense) {
-  decline_unless(a.sparse_dims() == 2 && a.values.dim() == 1 && dense.size(0) == a.sizes[1],
-                 "matrices that fit each other");
-  const Tensor rows = checked_index(a.indices[0], 0, a.sizes[0]);
-  const Tensor columns = checked_index(a.indices[1], 0, a.sizes[1]);
-  if (dense.is_cpu()) {
-    return weighted_row_scatter(rows, a.sizes[0], columns, widened(a.values), widened(dense));
-  }
-  const Tensor values = widened(a.values).unsqueeze(1);
-  return in_parts(dense.size(1), values.numel(), 1, [&](int64_t first, int64_t count) {
-    const Tensor terms =
-        widened(dense.narrow(1, first, count).index_select(0, columns)).mul_(values);
-    return terms.new_zeros({a.sizes[0], count}).index_add_(0, rows, terms);
-  });
-}
-
-// One factor is sparse, and the other dense. The result is widened.
-Tensor mixed_product(const Tensor& a, const Tensor& b) {
-  decline_unless(
-      a.dim() == 2 && b.dim() == 2 && a.dtype() == b.dtype() && is_dense(a) != is_dense(b),
-      "one sparse and one dense matrix of one type");
-  if (is_dense(b)) return times_dense(Entries(a), b);
-  Entries transposed(b);
-  transposed.indices = transposed.indices.flip(0);
-  std::swap(transposed.sizes[0], transposed.sizes[1]);
-  return times_dense(transposed, a.t()).t().contiguous();
-}
-
-Tensor times_vector(const Tensor& matrix, const Tensor& vector) {
-  decline_unless(is_dense(vector) && vector.dim() == 1, "a dense vector");
-  return mixed_product(matrix, vector.unsqueeze(1)).squeeze(1);
-}
-
-// beta * addend + alpha * multiply(a, b)
-Kernel added_product(Tensor (*multiply)(const Tensor&, const Tensor&)) {
-  return [=](const Tensor& addend, const Tensor& a, const Tensor& b, double beta, double alpha) {
-    const Tensor result = multiply(a, b);
-    decline_unless(
-        is_dense(addend) && addend.dtype() == a.dtype() && is_expandable(addend, result.sizes()),
-        "a dense addend that fits the result");
-    result.mul_(alpha);
-    if (beta != 0) result.add_(widened(addend).mul(beta));
-    return result.to(addend.scalar_type());
-  };
-}
-
 const OpModule kSparseOps([](OpRegistry& registry) {
   registry.define_sparse("add.Tensor(self, other, alpha)", sparse_sum(1));
   registry.define_sparse("sub.Tensor(self, other, alpha)", sparse_sum(-1));
@@ -224,14 +109,6 @@ const OpModule kSparseOps([](OpRegistry& registry) {
   registry.define_sparse("sum(self, dtype)", [](const Tensor& x, OptionalDtype dtype) {
     return Entries(x).coalesced().values.sum(dtype);
   });
-  registry.define_sparse("mm(self, mat2)", [](const Tensor& a, const Tensor& b) {
-    return mixed_product(a, b).to(a.scalar_type());
-  });
-  registry.define_sparse("mv(self, vec)", [](const Tensor& a, const Tensor& b) {
-    return times_vector(a, b).to(a.scalar_type());
-  });
-  registry.define_sparse("addmm(self, mat1, mat2, beta, alpha)", added_product(mixed_product));
-  registry.define_sparse("addmv(self, mat, vec, beta, alpha)", added_product(times_vector));
 });
 
 }  // namespace

@@ -12,6 +12,15 @@ Kernel bessel_of_order(Function function, double order) {
   };
 }
 
+void define_polynomial(OpRegistry& registry, const std::string& name, Polynomial family) {
+  const std::string op = "special_" + name;
+  registry.define(c10::str(op, " ", op, ".x_scalar ", op, ".n_scalar(x, n)"),
+                  [=](const Call& call, const Argument& x, const Argument& degree) {
+                    return pointwise(Function::orthogonal_polynomial, Promotion::floating,
+                                     {x, degree, static_cast<double>(family)}, call.destination());
+                  });
+}
+
 Tensor polygamma_of_order(const Call& call, const Tensor& x, int64_t order) {
   decline_unless(order >= 0, "an order that is not negative");
   return pointwise(Function::polygamma, Promotion::floating, {x, static_cast<double>(order)},
@@ -50,6 +59,23 @@ const OpModule kSpecialFunctionOps([](OpRegistry& registry) {
                   bessel_of_order(Function::bessel_i, 1));
   registry.define("special_i0e(self)", bessel_of_order(Function::scaled_bessel_i, 0));
   registry.define("special_i1e(self)", bessel_of_order(Function::scaled_bessel_i, 1));
+  for (const int order : {0, 1}) {
+    const std::string rest = std::to_string(order) + "(self|x)";
+    registry.define("special_bessel_j" + rest, bessel_of_order(Function::bessel_j, order));
+    registry.define("special_bessel_y" + rest, bessel_of_order(Function::bessel_y, order));
+    registry.define("special_modified_bessel_k" + rest, bessel_of_order(Function::bessel_k, order));
+    registry.define("special_scaled_modified_bessel_k" + rest,
+                    bessel_of_order(Function::scaled_bessel_k, order));
+  }
+  for (int kind = 0; kind < 4; ++kind) {
+    const std::string name = std::string("chebyshev_polynomial_") + "tuvw"[kind];
+    define_polynomial(registry, name, static_cast<Polynomial>(kind));
+    define_polynomial(registry, "shifted_" + name, static_cast<Polynomial>(kind + 4));
+  }
+  define_polynomial(registry, "legendre_polynomial_p", Polynomial::legendre);
+  define_polynomial(registry, "laguerre_polynomial_l", Polynomial::laguerre);
+  define_polynomial(registry, "hermite_polynomial_h", Polynomial::hermite_h);
+  define_polynomial(registry, "hermite_polynomial_he", Polynomial::hermite_he);
   registry.define("polygamma polygamma_(self, n)", polygamma_of_order);
   registry.define("mvlgamma(self, p)", multivariate_lgamma);
   registry.define("nextafter(self, other)", next_after);

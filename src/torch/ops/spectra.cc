@@ -1,4 +1,7 @@
-// Singular values and symmetric eigenvalues, by Jacobi's method.
+// Singular values and symmetric eigenvalues, by Jacobi's method, and functions of them.
+#include <ATen/ops/linalg_eigh.h>
+#include <ATen/ops/linalg_svd.h>
+
 #include "composite/factorizations.h"
 #include "torch/ops/matrices.h"
 #include "torch/support/op_registry.h"
@@ -153,9 +156,32 @@ Results symmetric_eigenvalues(const RealTensor& input, std::string_view triangle
           with_vectors ? batch.restored(columns_in_order(vectors, order)) : given.new_empty({0})};
 }
 
+// V diag(values) V^T, made exactly symmetric.
+Tensor with_eigenvalues(const Tensor& vectors, const Tensor& values) {
+  const Tensor product = vectors.mul(values.unsqueeze(1)).bmm(vectors.mT());
+  return product.tril().add_(product.tril(-1).mT());
+}
+
+// As in PyTorch, a negative eigenvalue counts as 0.
+Tensor symmetric_root(const RealTensor& a) {
+  const MatrixBatch batch(checked_square(a));
+  const auto [values, vectors] = at::linalg_eigh(batch.by_rows(a));
+  return batch.restored(with_eigenvalues(vectors, values.clamp_min(0).sqrt_())).contiguous();
+}
+
+Results polar_factors(const RealTensor& a) {
+  const MatrixBatch batch(a);
+  decline_unless(a.size(-2) >= a.size(-1), "at least as many rows as columns");
+  const auto [u, values, vh] = at::linalg_svd(batch.by_rows(a), /*full_matrices=*/false);
+  return {batch.restored(u.bmm(vh)).contiguous(),
+          batch.restored(with_eigenvalues(vh.mT(), values)).contiguous()};
+}
+
 const OpModule kSpectralOps([](OpRegistry& registry) {
   registry.define("_linalg_svd(A, full_matrices, compute_uv, driver)", singular_values);
   registry.define("_linalg_eigh(A, UPLO, compute_v)", symmetric_eigenvalues);
+  registry.define("linalg_matrix_sqrth(self)", symmetric_root);
+  registry.define("linalg_polar(A)", polar_factors);
 });
 
 }  // namespace

@@ -40,6 +40,7 @@ SchemaTypes types_of(const c10::Type& type) {
     case ListType: break;
     default: return schema::kOther;
   }
+  if (type.containedType(0)->kind() == FloatType) return schema::kNumberList;
   switch (types_of(*type.containedType(0))) {
     case schema::kTensor:
     case schema::kTensor | schema::kNone: return schema::kTensorList;

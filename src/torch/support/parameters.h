@@ -26,7 +26,8 @@ inline constexpr SchemaTypes kNumber = 1U << 7;  // `float` or `Scalar`
 inline constexpr SchemaTypes kString = 1U << 8;
 inline constexpr SchemaTypes kDtype = 1U << 9;
 inline constexpr SchemaTypes kGenerator = 1U << 10;
-inline constexpr SchemaTypes kOther = 1U << 11;
+inline constexpr SchemaTypes kNumberList = 1U << 11;
+inline constexpr SchemaTypes kOther = 1U << 12;
 }  // namespace schema
 
 // Undefined where the caller passed None.
@@ -131,6 +132,14 @@ template <>
 struct Parameter<double> {
   static constexpr SchemaTypes kAccepts = schema::kNumber;
   static double read(const Call& call, const c10::IValue& value);
+};
+
+template <>
+struct Parameter<std::vector<double>> {
+  static constexpr SchemaTypes kAccepts = schema::kNumberList;
+  static std::vector<double> read(const Call&, const c10::IValue& value) {
+    return value.toDoubleVector();
+  }
 };
 
 template <>

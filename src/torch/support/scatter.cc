@@ -10,6 +10,21 @@ void check_index_type(const Tensor& index) {
                  "int32 or int64 indices");
 }
 
+NamedFold::NamedFold(std::string_view name) : averages(name == "mean") {
+  if (name == "prod" || name == "multiply") {
+    fold = Fold::product;
+    identity = 1;
+  } else if (name == "amax" || name == "max") {
+    fold = Fold::maximum;
+    identity = -HUGE_VAL;
+  } else if (name == "amin" || name == "min") {
+    fold = Fold::minimum;
+    identity = HUGE_VAL;
+  } else {
+    decline_unless(name == "sum" || name == "add" || averages, "a reduction that PyTorch knows");
+  }
+}
+
 void scatter_fold(Fold fold, const Tensor& target, int dim, const Tensor& index,
                   const Tensor& source, double scale, bool checks_indices) {
   // Trailing dimensions that are contiguous on both sides and share an index make a row.
@@ -111,6 +126,19 @@ Tensor spread_index(const Tensor& index, int dim, const Tensor& source) {
 
 Tensor occurrences(const Tensor& index, int64_t count) {
   return index.new_zeros({count}).scatter_add_(0, index, index.new_ones({}).expand(index.sizes()));
+}
+
+Tensor first_largest(const Tensor& rows, const Tensor& group_of, int64_t groups) {
+  const int64_t count = rows.size(0);
+  // The row after the last group takes what is dropped.
+  const Tensor index = spread_index(group_of.masked_fill(group_of.lt(0), groups), 0, rows);
+  const Tensor maxima = rows.new_full({groups + 1, rows.size(1)}, -HUGE_VAL);
+  scatter_fold(Fold::maximum, maxima, 0, index, rows);
+  const Tensor wins = rows.eq(maxima.gather(0, index)).logical_or_(rows.isnan());
+  const Tensor candidates = count_up(rows, count).unsqueeze(1).where(wins, count);
+  return index.new_full(maxima.sizes(), count)
+      .scatter_reduce_(0, index, candidates, "amin")
+      .narrow(0, 0, groups);
 }
 
 Slices::Slices(const Call& call, const SliceArguments& given, bool sums)

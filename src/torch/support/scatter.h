@@ -6,6 +6,15 @@
 
 namespace samebits::bridge {
 
+// The reduction that an op's string names. Declines a name that PyTorch does not know.
+struct NamedFold {
+  explicit NamedFold(std::string_view name);
+
+  Fold fold = Fold::sum;
+  double identity = 0;
+  bool averages;
+};
+
 // Updates a float32 or float64 target along `dim`. The int64 index has the source's sizes, and the
 // target has them in other dimensions. A negative index drops its term, unless the kernel is to
 // check the indices, which `Slices` says.
@@ -36,6 +45,10 @@ Tensor spread_index(const Tensor& index, int dim, const Tensor& source);
 // How often each of 0 to count - 1 occurs in a one-dimensional index. Unlike `bincount`, it does
 // not wait for the device.
 Tensor occurrences(const Tensor& index, int64_t count);
+
+// For each group of a matrix's rows and each column, the row of the first largest value, or the
+// number of rows if the group is empty. A row whose group is negative is dropped.
+Tensor first_largest(const Tensor& rows, const Tensor& group_of, int64_t groups);
 
 // What index_add and its kin start with.
 struct SliceArguments {

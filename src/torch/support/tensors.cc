@@ -4,6 +4,8 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/_assert_async.h>
 
+#include <span>
+
 namespace samebits::bridge {
 
 bool has_backend(const Tensor& tensor) {
@@ -104,11 +106,13 @@ void check_index_range(const Tensor& indices, std::int64_t low, std::int64_t end
   }
   if (!distinct.is_non_overlapping_and_dense()) distinct = distinct.contiguous();
   const auto* values = distinct.const_data_ptr<std::int64_t>();
-  bool outside = false;
-  for (std::int64_t i = 0, count = distinct.numel(); i < count; ++i) {
-    outside |= values[i] < low || values[i] >= end;
+  // Less `low`, a smaller index wraps round to a huge one.
+  std::uint64_t farthest = 0;
+#pragma GCC unroll 4
+  for (const std::int64_t value : std::span(values, distinct.numel())) {
+    farthest = std::max(farthest, static_cast<std::uint64_t>(value) - low);
   }
-  decline_unless(!outside, "indices in range");
+  decline_unless(low < end && farthest < static_cast<std::uint64_t>(end) - low, "indices in range");
 }
 
 void check_all(const Tensor& conditions, const char* what) {

@@ -10,6 +10,9 @@
 
 namespace samebits::test {
 
+using enum Arena::Strides;
+using Sizes = std::vector<int64_t>;
+
 struct Family {
   std::string_view name;
   void (*run)(Arena& arena, const Device& device);
@@ -20,6 +23,13 @@ struct Family {
   }
 };
 
+std::vector<Family> pointwise_families();
+std::vector<Family> reduction_families();
+std::vector<Family> matrix_families();
+std::vector<Family> window_families();
+std::vector<Family> sequence_families();
+std::vector<Family> normalization_families();
+// All of those.
 std::span<const Family> families();
 
 // SAMEBITS_TEST_PERCENT=1000 runs ten times the cases.

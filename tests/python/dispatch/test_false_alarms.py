@@ -3,7 +3,6 @@
 import pytest
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.special import bessel_j1
 
 import samebits
 import torch
@@ -18,7 +17,7 @@ def reported():
 
 class Unported(nn.Module):
     def forward(self, x):
-        return torch.fft.rfft(bessel_j1(x)).abs() + torch.kaiser_window(3)
+        return torch.fft.rfft(x).acos().abs() + torch.kaiser_window(3)
 
 
 @pytest.mark.usefixtures("strict")
@@ -94,8 +93,8 @@ def test_real_tensors_are_still_judged_while_tracing_is_on():
         assert x.exp().equal(expected)
         assert torch.ops.prims.exp(x).equal(expected)
         assert reported() == []
-        torch.ops.prims.bessel_j1(x)
-    assert reported() == ["aten::special_bessel_j1"]
+        torch.ops.prims.acos(torch.complex(x, x))
+    assert reported() == ["aten::acos"]
 
 
 @pytest.mark.usefixtures("lenient")

@@ -5,11 +5,11 @@ import re
 import threading
 
 import pytest
-from torch.special import bessel_j1
 
 import samebits
 import torch
 import torch.distributed as dist
+from torch.linalg import eig
 
 QUANTIZED = torch._empty_affine_quantized([2], dtype=torch.quint8)
 
@@ -26,13 +26,13 @@ def racy():
 @pytest.mark.usefixtures("lenient")
 def test_a_missing_kernel_is_named_once_with_the_line(capfd):
     for _ in range(2):
-        result, line = bessel_j1(torch.zeros(2)), inspect.currentframe().f_lineno
-    assert result.tolist() == [0, 0]
+        result, line = eig(torch.zeros(2, 2)), inspect.currentframe().f_lineno
+    assert result.eigenvalues.tolist() == [0, 0]
     status = samebits.status()
     (finding,) = status.findings
-    assert (status.verdict, finding.op) == ("machine", "aten::special_bessel_j1")
+    assert (status.verdict, finding.op) == ("machine", "aten::linalg_eig")
     assert finding.location.endswith(f"test_verdict.py:{line}")
-    assert capfd.readouterr().err.count("aten::special_bessel_j1") == 1
+    assert capfd.readouterr().err.count("aten::linalg_eig") == 1
 
 
 @pytest.mark.usefixtures("lenient")
@@ -53,12 +53,12 @@ def test_less_usual_routes_are_reported(call, op, reason):
 @pytest.mark.usefixtures("lenient")
 def test_the_backward_pass_and_other_threads_are_watched():
     x = torch.ones(2, requires_grad=True)
-    x.register_hook(bessel_j1)
+    x.register_hook(lambda g: torch.kaiser_window(2))
     x.sum().backward()
-    thread = threading.Thread(target=lambda: torch.special.airy_ai(torch.ones(2)))
+    thread = threading.Thread(target=lambda: eig(torch.eye(2)))
     thread.start()
     thread.join()
-    assert set(reported()) == {"aten::special_bessel_j1", "aten::special_airy_ai"}
+    assert set(reported()) == {"aten::kaiser_window", "aten::linalg_eig"}
 
 
 @pytest.mark.usefixtures("lenient")
@@ -75,15 +75,15 @@ def test_data_movement_integers_and_meta_tensors_keep_the_verdict():
     x = torch.arange(12).view(3, 4)
     torch.cat([x, x.t().reshape(3, 4)]).flip(0).cumsum(1).remainder(5).sort().values.unique()
     torch.ones(3, dtype=torch.complex64).repeat(2).roll(1).clone()
-    bessel_j1(torch.ones(3, device="meta"))
+    eig(torch.ones(3, 3, device="meta"))
     assert samebits.status().verdict == "portable"
 
 
 @pytest.mark.usefixtures("strict")
 def test_strict_raises_and_changes_nothing():
-    x = torch.full((2,), 3.0)
-    with pytest.raises(RuntimeError, match="aten::special_bessel_j1 has no samebits kernel"):
-        bessel_j1(x, out=x)
+    x = torch.full((2,), 3, dtype=torch.complex64)
+    with pytest.raises(RuntimeError, match="aten::linalg_eig has no samebits kernel"):
+        eig(torch.eye(2), out=(x, x.new_empty(2, 2)))
     assert x.tolist() == [3, 3]
     assert samebits.status().verdict == "portable"
 
@@ -91,7 +91,7 @@ def test_strict_raises_and_changes_nothing():
 def test_strict_at_the_machine_level_refuses_only_races(capfd):
     samebits.enable(level="machine", strict=True)
     capfd.readouterr()
-    bessel_j1(torch.ones(2))
+    eig(torch.eye(2))
     with pytest.raises(RuntimeError, match="resize has no deterministic kernel"):
         racy()
     assert samebits.status().verdict == "machine"
@@ -157,7 +157,7 @@ def test_disable_gives_pytorch_back_and_enable_starts_afresh():
     samebits.enable()
     samebits.enable()
     assert noise() != stock
-    bessel_j1(torch.ones(2))
+    eig(torch.eye(2))
     samebits.disable()
     samebits.disable()
     assert noise() == stock
@@ -209,9 +209,9 @@ def test_the_line_at_exit_groups_findings_and_leads_with_the_worst(project):
         import os, random, samebits, torch
         z = torch.complex(torch.ones(4), torch.ones(4))
         z.sin().cos().tan().sinh().cosh().tanh().asin().acos()
-        torch.special.airy_ai(torch.ones(2))
-        torch.special.bessel_j1(torch.ones(2))
-        torch.special.bessel_y1(torch.ones(2))
+        torch.linalg.eig(torch.eye(2))
+        torch.kaiser_window(2)
+        z.atan()
         random.seed(os.getpid())
         random.Random(os.getpid()).shuffle(names := [1, 2]); os.environ.get(str(names))
         print(len(samebits.status().findings))

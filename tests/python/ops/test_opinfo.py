@@ -64,8 +64,8 @@ def passing_entries(project, kind, dtype, most):
 @pytest.mark.parametrize("most", [2, slow(400)])
 def test_float32_ops(project, most):
     passing, reported = passing_entries(project, "ops", "float32", most)
-    assert len(passing) >= 500
-    assert [name for name in reported if name.startswith("nn.functional")] == []
+    assert len(passing) >= 600
+    assert reported <= {"linalg.eig", "linalg.eigvals"}
 
 
 @pytest.mark.slow

@@ -34,10 +34,10 @@ def test_a_fall_is_told_when_it_happens_and_at_exit(project):
     source = """
         import sys, torch
         torch.manual_seed(5)
-        torch.special.airy_ai(torch.ones(2))
+        torch.linalg.eig(torch.eye(2))
         print("later", file=sys.stderr)
     """
-    cause = "aten::special_airy_ai has no samebits kernel (train.py:3)"
+    cause = "aten::linalg_eig has no samebits kernel (train.py:3)"
     assert project.run(source).stderr.splitlines() == [
         f"samebits: at best machine: {cause}",
         "later",
@@ -52,7 +52,7 @@ def test_a_fall_is_told_when_it_happens_and_at_exit(project):
 
 def test_file_names_cannot_drive_the_terminal(project):
     name = "a\x1b[2J\n\x9b.py"
-    project.write(name, "import torch; torch.special.airy_ai(torch.ones(2))")
+    project.write(name, "import torch; torch.linalg.eig(torch.eye(2))")
     assert "(a?[2J??.py:1)" in project.samebits("run", name).stderr.splitlines()[-1]
 
 
@@ -104,7 +104,7 @@ def test_a_fall_in_a_child_reaches_the_parents_verdict(project, method):
         import multiprocessing, torch
 
         def work():
-            torch.special.airy_ai(torch.ones(2))
+            torch.linalg.eig(torch.eye(2))
 
         if __name__ == "__main__":
             child = multiprocessing.get_context("{method}").Process(target=work)
@@ -113,7 +113,7 @@ def test_a_fall_in_a_child_reaches_the_parents_verdict(project, method):
     """
     lines = project.run(source).stderr.splitlines()
     assert len(lines) == 2
-    assert re.match(r"samebits: machine .* because aten::special_airy_ai .*train.py:4", lines[1])
+    assert re.match(r"samebits: machine .* because aten::linalg_eig .*train.py:4", lines[1])
 
 
 def test_disabling_inside_a_run_is_remembered(project):

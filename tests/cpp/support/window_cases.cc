@@ -1,0 +1,90 @@
+// Convolutions, pooling and interpolation.
+#include <algorithm>
+
+#include "cases.h"
+#include "composite/windows.h"
+
+namespace samebits::test {
+namespace {
+
+template <class T>
+void convolution(Arena& arena, const Device& device) {
+  const bool depthwise = arena.one_in(5);
+  const int64_t groups = depthwise ? arena.size(40) : arena.one_in(3) ? arena.size(3) : 1;
+  const Sizes channels = depthwise ? Sizes{1, 1} : arena.sizes(2, 1000 / groups);
+  const int64_t samples = arena.size(3);
+  const auto axes = static_cast<int>(arena.between(1, 3));
+  const Sizes taps = arena.sizes(axes, 12);
+  const int64_t products = groups * channels[0] * channels[1] * samples * 12;
+  const Sizes outputs = arena.sizes(axes, std::clamp<int64_t>(600000 / products, 4, 3000));
+  ConvolutionShape shape{groups, {{1, 1, 1}}, {}, {{1, 1, 1}}};
+  Sizes x{samples, groups * channels[0], 1, 1, 1};
+  Sizes w{groups * channels[1], channels[0], 1, 1, 1};
+  Sizes y{samples, groups * channels[1], 1, 1, 1};
+  for (int i = 0, axis = kSpatialRank - axes; i < axes; ++i, ++axis) {
+    shape.stride[axis] = arena.one_in(2) ? 1 : arena.size(3);
+    shape.dilation[axis] = arena.one_in(2) ? 1 : arena.size(3);
+    const int64_t reach = (outputs[i] - 1) * shape.stride[axis] +
+                          (taps[i] - 1) * shape.dilation[axis] +
+                          arena.between(1, shape.stride[axis]);
+    shape.padding[axis] = arena.between(0, lesser(3, (reach - 1) / 2));
+    x[2 + axis] = reach - 2 * shape.padding[axis];
+    w[2 + axis] = taps[i];
+    y[2 + axis] = outputs[i];
+  }
+  ConvolutionArgs<T> args{static_cast<ConvolutionPass>(arena.between(0, 2)), shape,
+                          arena.tensor<T>(x), arena.tensor<T>(w), arena.tensor<T>(y)};
+  if (args.pass != ConvolutionPass::weight_gradient && arena.one_in(2)) {
+    args.bias = arena.array<T>(args.written().size(1));
+  }
+  device.run(args);
+}
+
+composite::Taps any_taps(Arena& arena, int64_t inputs) {
+  const int64_t outputs = arena.size(2 * inputs);
+  const int64_t kernel = arena.size(lesser(inputs, 5));
+  switch (arena.between(0, 4)) {
+    case 0: return composite::adaptive_taps(inputs, outputs);
+    case 1: return composite::linear_taps({inputs, outputs, {}}, arena.one_in(2));
+    case 2: return composite::nearest_taps({inputs, outputs, {}}, arena.one_in(2));
+    case 3: return composite::padding_taps(inputs, kernel - 1, kernel / 2, arena.one_in(2));
+    default:
+      return composite::pool_taps(
+          inputs, {kernel, arena.size(3), arena.between(0, kernel / 2), 1, arena.one_in(2)});
+  }
+}
+
+template <class T>
+void windows(Arena& arena, const Device& device) {
+  const Sizes inputs = arena.sizes(5, 60000);
+  Sizes outputs = inputs;
+  composite::Averages pool;
+  for (int axis = 0; axis < kSpatialRank; ++axis) {
+    pool.set_axis(axis, any_taps(arena, inputs[2 + axis]));
+    outputs[2 + axis] = pool.windows[axis].outputs();
+  }
+  const Output<T> x = arena.tensor<T>(inputs);
+  const Output<T> out = arena.tensor<T>(outputs);
+  switch (arena.between(0, 4)) {
+    case 0: return composite::window_sums(device, pool.windows, x, out);
+    case 1: return composite::window_sums_gradient(device, pool.windows, out, x);
+    case 2: return composite::window_averages(device, pool, x, out);
+    case 3: return composite::window_averages_gradient(device, pool, out, x);
+    default:
+      composite::window_maxima(device, pool.windows, x, out,
+                               static_cast<int64_t*>(arena.memory(Type::int64, out.layout)));
+  }
+}
+
+}  // namespace
+
+std::vector<Family> window_families() {
+  return {
+      {"convolution", convolution<float>, 400},
+      {"convolution_float64", convolution<double>, 120},
+      {"windows", windows<float>, 150},
+      {"windows_float64", windows<double>, 50},
+  };
+}
+
+}  // namespace samebits::test
