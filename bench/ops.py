@@ -3,7 +3,9 @@ on one thread. It ends by naming the ops with a samebits kernel that none of the
 """
 
 import argparse
+import os
 import statistics
+import sys
 import time
 import warnings
 from contextlib import suppress
@@ -15,6 +17,8 @@ import torch
 from samebits._torch import _native
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
+# With these, neither side gives memory back to the system, whose page faults would hide the ops.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 # A call that PyTorch lacks for a type, or that strict mode refuses, is left out.
 REFUSALS = (TypeError, ValueError, RuntimeError, AssertionError)
 
@@ -73,8 +77,12 @@ def main() -> None:
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--worst", type=int, default=6, help="how many to list for each type")
     options = parser.parse_args()
+    if not KEEP_MEMORY.keys() <= os.environ.keys():
+        os.execve(sys.executable, sys.orig_argv, os.environ | KEEP_MEMORY)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    touched = [torch.ones(1 << 22) for _ in range(32)]
+    del touched
     print("| Type | Calls | Geometric mean | Quartiles | Over 3 | The worst |")
     print("|---|---|---|---|---|---|")
     for dtype in options.dtypes:

@@ -42,6 +42,7 @@ class CpuDevice final : public Device {
   SAMEBITS_16_BIT_TYPES(X, SoftmaxArgs)
   SAMEBITS_REAL_TYPES(X, ColumnSoftmaxArgs)
   SAMEBITS_REAL_TYPES(X, RowDistanceArgs)
+  SAMEBITS_REAL_TYPES(X, RowDistanceGradientArgs)
   SAMEBITS_REAL_TYPES(X, FourierArgs)
   SAMEBITS_STORED_TYPES(X, NormArgs)
   SAMEBITS_STORED_TYPES(X, NormGradientArgs)

@@ -1,5 +1,6 @@
 // Distances between all pairs of rows. The rows of b are transposed into panels of one vector, so
-// that simd/distances.cc measures a row of a against a whole panel with no sum across lanes.
+// that simd/distances.cc measures a row of a against a whole panel with no sum across lanes. For
+// the gradient, which sums over those rows, the lanes hold features.
 #include "spec/distances.h"
 
 #include "cpu/buffer.h"
@@ -69,6 +70,21 @@ bool try_run(const Machine& machine, const RowDistanceArgs<T>& args) {
   return true;
 }
 
+template <class T>
+bool try_run(const Machine& machine, const RowDistanceGradientArgs<T>& args) {
+  if (machine.simd == nullptr || args.b.size(1) > kMostGradientBlocks * kSumBlock) return false;
+  const Loops<T>& loops = machine.simd->loops<T>();
+  const int64_t rows = args.a.size(1);
+  const int64_t vectors = ceil_div(args.a.size(2), loops.lanes);
+  parallel_each(machine.pool, args.a.size(0) * vectors * rows, 8 * args.b.size(1),
+                [&](int64_t task) {
+                  loops.distance_gradient(args, task / rows / vectors, task % rows,
+                                          task / rows % vectors * loops.lanes);
+                });
+  return true;
+}
+
 SAMEBITS_REAL_TYPES(SAMEBITS_CPU_FUSED_KERNEL, RowDistanceArgs)
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_FUSED_KERNEL, RowDistanceGradientArgs)
 
 }  // namespace samebits::cpu

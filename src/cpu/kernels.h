@@ -40,6 +40,7 @@ template <class T> bool try_run(const Machine& machine, const StatisticArgs<T>& 
 template <class T> bool try_run(const Machine& machine, const SoftmaxArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const ColumnSoftmaxArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const RowDistanceArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const RowDistanceGradientArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const FourierArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const NormArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const NormGradientArgs<T>& args);

@@ -8,6 +8,7 @@
 #include "cpu/matrix_loops.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
+#include "spec/distances.h"
 #include "spec/fft.h"
 #include "spec/optimizers.h"
 #include "spec/random.h"
@@ -30,6 +31,7 @@ inline constexpr int kStepsAhead = 8;
 inline constexpr int kMaxGemvRows = 4;
 inline constexpr int kMaxColumnSums = 64;
 inline constexpr int kLongestSoftmaxColumn = 256;
+inline constexpr int kMostGradientBlocks = 256;
 
 // Element i of input k is in[k][i & masks[k]]: a zero mask repeats one vector of equal values.
 template <class T>
@@ -156,6 +158,9 @@ struct Loops {
 
   // Null for a function without a vector form. Counts must be multiples of `lanes`.
   MapLoop<T> (*map_loop)(Function function);
+  // Adjacent elements, as spec::widen and spec::narrow convert them.
+  void (*widen_any)(T* to, const void* from, Type type, int64_t count);
+  void (*narrow_any)(void* to, Type type, const T* from, int64_t count);
 
   // In a depthwise tile, a's element also moves with the column: each column has its own factors.
   Microkernel<T> (*microkernel)(int rows, int vectors, bool depthwise);
@@ -171,6 +176,9 @@ struct Loops {
   T (*product_of)(const T* x, int64_t count);
   // From a row to each row of a panel, which is stored as [feature, lane].
   void (*panel_distances)(bool euclidean, const T* x, const T* panel, int64_t features, T* out);
+  // Up to a vector of the features of one row of a.
+  void (*distance_gradient)(const RowDistanceGradientArgs<T>& args, int64_t matrix, int64_t row,
+                            int64_t feature);
   // spec::maximum over direction * x[i], for at least one element.
   T (*largest_of)(const T* x, int64_t count, T direction);
   // The position of the first NaN or element equal to `value`. There must be one.
@@ -210,9 +218,6 @@ struct StorageLoops {
                int64_t count);
   void (*unpack)(OffsetRows<S> to, OffsetRows<const T> from, int64_t rows, const int64_t* columns,
                  int64_t count);
-  // to[i] = from[i]
-  void (*widen_run)(T* to, const S* from, int64_t count);
-  void (*narrow_run)(S* to, const T* from, int64_t count);
   void (*gemv_microkernel)(const GemvArgs<S>& args);
   // The lane sums of one block of up to kMaxColumnSums adjacent lines, whose terms are rows.
   void (*sum_columns)(Term term, OffsetRows<const S> x, OffsetRows<const S> y, const T* centres,

@@ -38,6 +38,7 @@ template <class T> struct NormArgs;
 template <class T> struct NormGradientArgs;
 template <class T> struct OptimizerArgs;
 template <class T> struct RowDistanceArgs;
+template <class T> struct RowDistanceGradientArgs;
 template <class T> struct ScaledSumArgs;
 template <class T> struct ScanArgs;
 template <class T> struct ScatterArgs;
@@ -85,6 +86,7 @@ template <class T> struct WindowMaximaGradientArgs;
   SAMEBITS_16_BIT_TYPES(X, SoftmaxArgs)          \
   SAMEBITS_REAL_TYPES(X, ColumnSoftmaxArgs)      \
   SAMEBITS_REAL_TYPES(X, RowDistanceArgs)        \
+  SAMEBITS_REAL_TYPES(X, RowDistanceGradientArgs) \
   SAMEBITS_REAL_TYPES(X, FourierArgs)            \
   SAMEBITS_STORED_TYPES(X, ScaledSumArgs)        \
   SAMEBITS_STORED_TYPES(X, NormArgs)             \

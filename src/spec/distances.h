@@ -16,4 +16,16 @@ struct RowDistanceArgs {
   T* out;
 };
 
+// The gradient of a. Each element is the lane sum, over the rows of b, of the rounded product of a
+// distance's gradient and its slope: sign(a - b), or (a - b) / distance, but 0 at a distance of 0.
+template <class T>
+struct RowDistanceGradientArgs {
+  View<const T> a;  // as above
+  View<const T> b;
+  bool euclidean;
+  const T* distances;  // [matrix, row of a, row of b]
+  const T* gradient;
+  T* out;
+};
+
 }  // namespace samebits

@@ -12,6 +12,7 @@
 #include "spec/linear_algebra.h"
 #include "spec/optimizers.h"
 #include "spec/ordering.h"
+#include "spec/ranges.h"
 #include "spec/regions.h"
 #include "spec/samplers.h"
 #include "spec/scatter.h"
@@ -24,7 +25,7 @@
   X(FractionalMaxima<T>) X(RegionWeights<T>) X(RegionSums<T>) X(RegionGradient<T>)         \
   X(CtcStep<T>) X(MeasureBlocks<T>) X(FinishVariance<T>) X(SearchSorted<T>)                       \
   X(ExtremeScatter<T>) X(WeightedRowSums<T>) X(BinOf<T>) X(ComplexProduct<T>)                     \
-  X(FourierLines<T>)
+  X(FourierLines<T>) X(EvenlySpaced<T>)
 
 #define SAMEBITS_FOR_EACH_BODIES(X)                                                                   \
   SAMEBITS_BODIES_OF_TYPE(X, float) SAMEBITS_BODIES_OF_TYPE(X, double)                            \

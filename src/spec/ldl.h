@@ -102,32 +102,47 @@ struct FactorLdl {
   }
 };
 
-// Overwrites x with the solution, over (matrix, column of x). Columns are contiguous.
+// Overwrites x with the solution, over (matrix, strip of columns). Its rows are contiguous.
 struct SolveLdl {
   View<const double> ld;
   View<const int64_t> pivots;
   Matrices x;
+  int64_t strip;
+
+  SAMEBITS_INLINE int64_t strips() const { return ceil_div(x.size(2), strip); }
 
   SAMEBITS_INLINE void operator()(int64_t element) const {
-    const int64_t m = element / x.size(2);
+    const int64_t m = element / strips();
     const int64_t n = x.size(1);
-    double* y = &x(m, 0, element % x.size(2));
+    const int64_t first = element % strips() * strip;
+    const int64_t width = lesser(strip, x.size(2) - first);
+    const auto row = [&](int64_t i) { return &x(m, i) + first; };
+    const auto interchange = [&](int64_t k) {
+      for (int64_t c = 0; c < width; ++c) spec::exchange(row(k)[c], row(row_of(m, k))[c]);
+    };
     for (int64_t k = 0, end = 0; k < n; k = end) {
       end = lesser(k + (pivots(m, k) < 0 ? 2 : 1), n);
-      spec::exchange(y[end - 1], y[row_of(m, k)]);
+      interchange(end - 1);
       for (int64_t j = k; j < end; ++j) {
-        const double* column = &ld(m, 0, j);
-        for (int64_t i = end; i < n; ++i) y[i] = spec::fma(-y[j], column[i], y[i]);
+        for (int64_t i = end; i < n; ++i) subtract(ld(m, i, j), row(j), row(i), width);
       }
-      if (end == k + 1) y[k] /= ld(m, k, k);
-      if (end == k + 2) PivotBlock(ld, m, k).solve(y[k], y[k + 1]);
+      for (int64_t c = 0; c < width; ++c) {
+        if (end == k + 1) row(k)[c] /= ld(m, k, k);
+        if (end == k + 2) PivotBlock(ld, m, k).solve(row(k)[c], row(k + 1)[c]);
+      }
     }
     for (int64_t end = n, k = 0; end > 0; end = k) {
       k = end - lesser(pivots(m, end - 1) < 0 ? 2 : 1, end);
-      for (int64_t j = k; j < end; ++j)
-        y[j] -= spec::chain_dot(n - end, &ld(m, 0, j) + end, 1, y + end, 1);
-      spec::exchange(y[end - 1], y[row_of(m, end - 1)]);
+      for (int64_t j = k; j < end; ++j) {
+        for (int64_t i = end; i < n; ++i) subtract(ld(m, i, j), row(i), row(j), width);
+      }
+      interchange(end - 1);
     }
+  }
+
+  static SAMEBITS_INLINE void subtract(double factor, const double* __restrict from,
+                                       double* __restrict to, int64_t count) {
+    for (int64_t c = 0; c < count; ++c) to[c] = spec::fma(-factor, from[c], to[c]);
   }
 
   // It stays in range while the caller's check is pending.

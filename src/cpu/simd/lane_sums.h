@@ -6,6 +6,13 @@
 SAMEBITS_SIMD_BEGIN
 namespace samebits::cpu::SAMEBITS_SIMD {
 
+template <class T>
+struct StoredTerms {
+  const Vector<T>* values;
+
+  SAMEBITS_INLINE Vector<T> add(Vector<T> lane, int64_t i) const { return lane + values[i]; }
+};
+
 // Of at most one block of terms. `terms.add(lane, i)` returns the lane after term i.
 //
 // The first three folds join the logical lanes that are equal modulo 4, so each such set is summed

@@ -28,6 +28,8 @@ X(exp) X(expm1) X(log) X(log1p) X(tanh) X(sigmoid) X(erf)
     // clang-format off
 template <class T> MapLoop<T> map_loop(Function function);
 template <class T> MapLoop<T> wide_map_loop(Function function);
+template <class T> void widen_any(T* to, const void* from, Type type, int64_t count);
+template <class T> void narrow_any(void* to, Type type, const T* from, int64_t count);
 template <class T> Microkernel<T> microkernel(int rows, int vectors, bool depthwise);
 template <class T> Microkernel<T> full_tile_microkernel(bool adjacent_terms);
 template <class T> void apply_epilogue(const Epilogue<T>& shared, const T* sums, int64_t stride,
@@ -36,6 +38,8 @@ template <class T> T sum_block(Term term, const T* x, const T* y, T centre, int6
 template <class T> T product_of(const T* x, int64_t count);
 template <class T> void panel_distances(bool euclidean, const T* x, const T* panel,
                                         int64_t features, T* out);
+template <class T> void distance_gradient(const RowDistanceGradientArgs<T>& args, int64_t matrix,
+                                          int64_t row, int64_t feature);
 template <class T> T largest_of(const T* x, int64_t count, T direction);
 template <class T> int64_t first_equal(const T* x, int64_t count, T value);
 template <class T> void chain_rows(const T* source, int64_t stride, const int64_t* terms,

@@ -1,6 +1,5 @@
-// The functions of spec::wide on vectors of doubles, for the loops of wide_map.cc. Those in
-// `float64` have the roundings of the float64 forms, and those in `float32` give the float32 forms
-// once they are rounded.
+// The elementary functions of spec::wide on vectors, with the roundings of their float64 forms, for
+// the loops of wide_map.cc.
 #pragma once
 
 #include "cpu/simd/float64_functions.h"
@@ -200,148 +199,19 @@ SAMEBITS_INLINE Partial remainder(Doubles x, Doubles y) {
   return {select(is_opposite, rest + y, rest), is_done};
 }
 
+template <class Real>
+SAMEBITS_INLINE Partial floor_divide_as(Doubles x, Doubles y) {
+  const auto [rest, is_done] = fmod(x, y);
+  const Doubles whole = nearbyint((x - rest) / y);
+  const Mask<double> is_opposite = (rest < 0.0 && y > 0.0) || (rest > 0.0 && y < 0.0);
+  const Doubles quotient = select(is_opposite, whole - 1.0, whole);
+  // For a larger quotient, the specification's roundings in Real may miss the whole number.
+  return {select(quotient == 0.0, copysign(0.0, x * y), quotient),
+          is_done && abs(whole) < (sizeof(Real) == 4 ? 0x1p20 : 0x1p48)};
+}
+
+SAMEBITS_INLINE Partial floor_divide(Doubles x, Doubles y) { return floor_divide_as<double>(x, y); }
+
 }  // namespace float64
-
-namespace float32 {
-
-using float64::acosh, float64::asinh, float64::atanh, float64::cosh, float64::erfc;
-using float64::fmod, float64::hypot, float64::logaddexp, float64::ndtri, float64::remainder;
-using float64::sinh;
-
-SAMEBITS_INLINE Doubles log2_of(Doubles x) {
-  Doubles exponent;
-  const Doubles mantissa = mantissa_near_one(x, exponent);
-  const Doubles s = (mantissa - 1.0) / (mantissa + 1.0);
-  return exponent + s * log2_wide(s * s);
-}
-
-SAMEBITS_INLINE Partial exp2(Doubles x) {
-  const Doubles exponent = (x + 0x1.8p52) - 0x1.8p52;
-  return {exp2_wide(x - exponent) * power_of_two(exponent), abs(x) < 200.0};
-}
-
-SAMEBITS_INLINE Partial log2(Doubles x) { return {log2_of(x), is_positive_normal(x)}; }
-SAMEBITS_INLINE Partial log10(Doubles x) {
-  return {log2_of(x) * spec::wide::kLog10Of2, is_positive_normal(x)};
-}
-
-SAMEBITS_INLINE Partial pow(Doubles base, Doubles exponent) {
-  const Partial y = exp2(exponent * log2_of(base));
-  return {select(base == 1.0 || exponent == 0.0, 1.0, y.value),
-          y.is_done && is_positive_normal(base)};
-}
-
-SAMEBITS_INLINE Partial erfinv(Doubles x) {
-  const Doubles w = -spec::wide::kLn2 * log2_of((1.0 - x) * (1.0 + x));
-  Doubles ratio = erfinv_centre_wide(w - 2.5);
-  if (any(w >= 5.0)) ratio = select(w < 5.0, ratio, erfinv_tail_wide(sqrt(w) - 3.5));
-  return {ratio * x, abs(x) < 1.0};
-}
-
-// The rest are defined as a float64 result, rounded. A cheaper estimate gives the same float
-// wherever every number within its error does (Ziv, 1991). `size` bounds the estimate's terms, and
-// their roundings add up to less than a tenth of the allowance. It must not be a subnormal float.
-SAMEBITS_INLINE Partial estimate(Doubles y, Doubles size, Mask<double> is_in_range) {
-  constexpr uint64_t kHalfUlp = uint64_t{1} << 28;
-  const Words low = to_bits(fma(size, -0x1p-44, abs(y))) + kHalfUlp;
-  const Words high = to_bits(fma(size, 0x1p-44, abs(y))) + kHalfUlp;
-  return {y, is_in_range && from_bits(low & -2 * kHalfUlp) == from_bits(high & -2 * kHalfUlp)};
-}
-
-// |x| less the nearest multiple of pi/2. The specification's angle is within 2^-60 of it, but for
-// its last rounding, and is the same below 0.785.
-struct Reduced {
-  SAMEBITS_INLINE explicit Reduced(Doubles x) {
-    const Doubles shifted = fma(abs(x), 2 / spec::kPi, 0x1.8p52);
-    const Doubles turns = shifted - 0x1.8p52;
-    quadrant = to_bits(shifted);
-    angle = fma(turns, -half_pi().low, fma(turns, -half_pi().high, abs(x)));
-    doubt = turns * 0x1p-13;
-    limited = select(abs(x) < 0x1p25, abs(angle), 1.0);
-  }
-
-  SAMEBITS_INLINE Doubles sine(uint64_t more_quadrants) const {
-    const Words turned = quadrant + more_quadrants;
-    const Doubles t = angle * angle;
-    const Doubles y = select(has_bit(turned, 1), cos_wide(t), angle * sin_wide(t));
-    return select(has_bit(turned, 2), -y, y);
-  }
-
-  // Nearer to an edge, the specification may have chosen the other quadrant.
-  SAMEBITS_INLINE Mask<double> is_sure() const { return limited < spec::kPi / 4 - 0x1p-40; }
-
-  Words quadrant;
-  Doubles angle;
-  Doubles doubt;    // the angle's share in an estimate's size
-  Doubles limited;  // |angle|, or 1 where x is too large for this reduction
-};
-
-SAMEBITS_INLINE Partial sin(Doubles x) {
-  const Reduced reduced(x);
-  const Doubles y = reduced.sine(0);
-  return estimate(y * copysign(1.0, x), abs(y) + reduced.doubt, reduced.is_sure());
-}
-
-SAMEBITS_INLINE Partial cos(Doubles x) {
-  const Reduced reduced(x);
-  const Doubles y = reduced.sine(1);
-  return estimate(y, abs(y) + reduced.doubt, reduced.is_sure());
-}
-
-SAMEBITS_INLINE Partial tan(Doubles x) {
-  const Reduced reduced(x);
-  const Doubles y = reduced.sine(0) / reduced.sine(1);
-  return estimate(y * copysign(1.0, x), fma(fma(y, y, 1.0), reduced.doubt, abs(y)),
-                  reduced.is_sure());
-}
-
-SAMEBITS_INLINE Partial atan2(Doubles y, Doubles x) {
-  const Mask<double> is_steep = abs(y) > abs(x);
-  const Doubles low = abs(select(is_steep, x, y));
-  const Doubles high = abs(select(is_steep, y, x));
-  const Mask<double> is_shifted = low > 0.4142 * high;
-  const Doubles ratio = select(is_shifted, low - high, low) / select(is_shifted, low + high, high);
-  const Doubles t = ratio * ratio;
-  Doubles angle =
-      fma(ratio * t, atan_remainder64(t), ratio) + select(is_shifted, spec::kPi / 4, 0.0);
-  angle = select(is_steep, spec::kPi / 2 - angle, angle);
-  angle = select(x < 0.0, spec::kPi - angle, angle);
-  return estimate(copysign(angle, y), angle,
-                  is_positive_normal(high) && (angle > 0x1p-126 || low == 0.0));
-}
-
-SAMEBITS_INLINE Partial atan(Doubles x) { return atan2(x, 1.0); }
-SAMEBITS_INLINE Partial asin(Doubles x) { return atan2(x, sqrt((1.0 - x) * (1.0 + x))); }
-SAMEBITS_INLINE Partial acos(Doubles x) { return atan2(sqrt((1.0 - x) * (1.0 + x)), x); }
-
-SAMEBITS_INLINE Doubles plain_log(Doubles x) {
-  Doubles exponent;
-  const Doubles mantissa = mantissa_near_one(x, exponent);
-  const Doubles s = (mantissa - 1.0) / (mantissa + 1.0);
-  const Doubles t = s * s;
-  return fma(exponent, ln2().high, s * fma(t, fma(t, log_remainder64(t), 2.0 / 3), 2.0));
-}
-
-// Stirling's series, from 8 up.
-SAMEBITS_INLINE Partial lgamma(Doubles x) {
-  const Mask<double> is_small = x < 8.0;
-  Doubles product = x;
-#pragma GCC unroll 7
-  for (int k = 1; k < 8; ++k) product = product * (x + k);
-  const Doubles z = select(is_small, x + 8.0, x);
-  const Doubles inverse = 1.0 / z;
-  Doubles series = 0.0;
-#pragma GCC unroll 9
-  for (int k = spec::wide::kBernoulliNumbers - 1; k >= 0; --k) {
-    const double factor = spec::wide::bernoulli_number(k) / ((2 * k + 2) * (2 * k + 1));
-    series = fma(series, inverse * inverse, factor);
-  }
-  const Doubles head = (z - 0.5) * plain_log(z);
-  const Doubles shift = plain_log(select(is_small, product, 1.0));
-  return estimate(fma(series, inverse, head - z + 0x1.d67f1c864beb5p-1) - shift, head + abs(shift),
-                  is_positive_normal(x));
-}
-
-}  // namespace float32
 }  // namespace samebits::cpu::SAMEBITS_SIMD
 SAMEBITS_SIMD_END

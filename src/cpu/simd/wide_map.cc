@@ -3,13 +3,15 @@
 #include <algorithm>
 
 #include "cpu/scalar_loops.h"
-#include "cpu/simd/wide_functions.h"
+#include "cpu/simd/wide_float32.h"
 
 // clang-format off
 #define SAMEBITS_VECTORISED_WIDE_FUNCTIONS(X)                                                     \
   X(sin) X(cos) X(tan) X(exp2) X(log2) X(log10) X(erfinv) X(pow) X(asin) X(acos) X(atan) X(atan2) \
   X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(hypot) X(logaddexp) X(erfc) X(ndtri) X(fmod)       \
-  X(remainder)
+  X(remainder) X(floor_divide) X(logaddexp2) X(erfcx) X(log_ndtr) X(entr) X(xlog1py) X(sinc)      \
+  X(lgamma) X(digamma) X(bessel_i) X(scaled_bessel_i) X(spherical_bessel_j0) X(fmax) X(fmin)      \
+  X(heaviside) X(angle) X(mantissa_of) X(exponent_of) X(ldexp)
 // clang-format on
 
 SAMEBITS_SIMD_BEGIN
@@ -67,7 +69,6 @@ MapLoop<T> wide_map_loop(Function function) {
   case Function::name: return wide_loop<T, Function::name, float32::name>;
     switch (function) {
       SAMEBITS_VECTORISED_WIDE_FUNCTIONS(X)
-      X(lgamma)
       default: return nullptr;
     }
 #undef X

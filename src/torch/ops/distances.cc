@@ -22,26 +22,41 @@ Tensor over_differences(const Tensor& a, const Tensor& b, Finish finish) {
       });
 }
 
-// Undefined unless one kernel takes the call, and so no differences are stored.
+// Whether one kernel may take the call, so that no differences are stored.
+bool may_fuse(const Tensor& a, const Tensor& b, double p) {
+  return a.is_cpu() && (p == 1 || p == 2) && a.dim() >= 2 && a.dim() == b.dim() &&
+         a.size(-1) == b.size(-1) &&
+         a.sizes().slice(0, a.dim() - 2) == b.sizes().slice(0, a.dim() - 2) && a.numel() > 0 &&
+         b.numel() > 0;
+}
+
+Tensor as_matrices(const Tensor& x) { return x.contiguous().view({-1, x.size(-2), x.size(-1)}); }
+
+// This and `fused_gradient` give nothing unless a kernel does take it.
 Tensor fused_distances(const Tensor& a, const Tensor& b, double p, bool is_triangle) {
-  const bool fits = a.dim() >= 2 && a.dim() == b.dim() && a.size(-1) == b.size(-1) &&
-                    a.sizes().slice(0, a.dim() - 2) == b.sizes().slice(0, a.dim() - 2);
-  if (!fits || !a.is_cpu() || (p != 1 && p != 2) || a.numel() == 0 || b.numel() == 0) return {};
-  const auto matrices = [](const Tensor& x) {
-    return x.contiguous().view({-1, x.size(-2), x.size(-1)});
-  };
-  const Tensor left = matrices(a);
-  const Tensor right = matrices(b);
+  if (!may_fuse(a, b, p)) return {};
   Sizes sizes(a.sizes());
   sizes.back() = b.size(-2);
   Tensor distances = allocate(a, is_triangle ? Sizes{a.size(0) * (a.size(0) - 1) / 2} : sizes);
   const bool is_done = with_real_type(a, [&]<class T>(T) {
     // The norm of one element is its magnitude.
     const bool euclidean = p == 2 && a.size(-1) > 1;
-    return device().try_run(RowDistanceArgs<T>{in<T>(left), in<T>(right), euclidean, is_triangle,
-                                               out<T>(distances).data});
+    return device().try_run(RowDistanceArgs<T>{in<T>(as_matrices(a)), in<T>(as_matrices(b)),
+                                               euclidean, is_triangle, out<T>(distances).data});
   });
   return is_done ? distances : Tensor();
+}
+
+Tensor fused_gradient(const Tensor& gradient, const Tensor& a, const Tensor& b, double p,
+                      const Tensor& distances) {
+  if (!may_fuse(a, b, p) || distances.numel() != a.numel() / a.size(-1) * b.size(-2)) return {};
+  Tensor d_a = allocate(a, a.sizes());
+  const bool is_done = with_real_type(a, [&]<class T>(T) {
+    return device().try_run(RowDistanceGradientArgs<T>{
+        in<T>(as_matrices(a)), in<T>(as_matrices(b)), p == 2, in<T>(distances.contiguous()).data,
+        in<T>(gradient.contiguous()).data, out<T>(d_a).data});
+  });
+  return is_done ? d_a : Tensor();
 }
 
 Tensor all_distances(const Tensor& a, const Tensor& b, double p) {
@@ -69,6 +84,7 @@ Tensor distance_gradient(const Tensor& gradient, const Tensor& a, const Tensor& 
                          const Tensor& distances) {
   decline_unless(gradient.dim() >= 2 && gradient.sizes() == distances.sizes(),
                  "a gradient of the distances' shape");
+  if (Tensor fused = fused_gradient(gradient, a, b, p, distances); fused.defined()) return fused;
   return over_differences(a, b, [&](int64_t first, const Tensor& differences) {
     const auto part = [&](const Tensor& tensor) {
       return tensor.narrow(-2, first, differences.size(-3)).unsqueeze(-1);

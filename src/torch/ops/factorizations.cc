@@ -88,12 +88,13 @@ Results unpacked(const MatrixBatch& batch, const PivotedFactors& lu, bool with_f
   const int64_t rows = both.size(1);
   const int64_t inner = lesser(rows, both.size(2));
   Results results{{}, {}, {}};
-  if (with_order)
-    results[0] = batch.restored(
-        count_up(both, rows).unsqueeze(1).eq(lu.order().unsqueeze(1)).to(at::kDouble));
+  if (with_order) {
+    const Tensor transposed = both.new_zeros({both.size(0), rows, rows});
+    results[0] = batch.restored(transposed.scatter_(2, lu.order().unsqueeze(2), 1).mT());
+  }
   if (with_factors) {
     results[1] =
-        batch.restored(both.slice(2, 0, inner).tril(-1).add_(identities(both, rows, inner)));
+        batch.restored(both.slice(2, 0, inner).tril(-1).add_(identities(both, inner, rows).mT()));
     results[2] = batch.restored(both.slice(1, 0, inner).triu());
   }
   return results;

@@ -69,57 +69,63 @@ Tensor find_members(const Argument& elements, const Argument& test_elements, boo
 }
 
 // `find(keys)` gives the distinct keys, the inverse and the counts. The values are the first
-// occurrences along `dim`, or in the flattened tensor. No NaN equals another.
+// occurrences along `dim`. No NaN equals another.
 template <class Find>
-Results distinct_values(const Tensor& x, std::optional<int64_t> dim, bool with_inverse, Find find) {
+Results distinct_slices_by(const Tensor& x, int64_t dim, Find find) {
   decline_unless_floating(x);
   const Tensor numbers = count_up(x, x.numel()).view(x.sizes());
   const auto [keys, inverse, counts] =
       find(sort_keys(x).add(at_least_1d(numbers.mul(x.isnan()))).view(x.sizes()));
-  const Tensor none = numbers.new_empty({0});
-  if (x.numel() == 0) return {x.new_empty(keys.sizes()), with_inverse ? inverse : none, counts};
+  if (x.numel() == 0) return {x.new_empty(keys.sizes()), inverse, counts};
   const Tensor backwards = inverse.flatten().flip(0);
-  const Tensor firsts = numbers.new_zeros({keys.size(dim.value_or(0))})
+  const Tensor firsts = numbers.new_zeros({keys.size(dim)})
                             .scatter_(0, backwards, count_up(x, backwards.numel()).flip(0));
-  return {(dim.has_value() ? x : x.flatten()).index_select(dim.value_or(0), firsts),
-          with_inverse ? inverse : none, counts};
+  return {x.index_select(dim, firsts), inverse, counts};
+}
+
+// The first value of each run of equal ones in a vector, each value's run, and the runs' lengths.
+Results runs_of(const Tensor& values, bool return_inverse, bool return_counts) {
+  decline_unless_floating(values);
+  const Tensor is_first = values.new_ones(values.sizes(), at::kBool);
+  is_first.slice(0, 1).copy_(values.slice(0, 1).ne(values.slice(0, 0, -1)));
+  const Tensor firsts = is_first.nonzero().squeeze(1);
+  return {values.gather(0, firsts),
+          return_inverse ? is_first.cumsum(0).sub_(1) : firsts.new_empty({0}),
+          return_counts ? firsts.diff(1, 0, {}, firsts.new_full({1}, values.numel()))
+                        : firsts.new_empty({0})};
 }
 
 // Each is the first occurrence, since the order is stable.
 Results distinct_elements(const Tensor& x, bool return_inverse, bool return_counts) {
   decline_unless_floating(x);
   const Tensor order = stable_order(x.flatten(), 0);
-  const Tensor sorted = x.flatten().gather(0, order);
-  const Tensor is_first = sorted.new_ones(sorted.sizes(), at::kBool);
-  is_first.slice(0, 1).copy_(sorted.slice(0, 1).ne(sorted.slice(0, 0, -1)));
-  const Tensor firsts = is_first.nonzero().squeeze(1);
-  Results results{sorted.gather(0, firsts), order.new_empty({0}), order.new_empty({0})};
-  if (return_inverse) {
-    results[1] = order.scatter(0, order, is_first.cumsum(0).sub_(1)).view(x.sizes());
-  }
-  if (return_counts) results[2] = firsts.diff(1, 0, {}, order.new_full({1}, x.numel()));
+  Results results = runs_of(x.flatten().gather(0, order), return_inverse, return_counts);
+  if (return_inverse) results[1] = order.scatter(0, order, results[1]).view(x.sizes());
   return results;
 }
 
 Results distinct_slices(const Tensor& x, int64_t dim) {
-  return distinct_values(x, dim, true, [&](const Tensor& keys) {
-    return at::unique_dim(keys, dim, true, true, true);
-  });
+  return distinct_slices_by(
+      x, dim, [&](const Tensor& keys) { return at::unique_dim(keys, dim, true, true, true); });
 }
 
 Results distinct_runs(const Tensor& x, bool return_inverse, bool return_counts,
                       std::optional<int64_t> dim) {
-  if (x.dim() == 1 && dim == 0) dim.reset();
-  return distinct_values(x, dim, return_inverse || dim.has_value(), [&](const Tensor& keys) {
-    return at::unique_consecutive(keys, true, return_counts, dim);
-  });
+  if (dim.has_value() && !(x.dim() == 1 && dim == 0)) {
+    return distinct_slices_by(x, *dim, [&](const Tensor& keys) {
+      return at::unique_consecutive(keys, true, return_counts, dim);
+    });
+  }
+  Results results = runs_of(x.flatten(), return_inverse, return_counts);
+  if (return_inverse) results[1] = results[1].view(x.sizes());
+  return results;
 }
 
 // All NaNs hash alike, since processors give them different bits.
 Tensor hash_floats(const Tensor& x, const Sizes& dims, bool keepdim, int64_t mode) {
-  const Tensor wide = checked_floating(x).to(at::kDouble);
-  const Tensor bits = wide.masked_fill(wide.isnan(), kNan).view(at::kLong);
-  return at::hash_tensor(bits, dims, keepdim, mode);
+  const Tensor wide = allocate_as(checked_floating(x), x.sizes(), at::kDouble).copy_(x);
+  compute(Function::nan_to_num, {wide, kNan, HUGE_VAL, -HUGE_VAL}, wide);
+  return at::hash_tensor(wide.view(at::kLong), dims, keepdim, mode);
 }
 
 const OpModule kSearchingOps([](OpRegistry& registry) {

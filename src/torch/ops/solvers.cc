@@ -69,12 +69,12 @@ Tensor solve_with_ldl(const RealTensor& factors, const Tensor& given_pivots, con
   decline_unless(at::isIntegralType(given_pivots.scalar_type(), false) && factors.dim() >= 2 &&
                      given_pivots.sizes() == factors.sizes().slice(0, factors.dim() - 1),
                  "integer pivots that fit the factors");
-  return solve_system(factors, b, true, [&](const MatrixBatch& batch, const Tensor& rows) {
+  return solve_system(factors, b, true, [&](const MatrixBatch& batch, const Tensor& x) {
     const Tensor pivots = batch.by_rows(given_pivots.unsqueeze(-2)).squeeze(1).to(at::kLong);
-    check_index_range(pivots.abs(), 1, rows.size(1) + 1);
-    Tensor x = rows.mT().contiguous().mT();
-    for_each(device(), x.size(0) * x.size(2), x.size(1) * x.size(1),
-             SolveLdl{in<double>(batch.by_columns(factors)), in<int64_t>(pivots), out<double>(x)});
+    check_index_range(pivots.abs(), 1, x.size(1) + 1);
+    const Tensor ld = batch.by_columns(factors);
+    const SolveLdl body{in<double>(ld), in<int64_t>(pivots), out<double>(x), x.is_cpu() ? 64 : 1};
+    for_each(device(), x.size(0) * body.strips(), x.size(1) * x.size(1) * body.strip / 4, body);
     return x;
   });
 }

@@ -59,6 +59,23 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"function_ranges_float64", "916e66534c0719dd"},
     {"long_extremes", "bcb25cb785d8b726"},
     {"long_extremes_float64", "2d7be17a3b44c762"},
+    {"samples", "8704146d0e5adc3e"},
+    {"bessel_functions", "ed06de1b05eec0c5"},
+    {"digamma_ranges", "63c94e5fd80209a6"},
+    {"rare_function_ranges", "fef450fe4e128dd3"},
+    {"rare_function_ranges_float64", "c37773294eae155f"},
+    {"sum_float16", "bcc55bfa2e359239"},
+    {"sum_bfloat16", "e49ba4a6452f2ea0"},
+    {"fourier", "6383ce23e024b24e"},
+    {"fourier_float64", "b35fd831f6e806a0"},
+    {"decoding", "8ccaea0c56c7f80b"},
+    {"reflections", "5dba17c57a37aba6"},
+    {"lu", "9951c923a91f01b1"},
+    {"jacobi", "9918ebab502608c9"},
+    {"layer_norm_bfloat16", "655d8edae03158a8"},
+    {"column_softmax", "a7b4ba231004ddd5"},
+    {"column_softmax_float64", "fb92825a7b4d4596"},
+    {"softmax_float16", "fbd87bf59b60c8a6"},
 };
 
 std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {

@@ -48,7 +48,7 @@ void rare_map(Arena& arena, const Device& device) {
 
 // Every function that is no plain arithmetic, on arguments of every size, and on whole numbers and
 // their neighbours, where ranges end.
-template <class T>
+template <class T, Function kFirst = Function::exp, Function kLast = Function::lgamma>
 void function_ranges(Arena& arena, const Device& device) {
   constexpr int64_t kCount = 304;
   const int64_t spreads[] = {0, 3, 12, 60, sizeof(T) == 4 ? 140 : 1060};
@@ -65,8 +65,7 @@ void function_ranges(Arena& arena, const Device& device) {
     return composite::flat(x, kCount);
   };
   MapArgs args{Function::exp, type_of<T>(), {}, {values(), values(), values(), values(), values()}};
-  for (int row = static_cast<int>(Function::exp); row <= static_cast<int>(Function::lgamma);
-       ++row) {
+  for (int row = static_cast<int>(kFirst); row <= static_cast<int>(kLast); ++row) {
     args.function = static_cast<Function>(row);
     args.out = composite::flat(arena.array<T>(kCount), kCount);
     device.run(args);
@@ -156,6 +155,10 @@ std::vector<Family> pointwise_families() {
       {"rare_map", rare_map, 400},
       {"function_ranges", function_ranges<float>, 60},
       {"function_ranges_float64", function_ranges<double>, 60},
+      {"digamma_ranges", function_ranges<double, Function::digamma, Function::digamma>, 40},
+      {"rare_function_ranges", function_ranges<float, Function::bessel_i, Function::ldexp>, 40},
+      {"rare_function_ranges_float64", function_ranges<double, Function::bessel_i, Function::ldexp>,
+       40},
       {"copy", copy<float>, 100},
       {"copy_float64", copy<double>, 30},
       {"optimizer", optimizer<float>, 60},

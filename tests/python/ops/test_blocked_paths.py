@@ -146,6 +146,7 @@ def resized_images():
     ]
 
 
+DIRECT = "donot_use_mm_for_euclid_dist"
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 TYPES = (torch.float32, torch.float64, *SIXTEEN_BITS)
 CASES = {
@@ -179,10 +180,24 @@ CASES = {
         torch.rand(1003, dtype=torch.float64),
         *(torch._standard_gamma(x) for x in (R(3000).exp(), R(600).abs() + 1, tied(300))),
     ],
+    "gradients of distances": lambda: [
+        [
+            with_gradients(partial(F.pdist, p=p), R(50, 21).float()),
+            with_gradients(
+                partial(torch.cdist, p=p, compute_mode=DIRECT), R(2, 3, 5), R(2, 4200, 5)
+            ),
+        ]
+        for p in (1, 2)
+    ],
+    "ranges": lambda: [
+        [torch.linspace(-1, 7.3, 1001, dtype=t), torch.arange(0.1, 9, 0.013, dtype=t)]
+        for t in TYPES
+    ],
+    "runs": lambda: tied(30, 40).unique_consecutive(return_inverse=True, return_counts=True),
     "grid samples": grid_samples,
     "resized images": resized_images,
     "distances to many rows": lambda: [
-        [F.pdist(x[0], p), torch.cdist(x, x[:, :21] + 1, p, "donot_use_mm_for_euclid_dist")]
+        [F.pdist(x[0], p), torch.cdist(x, x[:, :21] + 1, p, DIRECT)]
         for x in (R(2, 50, 77).float(), R(2, 35, 1), R(1, 40, 3))
         for p in (1, 2)
     ],
@@ -218,7 +233,7 @@ CASES = {
     ],
     "long running sums": lambda: [R(1_100_000).float().cumsum(0), R(5000, 3).cumsum(0)],
     "distances": lambda: [
-        [F.pdist(x[0], p), torch.cdist(x, x[:, :4] + 1, p, "donot_use_mm_for_euclid_dist")]
+        [F.pdist(x[0], p), torch.cdist(x, x[:, :4] + 1, p, DIRECT)]
         for x in (R(2, 9, 2), R(2, 10, 77).float(), R(2, 1, 2048))
         for p in (1, 2)
     ],
