@@ -12,6 +12,9 @@ export CXX := c++
 endif
 
 NEED := tools/install_system_packages.sh
+# uv unpacks PyTorch several times as fast as pip, but does not know an index that pip was set to.
+install_packages = UV_NATIVE_TLS=1 $(VENV)/bin/uv pip install --no-cache --python $(VENV) $(1) || \
+	$(VENV)/bin/pip install --disable-pip-version-check --no-compile $(1)
 JOBS := $(shell nproc)
 CXX_FILES = $(shell find include src tests examples bench -name '*.h' -o -name '*.cc' -o -name '*.inc' \
 	-o -name '*.cu' -o -name '*.cuh')
@@ -24,7 +27,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install quick test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
 	test-cuda test-programs gpu-check bench lint lint-quick format \
-	 build-tools test-tools cross-tools
+	build-tools test-tools cross-tools
 .NOTPARALLEL:
 
 # Without a GPU, building the CUDA backend would only delay the first result.
@@ -122,9 +125,10 @@ $(VENV)/ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV) || { $(NEED) python3-venv=python3-venv && $(PYTHON) -m venv $(VENV); }
 	@test -e "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" || \
 		$(NEED) python3-dev=python3-dev
-	$(VENV)/bin/pip install --disable-pip-version-check --no-compile '$(TORCH)' -r requirements-dev.txt
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check uv
+	$(call install_packages,'$(TORCH)' -r requirements-dev.txt)
 	touch $@
 
 $(VENV)/programs: requirements-programs.txt $(VENV)/ready
-	$(VENV)/bin/pip install --disable-pip-version-check -r requirements-programs.txt
+	$(call install_packages,-r requirements-programs.txt)
 	touch $@

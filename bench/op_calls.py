@@ -61,7 +61,8 @@ def elementwise(dtype: torch.dtype) -> Calls:
     yield "logit", both_ways(torch.logit, x)
     yield "prelu", both_ways(F.prelu, z, x[0])
     yield "threshold", both_ways(F.threshold, z, 0.1, 2)
-    yield "polygamma", partial(torch.polygamma, 2, x)
+    yield "logaddexp2", partial(torch.logaddexp2, x, y)
+    yield "polygamma", partial(torch.polygamma, 2, x[:128])
     yield "mvlgamma", partial(torch.mvlgamma, x + 1, 2)
     yield "allclose", partial(torch.allclose, x, x)
     yield "equal", partial(torch.equal, x, x.clone())
@@ -121,6 +122,7 @@ def scatters(dtype: torch.dtype) -> Calls:
     yield "unfold", both_ways(Tensor.unfold, rows, 0, 4, 2)
     places = torch.randint(16384, (2, 100_000))
     sparse = torch.sparse_coo_tensor(places, rows.flatten()[:100_000], (16384, 16384))
+    yield "sparse_mask", partial(table.sparse_mask, rows.gt(1).to(dtype).to_sparse())
     yield "coalesce", sparse.coalesce
     csr = sparse.coalesce().to_sparse_csr()
     yield "sparse.mm", partial(torch.sparse.mm, csr, rows)
@@ -137,6 +139,8 @@ def matrices(dtype: torch.dtype) -> Calls:
     yield from each(torch, "addmm _addmm_activation", partial, a, b, c)
     yield "bmm", partial(torch.bmm, batch, batch)
     yield from each(torch, "baddbmm addbmm", partial, batch[0], batch, batch)
+    ends = torch.tensor([64, 128, 256], dtype=torch.int32)
+    yield "grouped_mm", partial(torch._grouped_mm, a, torch.stack([a, b, c]), ends)
     yield "addmv", partial(torch.addmv, a[0], b, c[0])
     yield "addr", partial(torch.addr, a, b[0], c[0])
     yield from each(torch, "dot vdot", partial, batch.flatten(), batch.flatten())
@@ -218,6 +222,9 @@ def sequences(dtype: torch.dtype) -> Calls:
         weight = nn.Parameter(scores.clone())
         weight.grad = other
         yield f"fused {optimizer.__name__}", optimizer([weight], 0.01, fused=True).step
+    found, scale = torch.zeros(1), torch.ones(1)
+    unscale = torch._amp_foreach_non_finite_check_and_unscale_
+    yield "unscaling", partial(unscale, [other.clone()], found, scale)
 
 
 def calls_in(dtype: torch.dtype) -> dict[str, Work]:

@@ -3,6 +3,7 @@ on one thread. It ends by naming the ops with a samebits kernel that none of the
 """
 
 import argparse
+import gc
 import os
 import statistics
 import sys
@@ -34,6 +35,7 @@ def seconds(call: Work) -> float:
 
 
 def ratios_of(calls: dict[str, Work]) -> dict[str, float]:
+    gc.freeze()  # or each `enable` would search all of OpInfo
     ratios = {}
     for name, call in calls.items():
         with suppress(*REFUSALS):

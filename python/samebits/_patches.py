@@ -132,8 +132,9 @@ def _namespaces_holding(values: list[object]) -> list[dict[Any, Any]]:
     """Of modules, instances and plain dictionaries. A class's cannot be changed from outside."""
     import gc
 
-    holders = gc.get_referrers(*values)
-    if gc.get_freeze_count() > 0:  # the collector no longer lists what was frozen
+    holders = gc.get_referrers(*values, sys.modules)
+    # The collector does not list what was frozen, and any freeze includes the namespace of `sys`.
+    if not any(holder is vars(sys) for holder in holders):
         holders += sys.modules.values()
     found = (h if type(h) is dict else instance_namespace(h) for h in holders)
     spared = vars(sys.modules["posix"])  # the import system lists folders through it

@@ -12,6 +12,11 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_runtest_logfinish():
+    gc.collect()
+    gc.freeze()
+
+
 def pytest_sessionfinish():
     gc.unfreeze()
 

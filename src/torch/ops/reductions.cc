@@ -235,8 +235,9 @@ void define_extremes(OpRegistry& registry, const std::string& name, bool largest
 
 Results both_extremes(const ReductionInput& given) {
   const Reduction reduction(given);
-  return {reduction.rounded(reduction.extreme(false, reduction.x())[0]),
-          reduction.rounded(reduction.extreme(true, reduction.x())[0])};
+  const Tensor x = widened(reduction.x());
+  return {reduction.rounded(reduction.extreme(false, x)[0]),
+          reduction.rounded(reduction.extreme(true, x)[0])};
 }
 
 Kernel scan(bool multiply) {
@@ -262,9 +263,9 @@ const OpModule kReductionOps([](OpRegistry& registry) {
       "dtype?)",
       norm_kernel(/*root=*/true));
   registry.define("linalg__powsum(self, dim, keepdim, ord, dtype)", norm_kernel(/*root=*/false));
-  registry.define_floating("trace(self)", [](const RealTensor& x) {
+  registry.define("trace(self)", [](const Tensor& x) {
     decline_unless(x.dim() == 2, "a matrix");
-    return x.diagonal().sum();
+    return checked_floating(x).diagonal().sum();
   });
   define_extremes(registry, "max", /*largest=*/true);
   define_extremes(registry, "min", /*largest=*/false);
