@@ -1,4 +1,4 @@
-"""A call of a realistic size for each op that samebits defines. Most include their backward pass."""
+"""Calls of realistic sizes for the ops that samebits defines, many with their backward pass."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -5,11 +5,11 @@ import re
 import threading
 
 import pytest
+from torch.linalg import eig
 
 import samebits
 import torch
 import torch.distributed as dist
-from torch.linalg import eig
 
 QUANTIZED = torch._empty_affine_quantized([2], dtype=torch.quint8)
 

@@ -31,12 +31,10 @@ import torch
 from samebits._random import twisters
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _visible_heap():
     """SciPy's distributions hold NumPy's generator, and `enable` must find them."""
     gc.unfreeze()
-    yield
-    gc.freeze()
 
 
 def in_thread(function):

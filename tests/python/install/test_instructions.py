@@ -1,0 +1,18 @@
+"""What the compiler made of the installed library."""
+
+import platform
+import re
+from pathlib import Path
+
+import pytest
+
+import samebits
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 instructions")
+def test_no_complex_product_was_fused(project):
+    """GCC 12.2 fuses one whatever the flags say, with instructions that we never ask for."""
+    library = Path(samebits.__file__).with_name("lib") / "libsamebits.so"
+    code = project.call("objdump", "--disassemble", "--no-show-raw-insn", library).stdout
+    assert code.count("vfmadd231") > 0
+    assert re.findall(r"vfm(?:addsub|subadd)\w+", code) == []
