@@ -34,7 +34,7 @@ template <class T> void run(const Machine& machine, const AttentionGradientArgs<
 bool try_run(const Machine& machine, const Samples& args);
 bool try_run(const Machine& machine, const LuArgs& args);
 bool try_run(const Machine& machine, const ReflectArgs& args);
-bool try_run(const Machine& machine, const JacobiRound& args);
+bool try_run(const Machine& machine, const JacobiRound& round);
 template <class T> bool try_run(const Machine& machine, const SortArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const StatisticArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const SoftmaxArgs<T>& args);

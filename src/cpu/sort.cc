@@ -44,7 +44,7 @@ class LineSorter {
   int64_t position_of(const T* x, Statistic statistic, int64_t rank) {
     if (statistic == Statistic::mode) return first_of_longest_run(sorted(x));
     if (statistic != Statistic::rank) {
-      const int64_t nans = std::count_if(x, x + length_, [](T value) { return value != value; });
+      const int64_t nans = std::count_if(x, x + length_, [](T value) { return std::isnan(value); });
       const bool is_nan = nans > 0 && statistic == Statistic::median;
       rank = is_nan ? length_ - 1 : (length_ - 1 - nans) / 2;
     }

@@ -23,7 +23,8 @@ struct Wave {
     const Pair angle = reduced + Pair{abs(phase.low) < 0x1p-10 ? phase.low : 0};
     const double sine = sine_in_quadrant(quadrant, angle).high;
     const double cosine = sine_in_quadrant(quadrant + 1, angle).high;
-    return {fma(p, cosine + sine, -q * (sine - cosine)), fma(p, sine - cosine, q * (cosine + sine))};
+    return {fma(p, cosine + sine, -q * (sine - cosine)),
+            fma(p, sine - cosine, q * (cosine + sine))};
   }
 };
 

@@ -50,7 +50,7 @@ Tensor stable_order(const Tensor& x, int dim, bool descending) {
 }
 
 Tensor try_first_in_order(const Tensor& x, int dim, bool descending, int64_t count) {
-  const Tensor order = positions_in_lines(
+  Tensor order = positions_in_lines(
       x.transpose(dim, -1), count, [&]<class T>(const OrderedLines<T>& lines, int64_t* positions) {
         return device().try_run(SortArgs<T>{lines, descending, count, positions});
       });

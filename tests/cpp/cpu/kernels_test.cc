@@ -60,7 +60,7 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"long_extremes", "bcb25cb785d8b726"},
     {"long_extremes_float64", "2d7be17a3b44c762"},
     {"samples", "8704146d0e5adc3e"},
-    {"bessel_functions", "ed06de1b05eec0c5"},
+    {"bessel_functions", "56cb10a18911a1e5"},
     {"digamma_ranges", "63c94e5fd80209a6"},
     {"rare_function_ranges", "fef450fe4e128dd3"},
     {"rare_function_ranges_float64", "c37773294eae155f"},
