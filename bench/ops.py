@@ -36,6 +36,8 @@ def seconds(call: Work) -> float:
 
 def ratios_of(calls: dict[str, Work]) -> dict[str, float]:
     gc.freeze()  # or each `enable` would search all of OpInfo
+    touched = [torch.ones(1 << 22) for _ in range(32)]
+    del touched
     ratios = {}
     for name, call in calls.items():
         with suppress(*REFUSALS):
@@ -83,8 +85,6 @@ def main() -> None:
         os.execve(sys.executable, sys.orig_argv, os.environ | KEEP_MEMORY)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    touched = [torch.ones(1 << 22) for _ in range(32)]
-    del touched
     print("| Type | Calls | Geometric mean | Quartiles | Over 3 | The worst |")
     print("|---|---|---|---|---|---|")
     for dtype in options.dtypes:
