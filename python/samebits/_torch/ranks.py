@@ -43,6 +43,7 @@ class Ranks:
 
         def update_and_follow(group: Any) -> None:
             self._leave(patient=True)
+            _native.forget_teams()
             update(group)
             self._join()
 

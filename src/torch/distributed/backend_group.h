@@ -4,6 +4,7 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "torch/distributed/group.h"
+#include "torch/distributed/teams.h"
 #include "torch/distributed/work.h"
 #include "torch/support/thread_mode.h"
 
@@ -21,6 +22,21 @@ inline void run_below_autograd(const std::function<void()>& body) {
   body();
 }
 
+// What is read of it is first overwritten, so the guard need not zero it.
+inline Tensor unwritten(const Tensor& like, at::IntArrayRef sizes) {
+  const Unobserved unobserved;
+  return like.new_empty(sizes);
+}
+
+// For each rank, this one included: the flat tensor that goes to it, if any, and the number of
+// elements that come from it.
+struct Exchange {
+  explicit Exchange(std::int64_t ranks) : outgoing(ranks), expected(ranks) {}
+
+  std::vector<Tensor> outgoing;
+  std::vector<std::int64_t> expected;
+};
+
 class BackendGroup : public Group {
  public:
   BackendGroup(BackendPointer backend, Use use)
@@ -29,13 +45,31 @@ class BackendGroup : public Group {
   int rank() const final { return backend_->getRank(); }
   int size() const final { return backend_->getSize(); }
 
+  void reduce(const Reduction& reduction) final;
+
+  // `incoming` gets what is expected, in the order of the ranks. Every rank must call this.
+  virtual void exchange(const Exchange& parts, const Tensor& incoming) const = 0;
+
+  // Puts each rank's `total` in its slice of the root's `whole`.
+  void gather(const Tensor& total, const Tensor& whole, int root) const {
+    Exchange totals(size());
+    totals.outgoing[root] = total;
+    const std::vector<Tensor> slices = slices_of(whole, size());
+    for (int peer = 0; root == rank() && peer < size(); ++peer) {
+      totals.expected[peer] = slices[peer].numel();
+    }
+    exchange(totals, root == rank() ? whole : whole.new_empty({0}));
+  }
+
  protected:
-  // A row for each node. What is read is first overwritten, so the guard need not zero it.
+  // Every rank sends its terms straight to each slice's owner.
+  virtual void reduce_directly(const Reduction& reduction) = 0;
+
+  // A row for each node.
   static Tensor inbox(const Reduction& reduction, std::int64_t columns) {
     std::int64_t rows = 0;
     for (const std::vector<Node>& nodes : reduction.nodes) rows += std::ssize(nodes);
-    const Unobserved unobserved;
-    return reduction.total.new_empty({rows, columns});
+    return unwritten(reduction.total, {rows, columns});
   }
 
   // `peer` is the rank that `step` waits for, if there is just one.
@@ -56,6 +90,9 @@ class BackendGroup : public Group {
 
   BackendPointer backend_;
   Use use_;
+
+ private:
+  Teams teams() const;
 };
 
 }  // namespace samebits::bridge

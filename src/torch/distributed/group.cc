@@ -2,6 +2,7 @@
 // end: a backend matches collectives by their order, which would then differ between ranks.
 #include "torch/distributed/group.h"
 
+#include <ATen/ops/full.h>
 #include <torch/csrc/distributed/c10d/debug.h>
 
 #include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
@@ -9,6 +10,7 @@
 
 #include "torch/distributed/ordered_group.h"
 #include "torch/distributed/tagged_group.h"
+#include "torch/distributed/two_stages.h"
 
 namespace samebits::bridge {
 namespace {
@@ -17,6 +19,7 @@ thread_local bool is_coalescing = false;
 
 std::shared_ptr<Group> make_group(c10d::ProcessGroup& group, Group::Use use) {
   BackendPointer backend = group.getBackend(use.device.type());
+  use.group_name = group.getGroupName();
   const std::string name = backend->getBackendName();
   // PyTorch's detailed debugging checks that the ranks' collectives agree, and must see ours.
   if (name == "gloo" && use.device.is_cpu() && c10d::debug_level() != c10d::DebugLevel::Detail) {
@@ -37,6 +40,30 @@ std::vector<Tensor> slices_of(const Tensor& flat, int ranks) {
     slices[rank] = flat.slice(0, rank * length, (rank + 1) * length);
   }
   return slices;
+}
+
+void BackendGroup::reduce(const Reduction& reduction) {
+  const auto is_like_first = [&](const std::vector<Node>& nodes) {
+    return nodes.size() == 1 && nodes[0].leaves == reduction.nodes[0][0].leaves;
+  };
+  const Teams all = std::ranges::all_of(reduction.nodes, is_like_first) ? teams() : Teams();
+  all.empty() ? reduce_directly(reduction) : TwoStages(*this, all, reduction).run();
+}
+
+Teams BackendGroup::teams() const {
+  if (size() < 3 || use_.group_name.empty()) return {};
+  if (std::optional<Teams> known = remembered_teams(use_.group_name, size())) return *known;
+  const Unobserved unobserved;
+  const Tensor own = at::full({1}, machine_id(), at::TensorOptions(use_.device).dtype(at::kLong));
+  Exchange ids(size());
+  std::ranges::fill(ids.outgoing, own);
+  std::ranges::fill(ids.expected, 1);
+  const Tensor received = own.new_empty({size()});
+  exchange(ids, received);
+  const Tensor machines = received.cpu();
+  Teams found = teams_of({machines.const_data_ptr<std::int64_t>(), ids.expected.size()});
+  remember_teams(use_.group_name, size(), found);
+  return found;
 }
 
 std::shared_ptr<Group> Group::of(const c10::IValue& process_group, Use use) {

@@ -31,14 +31,24 @@ class OrderedGroup final : public BackendGroup {
 
   c10::IValue after_pending(c10::IValue work) override { return work; }
 
-  void reduce(const Reduction& reduction) override {
+  void exchange(const Exchange& parts, const Tensor& incoming) const override {
+    std::vector<Tensor> outgoing{incoming.new_empty({0})};
+    std::vector<std::int64_t> sent;
+    for (const Tensor& part : parts.outgoing) {
+      if (part.defined()) outgoing.push_back(part);
+      sent.push_back(part.defined() ? part.numel() : 0);
+    }
+    all_to_all(incoming, at::cat(outgoing), parts.expected, sent);
+  }
+
+ private:
+  void reduce_directly(const Reduction& reduction) override {
     combine(reduction, trade(reduction));
     if (!reduction.whole.defined()) return;
     if (reduction.root == kEveryRank) return all_gather(reduction.total, reduction.whole);
     gather(reduction.total, reduction.whole, reduction.root);
   }
 
- private:
   // The caller's stream, or ours, made to follow it and to keep the tensors' memory.
   c10::Stream stream_for(const std::vector<Tensor>& tensors, bool asynchronous) const {
     const c10::impl::VirtualGuardImpl streams(use_.device.type());
@@ -104,18 +114,8 @@ class OrderedGroup final : public BackendGroup {
     if (!padded.is_same(whole)) whole.copy_(padded.narrow(0, 0, whole.numel()));
   }
 
-  void gather(const Tensor& total, const Tensor& whole, int root) const {
-    std::vector<std::int64_t> sent(size());
-    std::vector<std::int64_t> expected;
-    sent[root] = total.numel();
-    for (const Tensor& slice : slices_of(whole, size())) {
-      expected.push_back(root == rank() ? slice.numel() : 0);
-    }
-    all_to_all(root == rank() ? whole : whole.new_empty({0}), total.clone(), expected, sent);
-  }
-
-  void all_to_all(Tensor incoming, Tensor outgoing, std::vector<std::int64_t>& expected,
-                  std::vector<std::int64_t>& sent) const {
+  void all_to_all(Tensor incoming, Tensor outgoing, std::vector<std::int64_t> expected,
+                  std::vector<std::int64_t> sent) const {
     c10d::AllToAllOptions options;
     options.timeout = use_.timeout;
     complete(backend_->alltoall_base(incoming, outgoing, expected, sent, options));

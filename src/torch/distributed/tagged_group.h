@@ -31,8 +31,21 @@ class TaggedGroup final : public BackendGroup {
     return start([work = std::move(work), alive = backend_] { wait(work); }, {}, {}, true);
   }
 
+  void exchange(const Exchange& parts, const Tensor& incoming) const override {
+    const std::vector<Tensor> places = incoming.split_with_sizes(parts.expected);
+    Messages messages;
+    for (const int peer : peers()) {
+      if (places[peer].numel() > 0) messages.push_back(receive(places[peer], peer, kTerms));
+      const Tensor& part = parts.outgoing[peer];
+      if (part.defined() && part.numel() > 0) messages.push_back(send(part, peer, kTerms));
+    }
+    if (parts.outgoing[rank()].defined()) places[rank()].copy_(parts.outgoing[rank()]);
+    complete(messages);
+  }
+
+ private:
   // A slice travels in segments, so that one is combined in the cache while the next arrives.
-  void reduce(const Reduction& reduction) override {
+  void reduce_directly(const Reduction& reduction) override {
     const std::int64_t step = kSegmentBytes / reduction.total.element_size();
     const std::vector<Tensor> totals = segments_of(reduction.total, step);
     const std::int64_t columns = std::min(step, reduction.total.numel());
@@ -57,7 +70,6 @@ class TaggedGroup final : public BackendGroup {
     complete(rest);
   }
 
- private:
   struct Message {
     int peer;
     WorkPointer work;

@@ -28,14 +28,18 @@ void finish_root(const Tensor& total, std::int64_t leaves, Combine how, Tensor r
 
 }  // namespace
 
-void combine_rows(const Tensor& rows, Combine how, const Tensor& result) {
+Tensor fold_rows(const Tensor& rows, Combine how) {
   Tensor level = rows.to(wide_type(rows.scalar_type()));
   for (std::int64_t count = rows.size(0); count > 1; count = level.size(0)) {
     const Tensor lefts = level.slice(0, 0, count - 1, 2);
     combine_pair(lefts, lefts, level.slice(0, 1, count, 2), how);
     level = level.slice(0, 0, count, 2);
   }
-  finish_root(level[0], rows.size(0), how, result);
+  return level[0];
+}
+
+void combine_rows(const Tensor& rows, Combine how, const Tensor& result) {
+  finish_root(fold_rows(rows, how), rows.size(0), how, result);
 }
 
 std::vector<Node> nodes_covering(std::int64_t first, std::int64_t end) {

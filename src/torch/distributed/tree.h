@@ -13,8 +13,11 @@ inline at::ScalarType wide_type(at::ScalarType type) {
   return type == at::kDouble ? at::kDouble : at::kFloat;
 }
 
-// Combines the rows, one for each leaf, into `result`, with one op for each level. It may overwrite
-// them.
+// Combines the rows, one for each leaf, in their wide type, with one op for each level. It may
+// overwrite them.
+Tensor fold_rows(const Tensor& rows, Combine how);
+
+// The same for all the leaves of a tree, whose root goes to `result`.
 void combine_rows(const Tensor& rows, Combine how, const Tensor& result);
 
 struct Node {

@@ -3,6 +3,7 @@
 #include "torch/distributed/group.h"
 #include "torch/distributed/rank_journal.h"
 #include "torch/distributed/replicas.h"
+#include "torch/distributed/teams.h"
 #include "torch/python/python_calls.h"
 
 namespace samebits::bridge {
@@ -12,6 +13,7 @@ void define_distributed(pybind11::module_& module) {
   using Unlocked = py::call_guard<py::gil_scoped_release>;
   module.def("finish_reductions", finish_background_jobs, Unlocked());
   module.def("set_coalescing", set_coalescing);
+  module.def("forget_teams", forget_teams);
   module.def("first_replica", first_replica);
   module.def("share_sizes", share_sizes);
   py::class_<RankJournal, std::shared_ptr<RankJournal>>(module, "RankJournal")

@@ -162,23 +162,59 @@ def check_waiting():
     same(twice, tree([tree(every)] * len(every)))
 
 
-def bytes_received():
-    total = 0
+def connections():
+    """From the two ends of each of this process's TCP connections to the bytes it has received."""
+    found = {}
     for name in os.listdir("/proc/self/fd"):
-        with contextlib.suppress(OSError):
-            with socket.fromfd(int(name), socket.AF_INET, socket.SOCK_STREAM) as connection:
-                info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
-            total += struct.unpack_from("Q", info, 128)[0]
-    return total
+        with (
+            contextlib.suppress(OSError),
+            socket.fromfd(int(name), socket.AF_INET, socket.SOCK_STREAM) as connection,
+        ):
+            info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 136)
+            ends = connection.getsockname(), connection.getpeername()
+            found[ends] = struct.unpack_from("Q", info, 128)[0]
+    return found
+
+
+def traffic():
+    """The tensors' worth that one all-reduce moves: [to a rank, from a rank]."""
+    tensor = torch.ones(480000)
+    before = connections()
+    dist.barrier()
+    dist.all_reduce(tensor)
+    received = {ends: count - before[ends] for ends, count in connections().items()}
+    dist.barrier()
+    dist.all_gather_object(every := [None] * dist.get_world_size(), received)
+    counts = [
+        [sum(n for ends, n in to.items() if ends[::-1] in sender) for sender in every]
+        for to in every
+    ]
+    return np.array(counts) / tensor.nbytes
 
 
 def check_traffic():
-    ranks, tensor = dist.get_world_size(), torch.ones(300000)
-    before = bytes_received()
-    dist.barrier()
-    dist.all_reduce(tensor)
-    ring = 2 * (ranks - 1) / ranks * tensor.nbytes
-    assert ring <= bytes_received() - before <= 1.01 * ring
+    ranks = dist.get_world_size()
+    ring = 2 * (ranks - 1) / ranks
+    assert ring <= traffic()[dist.get_rank()].sum() <= 1.01 * ring
+
+
+def check_machines(machines, tensors_between):
+    """`machines` has each rank's."""
+    os.environ["GROUP_RANK"] = machines[dist.get_rank()]
+    apart = np.array([[a != b for b in machines] for a in machines])
+    for level in (dist.DebugLevel.OFF, dist.DebugLevel.DETAIL):
+        dist.set_debug_level(level)
+        check_values()
+        check_forms()
+        assert traffic()[apart].sum() == pytest.approx(tensors_between, rel=0.01)
+    dist.set_debug_level(dist.DebugLevel.OFF)
+    torch.manual_seed(0)
+    model = torch.nn.Linear(5, 3)
+    replicas = samebits.Replicas(model, 2 * len(machines))
+    for batch in replicas.loader(torch.randn(4 * len(machines), 5), 4 * len(machines)):
+        for share in replicas.each(batch):
+            model(share).square().mean().backward()
+    return samebits.fingerprint(model.weight.grad)
 
 
 def check_sync_batch_norm():
@@ -253,6 +289,11 @@ def lose_rank_1(how):
 samebits.enable(strict=True)
 for ranks in (1, 2, 5):
     on_ranks(ranks, check_all)
+# Two machines of one team each send each other half of the tensor in each round.
+(gradient,) = set(on_ranks(4, check_machines, "aabb", 2))
+assert on_ranks(4, check_machines, "aaaa", 0) == [gradient] * 4
+# The first two machines have two teams each, with 4 of the 7 slices on other machines.
+on_ranks(7, check_machines, "aaabbbc", 2 * (4 * 4 / 7 + 6 / 7))
 for how, limit in (("dies", 2), ("hangs", 4.5)):
     first, _, last = on_ranks(3, lose_rank_1, how, timeout=2)
     assert "lost rank 1" in first[0] + last[0] and max(first[1], last[1]) < limit, (first, last)
