@@ -28,21 +28,27 @@ class Weights {
 
   // out = a * matrix + bias
   void multiply(const Input<T>& a, const Output<T>& out, const Input<T>& bias) {
-    const Input<T> b = panels();
-    Input<T> repeated = batch_of_one(a);
-    repeated.layout[0].size = b.size(0);
-    device_.run(MatmulArgs<T>{repeated, b, cut(out), cut(spread(bias, out))});
+    device_.run(product(a, out, bias));
   }
 
   // The same, and then the cell that reads `out`.
   void step(const Input<T>& a, const Output<T>& out, const Input<T>& bias,
             const CellArgs<T>& cell) {
     if (device_.try_run(CellStepArgs<T>{a, matrix_, out, spread(bias, out), cell})) return;
-    multiply(a, out, bias);
+    const MatmulArgs<T> by_panels = product(a, out, bias);
+    if (device_.try_run(PanelCellStepArgs<T>{by_panels, cell})) return;
+    device_.run(by_panels);
     device_.run(cell);
   }
 
  private:
+  MatmulArgs<T> product(const Input<T>& a, const Output<T>& out, const Input<T>& bias) {
+    const Input<T> b = panels();
+    Input<T> repeated = batch_of_one(a);
+    repeated.layout[0].size = b.size(0);
+    return {repeated, b, cut(out), cut(spread(bias, out))};
+  }
+
   static Input<T> spread(const Input<T>& bias, const Output<T>& out) {
     return {bias.data, bias.layout.broadcast_to(out.layout)};
   }

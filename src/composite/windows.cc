@@ -75,9 +75,11 @@ template <class T>
 void window_maxima_gradient(const Device& device, const Input<T>& d_out,
                             const View<const int64_t>& positions, const Output<T>& d_x) {
   constexpr uint32_t kPlane = 0b100;
+  const ScatterArgs<T> scatter{lines_of(d_x, kPlane), lines_of(d_out, kPlane),
+                               lines_of(positions, kPlane)};
+  if (device.try_run(ScatterOntoZerosArgs<T>{scatter})) return;
   map(device, Function::identity, d_x, {0.0});
-  device.run(
-      ScatterArgs<T>{lines_of(d_x, kPlane), lines_of(d_out, kPlane), lines_of(positions, kPlane)});
+  device.run(scatter);
 }
 
 void Averages::set_axis(int axis, Taps taps) {

@@ -196,12 +196,16 @@ class GroupGradient {
 
   void run_tuned() const {
     const Buffer<T> totals = allocate<T>(sums());
+    if (chains() == 1) {
+      sum_chain(0, totals.get());
+      return store(totals.get());
+    }
     ChainTree<T> tree(sums());
     for (int64_t chain = 0; chain < chains(); ++chain) {
       sum_chain(chain, totals.get());
       tree.add(totals.get());
     }
-    store(tree);
+    store(tree.finish());
   }
 
   // Also writes the rows' own gradients.
@@ -227,8 +231,8 @@ class GroupGradient {
     std::fill(totals + keys * width(), totals + sums(), T(0));
   }
 
-  void store(ChainTree<T>& tree) const {
-    store_each([totals = tree.finish()](int64_t element) { return totals[element] + T(0); });
+  void store(const T* totals) const {
+    store_each([totals](int64_t element) { return totals[element] + T(0); });
   }
 
  private:
@@ -306,7 +310,7 @@ void run_in_waves(const Machine& machine, const std::vector<GroupGradient<T>>& g
       for (int64_t task = std::max(first, last - chains); task < lesser(end, last); ++task) {
         trees[group].add(&totals[(task - first) * sums]);
       }
-      if (last <= end) groups[group].store(trees[group]);
+      if (last <= end) groups[group].store(trees[group].finish());
     });
   }
 }

@@ -1,7 +1,8 @@
 // Convolution and its gradients, as implicit GEMMs (see gemm.h) over a zero-padded tensor.
 //
 // Stride and dilation are only strides of the operands' layouts, so they cost nothing. The input
-// gradient takes one GEMM for each phase of the stride.
+// gradient takes one GEMM for each phase of the stride. Channels-first planes that fill vectors go
+// to direct_convolution.cc instead.
 #include "spec/convolution.h"
 
 #include <array>
@@ -9,6 +10,7 @@
 
 #include "cpu/buffer.h"
 #include "cpu/copy.h"
+#include "cpu/direct_convolution.h"
 #include "cpu/gemm.h"
 
 namespace samebits::cpu {
@@ -370,6 +372,7 @@ template <class T>
 void run(const Machine& machine, const ConvolutionArgs<T>& args) {
   const bool empty = args.x.layout.count() == 0 || args.y.layout.count() == 0;
   if (machine.simd != nullptr && !empty && !is_mostly_padding(args)) {
+    if (try_direct_convolution(machine, args)) return;
     return args.shape.groups >= 4 ? lower_in_slices(machine, args) : lower(machine, args);
   }
   parallel_each(machine.pool, args.written().layout.count(), kChainLength,

@@ -33,21 +33,7 @@ class CpuDevice final : public Device {
 
 #define X(Args) \
   bool try_run(const Args& args) const override { return cpu::try_run(machine_, args); }
-  X(Samples)
-  X(LuArgs)
-  X(ReflectArgs)
-  X(JacobiRound)
-  SAMEBITS_KEY_TYPES(X, SortArgs)
-  SAMEBITS_KEY_TYPES(X, StatisticArgs)
-  SAMEBITS_16_BIT_TYPES(X, SoftmaxArgs)
-  SAMEBITS_REAL_TYPES(X, ColumnSoftmaxArgs)
-  SAMEBITS_REAL_TYPES(X, RowDistanceArgs)
-  SAMEBITS_REAL_TYPES(X, RowDistanceGradientArgs)
-  SAMEBITS_REAL_TYPES(X, FourierArgs)
-  SAMEBITS_STORED_TYPES(X, NormArgs)
-  SAMEBITS_STORED_TYPES(X, NormGradientArgs)
-  SAMEBITS_REAL_TYPES(X, LikelihoodArgs)
-  SAMEBITS_REAL_TYPES(X, LikelihoodGradientArgs)
+  SAMEBITS_CPU_FUSED_KERNELS(X)
 #undef X
 
  private:

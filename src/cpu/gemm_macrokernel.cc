@@ -47,12 +47,14 @@ int64_t pieces(int64_t count, int64_t size) {
   return (count + size - 1) >> std::countr_zero(static_cast<uint64_t>(size));
 }
 
-// A piece of a plain matrix. Other layouts are left to the hardware's prefetcher.
+// A piece that is, or is mostly, a plain matrix. Other layouts are left to the hardware's
+// prefetcher.
 template <class S>
 Region region_of(const GemmOperand<S>& operand, const S* corner, int64_t free, int64_t depth) {
-  if (operand.free.rank != 1 || operand.depth.rank != 1) return {};
-  if (operand.depth[0].stride == 1) return Region::of(corner, operand.free[0].stride, free, depth);
-  if (operand.free[0].stride == 1) return Region::of(corner, operand.depth[0].stride, depth, free);
+  const Layout::Dim terms = operand.depth.innermost();
+  if (operand.free.rank != 1 || terms.size < depth / 2) return {};
+  if (terms.stride == 1) return Region::of(corner, operand.free[0].stride, free, depth);
+  if (operand.free[0].stride == 1) return Region::of(corner, terms.stride, depth, free);
   return {};
 }
 
@@ -119,7 +121,8 @@ class Macrokernel {
   }
 
   PrefetchQueue prefetch_queue() const {
-    return {depth_ / kStepsPerFetch, width_ * int64_t{sizeof(T)}};
+    return {depth_ / kStepsPerFetch,
+            (2 * columns_ <= width_ ? width_ / 2 : width_) * int64_t{sizeof(T)}};
   }
 
   void multiply(MicrokernelArgs<T>& chains) {
@@ -226,11 +229,14 @@ class Macrokernel {
   }
 
   Panel with_loops(const T* data, int64_t stride, int vectors) const {
-    const bool whole = vectors == loops_.tile_vectors && stride == width_ &&
-                       depth_ % kStepsPerFetch == 0 && !problem_.depthwise;
+    const bool half = 2 * vectors == loops_.tile_vectors;
+    const bool whole = (vectors == loops_.tile_vectors || half) &&
+                       stride == int64_t{vectors} * loops_.lanes && depth_ % kStepsPerFetch == 0 &&
+                       !problem_.depthwise;
     const auto loop = [&](int64_t rows) {
-      if (whole && rows == kTileRows) return loops_.full_tile_microkernel(adjacent_terms_);
-      return loops_.microkernel(static_cast<int>(rows), vectors, problem_.depthwise);
+      if (whole && rows == kTileRows) return loops_.full_tile_microkernel(half, adjacent_terms_);
+      return loops_.microkernel(static_cast<int>(rows), vectors,
+                                problem_.depthwise ? TileKind::depthwise : TileKind::plain);
     };
     return {data, stride, loop(kTileRows), loop((rows_ - 1) % kTileRows + 1)};
   }

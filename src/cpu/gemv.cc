@@ -147,6 +147,13 @@ class Gemv {
     S* out = &args_.out(batch, row, column);
     const int64_t stride = args_.out.stride(2);
     const T scale = args_.scale;
+    if constexpr (std::is_same_v<S, T>) {
+      static constexpr int64_t kOneRow[] = {0};
+      if (stride == 1 && (bias_stride == 0 || bias_stride == 1)) {
+        return machine_.simd->loops<T>().apply_epilogue(
+            {{out, kOneRow}, width, scale, {bias, kOneRow}, bias_stride == 1}, sums, 0, 1);
+      }
+    }
     for (int64_t i = 0; i < width; ++i) {
       out[i * stride] =
           spec::narrow<S>((sums[i] + T(0)) * scale + spec::widen<T>(bias[i * bias_stride]));

@@ -44,6 +44,8 @@ template <class T> bool try_run(const Machine& machine, const RowDistanceGradien
 template <class T> bool try_run(const Machine& machine, const FourierArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const NormArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const NormGradientArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const PanelCellStepArgs<T>& args);
+template <class T> bool try_run(const Machine& machine, const ScatterOntoZerosArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const LikelihoodArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const LikelihoodGradientArgs<T>& args);
 // clang-format on

@@ -1,4 +1,4 @@
-// Matrix multiplication: chooses between the GEMV and the GEMM.
+// Matrix multiplication: chooses among the kernel for small matrices, the GEMV and the GEMM.
 #include "spec/matmul.h"
 
 #include "cpu/gemm.h"
@@ -13,6 +13,24 @@ GemmOutput<T> as_output(const View<T>& view) {
   return {view.data, {view.layout[0]}, {view.layout[1]}, {view.layout[2]}};
 }
 
+template <class T>
+bool try_small(const Machine& machine, const MatmulArgs<T>& args) {
+  const Loops<T>& loops = machine.simd->loops<T>();
+  const int64_t columns = args.out.size(2);
+  const int64_t depth = args.a.size(2);
+  const int64_t steps = args.out.size(1) * depth * ceil_div(columns, loops.lanes);
+  const auto has_rows = [&](const auto& view) {
+    return view.data == nullptr || columns == 1 || view.stride(2) == 1;
+  };
+  if (depth == 0 || steps > kChainLength || columns > 2 * kMaxLanes || !has_rows(args.b) ||
+      !has_rows(args.out) || !has_rows(args.bias)) {
+    return false;
+  }
+  parallel_ranges(machine.pool, args.out.size(0), steps + 16,
+                  [&](int64_t begin, int64_t end) { loops.small_matmuls(args, begin, end); });
+  return true;
+}
+
 }  // namespace
 
 template <class S>
@@ -21,6 +39,9 @@ void run(const Machine& machine, const MatmulArgs<S>& args) {
   const Layout& b = args.b.layout;
   if (args.out.layout.count() == 0) return;
   if (machine.simd != nullptr) {
+    if constexpr (std::is_floating_point_v<S>) {
+      if (try_small(machine, args)) return;
+    }
     if (try_gemv(machine, args)) return;
     return gemm<S>(machine, {.a = {args.a.data, {a[0]}, {a[1]}, {a[2]}},
                              .b = {args.b.data, {b[0]}, {b[2]}, {b[1]}},

@@ -1,8 +1,10 @@
-// Fused layer norm, in one pass over memory. composite/normalization.cc composes the other norms.
+// Fused layer norm, in one pass over memory. Batch norm goes on to batch_norm.cc, and
+// composite/normalization.cc composes the rest.
 //
 // The gradients of the weight and bias are lane sums over the rows. So a task takes the rows that
 // fall in one lane of one block, and the lanes are folded at the end.
 #include "spec/norm.h"
+#include "cpu/batch_norm.h"
 #include "cpu/conversions.h"
 #include "cpu/kernels.h"
 
@@ -39,6 +41,9 @@ void sum_lines(const Machine& machine, const Lines<const std::type_identity_t<T>
 
 template <class S>
 bool try_run(const Machine& machine, const NormArgs<S>& args) {
+  if constexpr (std::is_floating_point_v<S>) {
+    if (try_batch_norm(machine, args)) return true;
+  }
   if (!suits(machine, args.norm) || !is_contiguous(args.out.layout) ||
       args.running.mean != nullptr || args.running.variance != nullptr) {
     return false;
@@ -59,6 +64,9 @@ bool try_run(const Machine& machine, const NormArgs<S>& args) {
 
 template <class S>
 bool try_run(const Machine& machine, const NormGradientArgs<S>& args) {
+  if constexpr (std::is_floating_point_v<S>) {
+    if (try_batch_norm_gradients(machine, args)) return true;
+  }
   using T = Compute<S>;
   const typename Norm<S>::Gradients& gradients = args.gradients;
   if (!suits(machine, args.norm) || !is_contiguous(args.d_out.layout) ||

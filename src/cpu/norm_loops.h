@@ -1,7 +1,7 @@
-// One row of a layer norm, as the vector loops take it.
+// One row of a layer norm, and one channel of a batch norm, as the vector loops take them.
 #pragma once
 
-#include "spec/scalar.h"
+#include "spec/layout.h"
 
 namespace samebits::cpu {
 
@@ -30,6 +30,22 @@ struct LayerNormGradientArgs {
   T* d_x;  // optional
   // The row's terms are added to these: one for each weight, and then one for each bias.
   T* lanes;
+};
+
+// A channel's tensors are [sample, adjacent positions].
+template <class T>
+struct ChannelNormArgs {
+  Input<T> x;
+  T mean, rstd, weight, bias;
+  Output<T> out;
+};
+
+template <class T>
+struct ChannelGradientArgs {
+  Input<T> x;
+  Input<T> d_out;
+  T mean, mean_gradient, slope, scale;
+  Output<T> d_x;
 };
 
 }  // namespace samebits::cpu

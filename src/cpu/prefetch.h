@@ -1,5 +1,5 @@
-// Software prefetching for the GEMM macrokernel. Memory that it will soon need is queued here, and
-// each call of the microkernel fetches a small share.
+// Software prefetching around the GEMM microkernel. Memory that it will soon need is queued here,
+// and each call of the microkernel fetches a small share.
 #pragma once
 
 #include "cpu/simd.h"
@@ -51,6 +51,28 @@ class PrefetchQueue {
   int current_ = 0;
   int64_t row_ = 0;
   int64_t column_ = 0;
+};
+
+// Fetches a region into the L2 cache, in equal shares over a number of steps.
+class PacedPrefetch {
+ public:
+  PacedPrefetch(const Region& region, int64_t steps)
+      : share_(lesser(ceil_div(region.rows * ceil_div(region.columns, kLine), steps), kMostLines)) {
+    lines_.add(region);
+  }
+
+  void step() {
+    for (int64_t i = 0; i < share_ && !lines_.empty(); ++i) {
+      __builtin_prefetch(lines_.take().run, 0, 2);
+    }
+  }
+
+ private:
+  static constexpr int64_t kLine = kLineElements<char>;
+  static constexpr int64_t kMostLines = 32;  // more at once would stall
+
+  PrefetchQueue lines_{1, kLine};
+  int64_t share_;
 };
 
 }  // namespace samebits::cpu

@@ -153,7 +153,46 @@ class OpenChains {
   std::vector<Open> chains_;  // all empty between calls
 };
 
+// Each destination holds its own chain. Returns false if one has more terms than its count can
+// hold.
+template <class T>
+bool add_onto_zeros(const ScatterArgs<T>& args, int64_t line, std::vector<std::uint8_t>& counts) {
+  static_assert(UINT8_MAX <= kChainLength);
+  const int64_t* index = args.index.line(line);
+  const T* source = args.source.line(line);
+  T* out = args.out.line(line);
+  const auto [terms, index_stride] = args.index.along[0];
+  const int64_t source_stride = args.source.along[0].stride;
+  counts.assign(args.out.along[0].size, 0);
+  std::uint8_t* count = counts.data();
+  std::fill_n(out, counts.size(), T(0));
+  for (int64_t i = 0; i < terms; ++i) {
+    const int64_t destination = index[i * index_stride];
+    out[destination] += source[i * source_stride];
+    if (++count[destination] == 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+template <class T>
+bool try_run(const Machine& machine, const ScatterOntoZerosArgs<T>& given) {
+  const ScatterArgs<T>& args = given.scatter;
+  const auto [destinations, stride] = args.out.along[0];
+  if (machine.simd == nullptr || stride != 1) return false;
+  parallel_ranges(machine.pool, args.index.lines.count(), destinations,
+                  [&](int64_t begin, int64_t end) {
+                    std::vector<std::uint8_t> counts;
+                    Groups groups;
+                    for (int64_t line = begin; line < end; ++line) {
+                      if (add_onto_zeros(args, line, counts)) continue;
+                      std::fill_n(args.out.line(line), counts.size(), T(0));
+                      scatter_groups(machine, args, line, groups);
+                    }
+                  });
+  return true;
+}
 
 template <class T>
 void run(const Machine& machine, const ScatterArgs<T>& args) {
@@ -174,5 +213,6 @@ void run(const Machine& machine, const ScatterArgs<T>& args) {
 }
 
 SAMEBITS_REAL_TYPES(SAMEBITS_CPU_KERNEL, ScatterArgs)
+SAMEBITS_REAL_TYPES(SAMEBITS_CPU_FUSED_KERNEL, ScatterOntoZerosArgs)
 
 }  // namespace samebits::cpu

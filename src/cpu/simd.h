@@ -4,12 +4,14 @@
 
 #include <tuple>
 
-#include "cpu/layer_norm.h"
 #include "cpu/matrix_loops.h"
+#include "cpu/norm_loops.h"
+#include "cpu/runs.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
 #include "spec/distances.h"
 #include "spec/fft.h"
+#include "spec/matmul.h"
 #include "spec/optimizers.h"
 #include "spec/random.h"
 #include "spec/reduce.h"
@@ -77,9 +79,26 @@ struct MicrokernelArgs {
   const Epilogue<T>* epilogue;  // if not null, the results are written instead of the totals
   PrefetchHint upcoming;
 };
+enum class TileKind : std::uint8_t {
+  plain,
+  depthwise,  // a's element also moves with the column: each column has its own factors
+  shifted,    // the panel's row k is at a_depth[k], and element (i, k) is a[i][k * kTileRows]
+};
 // Does the tile that starts at the given row and column of the block.
 template <class T>
 using Microkernel = void (*)(const MicrokernelArgs<T>& args, int64_t row, int64_t column);
+
+// out[c] = (chain over t of plane[c + offsets[t]] * weights[t] + 0) + bias, in whole vectors.
+template <class T>
+struct TapSum {
+  const T* plane;
+  const int64_t* offsets;
+  const T* weights;
+  int64_t taps;
+  T bias;
+  int64_t columns;
+  T* out;
+};
 
 template <class S>
 struct StridedMatrix {
@@ -162,14 +181,18 @@ struct Loops {
   void (*widen_any)(T* to, const void* from, Type type, int64_t count);
   void (*narrow_any)(void* to, Type type, const T* from, int64_t count);
 
-  // In a depthwise tile, a's element also moves with the column: each column has its own factors.
-  Microkernel<T> (*microkernel)(int rows, int vectors, bool depthwise);
-  // A faster loop for the largest tile that is not depthwise, if the panel's stride is its width
-  // and the depth is a multiple of kStepsPerFetch. `adjacent_terms` says that a_depth[k] is
-  // a_depth[0] + k. Otherwise `a_depth` must go on for kStepsAhead more offsets, which are only
-  // prefetched.
-  Microkernel<T> (*full_tile_microkernel)(bool adjacent_terms);
+  Microkernel<T> (*microkernel)(int rows, int vectors, TileKind kind);
+  // A faster loop for a plain tile of all the rows, and all or half of the vectors, if the panel's
+  // stride is its width and the depth is a multiple of kStepsPerFetch. `adjacent_terms` says that
+  // a_depth[k] is a_depth[0] + k. Otherwise `a_depth` must go on for kStepsAhead more offsets,
+  // which are only prefetched.
+  Microkernel<T> (*full_tile_microkernel)(bool half, bool adjacent_terms);
   void (*apply_epilogue)(const Epilogue<T>& epilogue, const T* sums, int64_t stride, int64_t rows);
+  // Batches [begin, end), of at most one chain. The rows of b, the bias and the result are
+  // adjacent.
+  void (*small_matmuls)(const MatmulArgs<T>& args, int64_t begin, int64_t end);
+  void (*copy_runs)(T* to, const T* from, const Runs& runs);
+  void (*sum_taps)(const TapSum<T>& args);
 
   // The lane sum of one block of adjacent terms.
   T (*sum_block)(Term term, const T* x, const T* y, T centre, int64_t count);
@@ -189,6 +212,8 @@ struct Loops {
 
   void (*layer_norm_row)(const LayerNormArgs<T>& args);
   void (*layer_norm_gradient_row)(const LayerNormGradientArgs<T>& args);
+  void (*normalize_channel)(const ChannelNormArgs<T>& args);
+  void (*channel_gradient)(const ChannelGradientArgs<T>& args);
 
   void (*softmax_row)(const SoftmaxArgs<T>& args, int64_t row);
   // Up to a vector of columns, from the given one on.

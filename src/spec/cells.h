@@ -2,6 +2,7 @@
 #pragma once
 
 #include "spec/map.h"
+#include "spec/matmul.h"
 
 // Rows are X(name in cells.inc, inputs, outputs).
 #define SAMEBITS_CELLS(X) X(lstm, 10, 9) X(lstm_gradient, 9, 5) X(gru, 7, 6) X(gru_gradient, 7, 7)
@@ -44,6 +45,13 @@ struct CellStepArgs {
   Input<T> b;
   Output<T> out;
   Input<T> bias;  // optional
+  CellArgs<T> cell;
+};
+
+// The same step, with a batch of the product for each panel of b's columns.
+template <class T>
+struct PanelCellStepArgs {
+  MatmulArgs<T> product;
   CellArgs<T> cell;
 };
 

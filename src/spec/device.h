@@ -37,11 +37,13 @@ template <class T> struct MatmulArgs;
 template <class T> struct NormArgs;
 template <class T> struct NormGradientArgs;
 template <class T> struct OptimizerArgs;
+template <class T> struct PanelCellStepArgs;
 template <class T> struct RowDistanceArgs;
 template <class T> struct RowDistanceGradientArgs;
 template <class T> struct ScaledSumArgs;
 template <class T> struct ScanArgs;
 template <class T> struct ScatterArgs;
+template <class T> struct ScatterOntoZerosArgs;
 template <class T> struct SoftmaxArgs;
 template <class T> struct SortArgs;
 template <class T> struct StatisticArgs;
@@ -76,27 +78,32 @@ template <class T> struct WindowMaximaGradientArgs;
   SAMEBITS_FLOAT32(X, AttentionGradientArgs)
 
 // Fused kernels, for results that an op can also compose from those above. A backend may lack any.
-#define SAMEBITS_FUSED_KERNELS(X)                \
-  X(Samples)                                     \
-  X(LuArgs)                                      \
-  X(ReflectArgs)                                 \
-  X(JacobiRound)                                 \
-  SAMEBITS_KEY_TYPES(X, SortArgs)                \
-  SAMEBITS_KEY_TYPES(X, StatisticArgs)           \
-  SAMEBITS_16_BIT_TYPES(X, SoftmaxArgs)          \
-  SAMEBITS_REAL_TYPES(X, ColumnSoftmaxArgs)      \
-  SAMEBITS_REAL_TYPES(X, RowDistanceArgs)        \
-  SAMEBITS_REAL_TYPES(X, RowDistanceGradientArgs) \
-  SAMEBITS_REAL_TYPES(X, FourierArgs)            \
-  SAMEBITS_STORED_TYPES(X, ScaledSumArgs)        \
-  SAMEBITS_STORED_TYPES(X, NormArgs)             \
-  SAMEBITS_STORED_TYPES(X, NormGradientArgs)     \
-  SAMEBITS_REAL_TYPES(X, WindowAverageArgs)      \
+#define SAMEBITS_CPU_FUSED_KERNELS(X)              \
+  X(Samples)                                       \
+  X(LuArgs)                                        \
+  X(ReflectArgs)                                   \
+  X(JacobiRound)                                   \
+  SAMEBITS_KEY_TYPES(X, SortArgs)                  \
+  SAMEBITS_KEY_TYPES(X, StatisticArgs)             \
+  SAMEBITS_16_BIT_TYPES(X, SoftmaxArgs)            \
+  SAMEBITS_REAL_TYPES(X, ColumnSoftmaxArgs)        \
+  SAMEBITS_REAL_TYPES(X, RowDistanceArgs)          \
+  SAMEBITS_REAL_TYPES(X, RowDistanceGradientArgs)  \
+  SAMEBITS_REAL_TYPES(X, FourierArgs)              \
+  SAMEBITS_STORED_TYPES(X, NormArgs)               \
+  SAMEBITS_STORED_TYPES(X, NormGradientArgs)       \
+  SAMEBITS_REAL_TYPES(X, PanelCellStepArgs)        \
+  SAMEBITS_REAL_TYPES(X, ScatterOntoZerosArgs)     \
+  SAMEBITS_REAL_TYPES(X, LikelihoodArgs)           \
+  SAMEBITS_REAL_TYPES(X, LikelihoodGradientArgs)
+
+#define SAMEBITS_FUSED_KERNELS(X)                  \
+  SAMEBITS_CPU_FUSED_KERNELS(X)                    \
+  SAMEBITS_STORED_TYPES(X, ScaledSumArgs)          \
+  SAMEBITS_REAL_TYPES(X, WindowAverageArgs)        \
   SAMEBITS_REAL_TYPES(X, WindowMaximaGradientArgs) \
-  SAMEBITS_REAL_TYPES(X, CellStepArgs)           \
-  SAMEBITS_REAL_TYPES(X, LikelihoodArgs)         \
-  SAMEBITS_REAL_TYPES(X, LikelihoodGradientArgs) \
-  SAMEBITS_REAL_TYPES(X, DistanceArgs)           \
+  SAMEBITS_REAL_TYPES(X, CellStepArgs)             \
+  SAMEBITS_REAL_TYPES(X, DistanceArgs)             \
   SAMEBITS_REAL_TYPES(X, DistanceGradientArgs)
 // clang-format on
 

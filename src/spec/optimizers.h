@@ -38,6 +38,9 @@ struct OptimizerSettings {
   // GradScaler's, each optional. Nothing is written where `found_inf` holds 1.
   const float* grad_scale = nullptr;
   const float* found_inf = nullptr;
+  // Adam's 1 - beta1^t and sqrt(1 - beta2^t), if the caller has its own. Otherwise zero.
+  double mean_correction = 0;
+  double deviation_correction = 0;
 };
 
 // Adam's mean, squares and largest squares; SGD's velocity; Adagrad's squares.
@@ -73,9 +76,12 @@ SAMEBITS_INLINE StepFactors<T> step_factors(const OptimizerSettings& settings, d
   if (settings.kind == Optimizer::adagrad) {
     return {static_cast<T>(-(rate / ((steps - 1) * settings.rate_decay + 1)))};
   }
-  return {static_cast<T>(-(rate / (1 - wide::pow(settings.beta1, steps)))),
-          static_cast<T>(rate * -settings.weight_decay + 1),
-          static_cast<T>(sqrt(1 - wide::pow(settings.beta2, steps)))};
+  const bool given = settings.mean_correction != 0;
+  const double mean = given ? settings.mean_correction : 1 - wide::pow(settings.beta1, steps);
+  const double deviation =
+      given ? settings.deviation_correction : sqrt(1 - wide::pow(settings.beta2, steps));
+  return {static_cast<T>(-(rate / mean)), static_cast<T>(rate * -settings.weight_decay + 1),
+          static_cast<T>(deviation)};
 }
 
 #include "spec/optimizers.inc"

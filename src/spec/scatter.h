@@ -19,6 +19,12 @@ struct ScatterArgs {
   bool checks_indices = false;
 };
 
+// The same after `out` is filled with zeros. The width and scale are 1, and no index is negative.
+template <class T>
+struct ScatterOntoZerosArgs {
+  ScatterArgs<T> scatter;
+};
+
 namespace spec {
 
 // A destination's new value. `terms` are the positions that chose it, ascending; without any, the

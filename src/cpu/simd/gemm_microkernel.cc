@@ -121,22 +121,34 @@ void multiply_tile(const MicrokernelArgs<T>& block, int64_t row, int64_t column)
   tile.write(block, row, column);
 }
 
+template <class T, int kRows, int kVectors>
+void multiply_shifted_tile(const MicrokernelArgs<T>& block, int64_t row, int64_t column) {
+  Tile<T, kRows, kVectors> tile(block, row, column);
+  const T* panel = block.panel;
+  const int64_t* shift = block.a_depth;
+#pragma GCC unroll 2
+  for (int64_t k = 0, end = block.depth * kTileRows; k != end; k += kTileRows) {
+    tile.add(k, panel + *shift++);
+  }
+  tile.write(block, row, column);
+}
+
 // Most of the time goes here, so it spends few instructions on addresses. That counts when another
 // thread shares the core.
-template <class T, bool kAdjacentTerms>
+template <class T, int kVectors, bool kAdjacentTerms>
 void multiply_full_tile(const MicrokernelArgs<T>& block, int64_t row, int64_t column) {
-  constexpr int64_t kWidth = kTileVectors * kLanes<T>;
+  constexpr int64_t kWidth = kVectors * kLanes<T>;
   // A wide panel drives `a` out of the L1 cache, and the hardware cannot foresee its offsets.
   constexpr bool kFetchesTerms = !kAdjacentTerms && kWidth > kLineElements<T>;
-  constexpr int kSteps = kMaxTileVectors / kTileVectors;
-  Tile<T, kTileRows, kTileVectors> tile(block, row, column);
+  constexpr int kSteps = kVectors < kMaxTileVectors ? 2 : 1;
+  Tile<T, kTileRows, kVectors> tile(block, row, column);
   const T* panel = block.panel;
   const char* upcoming = block.upcoming.run;
   const int64_t* const depth = block.a_depth;
   int64_t start = kAdjacentTerms ? depth[0] : 0;
   for (const int64_t end = start + block.depth; start != end;) {
     if (upcoming != nullptr) {
-      fetch<kTileVectors, 2>(upcoming);
+      fetch<kVectors, 2>(upcoming);
       upcoming += block.upcoming.stride;
     }
     int64_t stop = start + kStepsPerFetch;
@@ -155,27 +167,32 @@ void multiply_full_tile(const MicrokernelArgs<T>& block, int64_t row, int64_t co
 }
 
 template <class T, int kRows, int kVectors>
-Microkernel<T> find_tile(int rows, int vectors, bool depthwise) {
+Microkernel<T> find_tile(int rows, int vectors, TileKind kind) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return find_tile<T, kRows - 1, kVectors>(rows, vectors, depthwise);
+    if (rows < kRows) return find_tile<T, kRows - 1, kVectors>(rows, vectors, kind);
   }
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return find_tile<T, kRows, kVectors - 1>(rows, vectors, depthwise);
+    if (vectors < kVectors) return find_tile<T, kRows, kVectors - 1>(rows, vectors, kind);
   }
-  return depthwise ? multiply_tile<T, kRows, kVectors, true>
-                   : multiply_tile<T, kRows, kVectors, false>;
+  if (kind == TileKind::shifted) return multiply_shifted_tile<T, kRows, kVectors>;
+  return kind == TileKind::depthwise ? multiply_tile<T, kRows, kVectors, true>
+                                     : multiply_tile<T, kRows, kVectors, false>;
 }
 
 }  // namespace
 
 template <class T>
-Microkernel<T> microkernel(int rows, int vectors, bool depthwise) {
-  return find_tile<T, kTileRows, kTileVectors>(rows, vectors, depthwise);
+Microkernel<T> microkernel(int rows, int vectors, TileKind kind) {
+  return find_tile<T, kTileRows, kTileVectors>(rows, vectors, kind);
 }
 
 template <class T>
-Microkernel<T> full_tile_microkernel(bool adjacent_terms) {
-  return adjacent_terms ? multiply_full_tile<T, true> : multiply_full_tile<T, false>;
+Microkernel<T> full_tile_microkernel(bool half, bool adjacent_terms) {
+  constexpr Microkernel<T> kLoops[2][2] = {
+      {multiply_full_tile<T, kTileVectors, false>, multiply_full_tile<T, kTileVectors, true>},
+      {multiply_full_tile<T, kTileVectors / 2, false>,
+       multiply_full_tile<T, kTileVectors / 2, true>}};
+  return kLoops[half][adjacent_terms];
 }
 
 template <class T>

@@ -9,6 +9,8 @@ SAMEBITS_SIMD_BEGIN
 namespace samebits::cpu::SAMEBITS_SIMD {
 namespace {
 
+constexpr int kFewChains = 4;
+
 // Adds rows [first, first + kSteps) of b to the chains, which wait in memory between calls.
 template <int kRows, int kSteps, class S, class T = Compute<S>>
 SAMEBITS_INLINE void stream_rows(const GemvArgs<S>& args, int64_t first) {
@@ -148,9 +150,36 @@ void sum_transposed(const GemvArgs<S>& args) {
   }
 }
 
+// Up to four chains side by side, one element at a time. Only the last may be short.
+template <class S, class T>
+void sum_few_chains(const T* x, const S* y, int64_t depth, T* totals, int64_t stride) {
+  const int64_t last = (depth - 1) / kChainLength;
+  int64_t starts[kFewChains];
+  fill_lane_offsets(starts, last + 1, kChainLength);
+  T chains[kFewChains] = {};
+  int64_t k = 0;
+  for (const int64_t end : {depth - last * kChainLength, last == 0 ? 0 : kChainLength}) {
+    for (; k < end; ++k) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kFewChains; ++i) {
+        chains[i] = spec::fma(x[starts[i] + k], spec::widen<T>(y[starts[i] + k]), chains[i]);
+      }
+    }
+    if (starts[kFewChains - 1] == last * kChainLength)
+      totals[last * stride] = chains[kFewChains - 1];
+    fill_lane_offsets(starts, std::max<int64_t>(last, 1), kChainLength);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kFewChains - 1; ++i) {
+    if (i < last) totals[i * stride] = chains[i];
+  }
+}
+
 template <class S, class T>
 void sum_dot(const T* x, const S* y, int64_t depth, T* totals, int64_t stride) {
-  const int64_t whole = depth / kChainLength;
+  // The chains that would leave most lanes empty go with the short one.
+  const int64_t rest = depth % (kLanes<T> * kChainLength);
+  const int64_t whole = (rest <= kFewChains * kChainLength ? depth - rest : depth) / kChainLength;
   for (int64_t first = 0; first < whole; first += kLanes<T>) {
     int64_t offsets[kLanes<T>];
     fill_lane_offsets(offsets, whole - first, kChainLength);
@@ -173,10 +202,9 @@ void sum_dot(const T* x, const S* y, int64_t depth, T* totals, int64_t stride) {
       totals[(first + lane) * stride] = lanes[lane];
     }
   }
-  T last = 0;
-  for (int64_t k = whole * kChainLength; k < depth; ++k)
-    last = spec::fma(x[k], spec::widen<T>(y[k]), last);
-  if (depth % kChainLength != 0) totals[whole * stride] = last;
+  const int64_t done = whole * kChainLength;
+  if (done < depth)
+    sum_few_chains(x + done, y + done, depth - done, totals + whole * stride, stride);
 }
 
 template <class S>

@@ -30,10 +30,15 @@ template <class T> MapLoop<T> map_loop(Function function);
 template <class T> MapLoop<T> wide_map_loop(Function function);
 template <class T> void widen_any(T* to, const void* from, Type type, int64_t count);
 template <class T> void narrow_any(void* to, Type type, const T* from, int64_t count);
-template <class T> Microkernel<T> microkernel(int rows, int vectors, bool depthwise);
-template <class T> Microkernel<T> full_tile_microkernel(bool adjacent_terms);
+template <class T> Microkernel<T> microkernel(int rows, int vectors, TileKind kind);
+template <class T> Microkernel<T> full_tile_microkernel(bool half, bool adjacent_terms);
 template <class T> void apply_epilogue(const Epilogue<T>& shared, const T* sums, int64_t stride,
                                        int64_t rows);
+template <class T> void small_matmuls(const MatmulArgs<T>& args, int64_t begin, int64_t end);
+template <class T> void copy_runs(T* to, const T* from, const Runs& runs);
+template <class T> void sum_taps(const TapSum<T>& shared);
+template <class T> void normalize_channel(const ChannelNormArgs<T>& args);
+template <class T> void channel_gradient(const ChannelGradientArgs<T>& args);
 template <class T> T sum_block(Term term, const T* x, const T* y, T centre, int64_t count);
 template <class T> T product_of(const T* x, int64_t count);
 template <class T> void panel_distances(bool euclidean, const T* x, const T* panel,

@@ -99,6 +99,14 @@ SAMEBITS_INLINE VectorOf<S> load_every_other(const S* from) {
   return hn::ConcatEven(tag, hn::Reverse2(tag, late), load(from).raw);
 }
 
+// Fewer than a vector of them.
+template <class T>
+SAMEBITS_INLINE Vector<T> load_every_other(const T* from, int64_t count) {
+  const int64_t span = 2 * count - 1;
+  const Vector<T> late = span > kLanes<T> ? load(from + kLanes<T>, span - kLanes<T>) : T(0);
+  return hn::ConcatEven(Tag<T>(), late.raw, load(from, span).raw);
+}
+
 // Shuffles are cheapest within a block of 128 bits, which has this many lanes.
 template <class T>
 inline constexpr int kBlockLanes = 16 / sizeof(T);

@@ -13,16 +13,15 @@ namespace {
 template <class T>
 T row_maximum(const T* x, int64_t count) {
   Vector<T> tops = -T(kInfinity);
+  Mask<T> nans = first_lanes<T>(0);
   for (int64_t i = 0; i < count; i += kLanes<T>) {
-    const Vector<T> value =
-        select(first_lanes<T>(lesser(count - i, kLanes<T>)), load(x + i, count - i), -kInfinity);
-    tops = select(value > tops || is_nan(value), value, tops);
+    const Vector<T> value = i + kLanes<T> <= count ? load(x + i)
+                                                   : select(first_lanes<T>(count - i),
+                                                            load(x + i, count - i), -kInfinity);
+    tops = select(value > tops, value, tops);
+    nans = nans || is_nan(value);
   }
-  T lanes[kLanes<T>];
-  store(lanes, tops);
-  T top = -kInfinity;
-  for (const T lane : lanes) top = lane > top || spec::is_nan(lane) ? lane : top;
-  return top + T(0);
+  return any(nans) ? T(kNan) : largest_lane(tops) + T(0);
 }
 
 // Writes exp(x - top) and returns its sum.

@@ -69,6 +69,12 @@ SAMEBITS_INLINE Mask<T> first_lanes(int64_t count) {
   return {hn::FirstN(Tag<T>(), count)};
 }
 
+// For lanes without a NaN. Which of two zeros it gives varies by target.
+template <class T>
+SAMEBITS_INLINE T largest_lane(Vector<T> x) {
+  return hn::GetLane(hn::MaxOfLanes(Tag<T>(), x.raw));
+}
+
 #if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX3
 // One instruction for the formula in spec/functions.inc. Both round once.
 SAMEBITS_INLINE Floats times_power_of_two(Floats x, Floats exponent) {

@@ -76,6 +76,15 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"column_softmax", "a7b4ba231004ddd5"},
     {"column_softmax_float64", "fb92825a7b4d4596"},
     {"softmax_float16", "fbd87bf59b60c8a6"},
+    {"plane_convolution", "42ee80ef1e52cced"},
+    {"plane_convolution_float64", "f73ca2e18ad8715a"},
+    {"scattered_maxima", "d273dd43965ceaab"},
+    {"batch_norm", "53610cc3b00a1c02"},
+    {"batch_norm_float64", "a1c7cefd74e74e62"},
+    {"recurrent_in_panels", "62054bfd7242a892"},
+    {"small_matmul", "3ec58cd0c8a3ca21"},
+    {"small_matmul_float64", "48c023756a0a964c"},
+    {"dot", "879460ef76663f4b"},
 };
 
 std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {

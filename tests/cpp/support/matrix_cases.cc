@@ -68,6 +68,25 @@ void thin_matmul(Arena& arena, const Device& device) {
   multiply<S>(arena, device, batch, few_rows ? few : other, few_rows ? other : few, depth);
 }
 
+template <class T>
+void small_matmul(Arena& arena, const Device& device) {
+  const Sizes s{arena.size(40), arena.size(20), arena.size(16), arena.size(32)};
+  MatmulArgs<T> args{arena.tensor<T>({s[0], s[1], s[2]}, any),
+                     arena.tensor<T>({s[0], s[2], s[3]}, adjacent_rows),
+                     arena.tensor<T>({s[0], s[1], s[3]}, adjacent_rows)};
+  if (arena.one_in(2)) args.bias = arena.tensor<T>({s[0], s[1], s[3]}, adjacent_rows);
+  if (arena.one_in(3)) args.scale = arena.value();
+  device.run(args);
+}
+
+// Any number of chains beyond whole vectors of them.
+void dot(Arena& arena, const Device& device) {
+  const int64_t depth = 256 * arena.between(2, 22) + arena.between(-1, 2) * arena.size(127);
+  device.run(MatmulArgs<float>{arena.tensor({1, 1, depth}, contiguous),
+                               arena.tensor({1, 1, depth}, contiguous).transpose(1, 2),
+                               arena.tensor({1, 1, 1})});
+}
+
 // Rows of weights against a few inputs, with whole chains in pairs.
 void decoding(Arena& arena, const Device& device) {
   const Sizes s{arena.size(4), arena.between(8, 40), 2 * arena.between(256, 700)};
@@ -136,6 +155,9 @@ std::vector<Family> matrix_families() {
       {"thin_matmul_float64", thin_matmul<double>, 60},
       {"thin_matmul_float16", thin_matmul<Float16>, 40},
       {"thin_matmul_bfloat16", thin_matmul<BFloat16>, 40},
+      {"small_matmul", small_matmul<float>, 60},
+      {"small_matmul_float64", small_matmul<double>, 20},
+      {"dot", dot, 100},
       {"decoding", decoding, 10},
       {"reflections", reflections, 24},
       {"lu", lu, 24},

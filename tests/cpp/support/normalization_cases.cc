@@ -76,6 +76,20 @@ void layer_norm(Arena& arena, const Device& device) {
                             {arena.one_in(5) ? Output<S>() : matrix(), optional(), optional()});
 }
 
+template <class T>
+void batch_norm(Arena& arena, const Device& device) {
+  const Sizes sizes{arena.size(5), arena.one_in(2) ? 6 : arena.size(20), arena.between(16, 900)};
+  const auto planes = [&] { return arena.tensor<T>(sizes, adjacent_rows); };
+  const auto optional = [&] { return arena.one_in(4) ? nullptr : arena.array<T>(sizes[1]); };
+  const Norm<T> norm{
+      planes(), 0b101, 0b101, optional(), arena.array<T>(sizes[1]), arena.array<T>(sizes[1])};
+  const typename Norm<T>::Running running{optional(), optional(), 0.1};
+  const T* bias = optional();
+  composite::measure_and_normalize(device, norm, 1e-5, running, bias, planes());
+  const Input<T> d_out = planes();
+  composite::norm_gradients(device, norm, true, d_out, {planes(), optional(), optional()});
+}
+
 }  // namespace
 
 std::vector<Family> normalization_families() {
@@ -87,6 +101,8 @@ std::vector<Family> normalization_families() {
       {"layer_norm", layer_norm<float>, 60},
       {"layer_norm_float64", layer_norm<double>, 20},
       {"layer_norm_bfloat16", layer_norm<BFloat16>, 20},
+      {"batch_norm", batch_norm<float>, 40},
+      {"batch_norm_float64", batch_norm<double>, 12},
       {"column_softmax", any_softmax<float>, 60},
       {"column_softmax_float64", any_softmax<double>, 30},
       {"softmax_float16", any_softmax<Float16>, 20},

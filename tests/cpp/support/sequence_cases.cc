@@ -71,8 +71,7 @@ void blocked_attention(Arena& arena, const Device& device) {
 }
 
 template <class T>
-void recurrent(Arena& arena, const Device& device) {
-  const int64_t units = arena.size(70);
+void recur_with(Arena& arena, const Device& device, int64_t units) {
   Sizes batch_sizes{arena.size(std::min<int64_t>(20, 400 / units))};
   int64_t rows = batch_sizes[0];
   for (int64_t steps = arena.size(5); steps > 1; --steps) {
@@ -98,6 +97,15 @@ void recurrent(Arena& arena, const Device& device) {
       {state(), matrix(rows, width), matrix(width, units), arena.array<T>(width)});
 }
 
+template <class T>
+void recurrent(Arena& arena, const Device& device) {
+  recur_with<T>(arena, device, arena.size(70));
+}
+
+void recurrent_in_panels(Arena& arena, const Device& device) {
+  recur_with<float>(arena, device, 64 * arena.between(2, 3));
+}
+
 }  // namespace
 
 std::vector<Family> sequence_families() {
@@ -105,6 +113,7 @@ std::vector<Family> sequence_families() {
       {"attention", attention, 150},
       {"blocked_attention", blocked_attention, 12},
       {"recurrent", recurrent<float>, 60},
+      {"recurrent_in_panels", recurrent_in_panels, 12},
       {"recurrent_float64", recurrent<double>, 15},
   };
 }

@@ -40,6 +40,53 @@ void convolution(Arena& arena, const Device& device) {
   device.run(args);
 }
 
+// Channels-first planes whose rows fill vectors, some cut into bands or several chains deep.
+template <class T>
+void plane_convolution(Arena& arena, const Device& device) {
+  const bool depthwise = arena.one_in(3);
+  const int64_t groups = depthwise ? arena.size(7) : arena.size(2);
+  const Sizes channels = depthwise         ? Sizes{1, 1}
+                         : arena.one_in(4) ? Sizes{arena.between(40, 90), arena.size(3)}
+                                           : Sizes{arena.size(3), arena.size(26)};
+  const int64_t samples = arena.size(3);
+  const auto first_axis = static_cast<int>(arena.between(0, 2));
+  ConvolutionShape shape{groups, {{1, 1, 1}}, {}, {{1, 1, 1}}};
+  Sizes x{samples, groups * channels[0], 1, 1, 1};
+  Sizes w{groups * channels[1], channels[0], 1, 1, 1};
+  Sizes y{samples, groups * channels[1], 1, 1, 1};
+  const int64_t longest[kSpatialRank][kSpatialRank] = {{3, 8, 40}, {1, 24, 48}, {1, 1, 900}};
+  for (int axis = first_axis; axis < kSpatialRank; ++axis) {
+    shape.stride[axis] = arena.one_in(3) ? arena.size(3) : 1;
+    shape.dilation[axis] = arena.one_in(4) ? 2 : 1;
+    w[2 + axis] = arena.between(1, axis == 0 ? 2 : 4);
+    y[2 + axis] = arena.between(1 + longest[first_axis][axis] / 4, longest[first_axis][axis]);
+    const int64_t reach = (y[2 + axis] - 1) * shape.stride[axis] +
+                          (w[2 + axis] - 1) * shape.dilation[axis] +
+                          arena.between(1, shape.stride[axis]);
+    shape.padding[axis] = arena.between(0, lesser(2, (reach - 1) / 2));
+    x[2 + axis] = reach - 2 * shape.padding[axis];
+  }
+  const Arena::Strides strides = arena.one_in(4) ? adjacent_rows : contiguous;
+  ConvolutionArgs<T> args{static_cast<ConvolutionPass>(arena.between(0, 1)), shape,
+                          arena.tensor<T>(x, strides), arena.tensor<T>(w, strides),
+                          arena.tensor<T>(y, strides)};
+  if (arena.one_in(2)) args.bias = arena.array<T>(args.written().size(1));
+  device.run(args);
+}
+
+// Some positions are chosen more often than one chain is long.
+void scattered_maxima(Arena& arena, const Device& device) {
+  const Sizes s{arena.size(3), arena.size(8), arena.size(900)};
+  const int64_t inputs = arena.size(2000);
+  const View<int64_t> positions = arena.tensor<int64_t>(s, contiguous);
+  for (int64_t i = 0; i < positions.layout.count(); ++i) {
+    positions.data[i] = arena.between(0, inputs - 1);
+  }
+  const Input<float> d_out = arena.tensor(s, any);
+  composite::window_maxima_gradient(device, d_out, positions,
+                                    arena.tensor({s[0], s[1], inputs}, adjacent_rows));
+}
+
 composite::Taps any_taps(Arena& arena, int64_t inputs) {
   const int64_t outputs = arena.size(2 * inputs);
   const int64_t kernel = arena.size(lesser(inputs, 5));
@@ -82,6 +129,9 @@ std::vector<Family> window_families() {
   return {
       {"convolution", convolution<float>, 400},
       {"convolution_float64", convolution<double>, 120},
+      {"plane_convolution", plane_convolution<float>, 60},
+      {"plane_convolution_float64", plane_convolution<double>, 16},
+      {"scattered_maxima", scattered_maxima, 30},
       {"windows", windows<float>, 150},
       {"windows_float64", windows<double>, 50},
   };
