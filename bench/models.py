@@ -26,8 +26,11 @@ def training(model: nn.Module, inputs: Tensor, labels: Tensor) -> Step:
     return descent(model, lambda: nn.functional.cross_entropy(model(inputs), labels))
 
 
-def workload(name: str) -> Step:
-    return training(*WORKLOADS[name](full))
+def workload(name: str, compiled: bool = False) -> Step:
+    model, inputs, labels = WORKLOADS[name](full)
+    if compiled:
+        model.compile()
+    return training(model, inputs, labels)
 
 
 def tiny() -> Step:

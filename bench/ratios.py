@@ -1,14 +1,16 @@
 """What the benchmarks share: timing, child processes, and tables of ratios."""
 
 import json
+import os
 import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 SAMEBITS = ["-m", "samebits", "run", "--strict"]
@@ -71,10 +73,13 @@ def serve_turns(build: Callable[[str], Callable[[], object]], seconds: float) ->
 
 
 @contextmanager
-def rivals(*commands: list[str]) -> Iterator[Callable[[str, int], list[list[Turn]]]]:
+def rivals(
+    *commands: list[str], variables: Sequence[dict[str, str]] = ()
+) -> Iterator[Callable[[str, int], list[list[Turn]]]]:
     """Processes that take short turns at a named case, so that a noisy machine slows all alike.
 
-    It yields a function from the name and the number of rounds to each process's turns.
+    `variables` adds to the environment of the first so many. It yields a function from the name
+    and the number of rounds to each process's turns.
     """
 
     def turn(child: subprocess.Popen[str], name: str) -> Turn:
@@ -95,20 +100,17 @@ def rivals(*commands: list[str]) -> Iterator[Callable[[str, int], list[list[Turn
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
         children = [
             stack.enter_context(
-                subprocess.Popen([sys.executable, *words], cwd=folder, text=True, **pipes)
+                subprocess.Popen(
+                    [sys.executable, *words], cwd=folder, env=os.environ | added, text=True, **pipes
+                )
             )
-            for words in commands
+            for words, added in zip(commands, chain(variables, repeat({})), strict=False)
         ]
         yield race
 
 
 def time_ratio(turns: list[Turn], baseline: list[Turn]) -> Ratio:
     return ratio((turn.seconds for turn in turns), (turn.seconds for turn in baseline))
-
-
-def three_ways(script: str) -> list[list[str]]:
-    """Commands for stock PyTorch, samebits and PyTorch's deterministic mode."""
-    return [[script, "--serve"], [*SAMEBITS, script, "--serve"], [script, "--serve=deterministic"]]
 
 
 def print_row(*cells: object) -> None:

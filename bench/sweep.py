@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ratios import Ratio, print_header, print_row, rivals, serve_turns, three_ways, time_ratio
+from ratios import SAMEBITS, print_header, print_row, rivals, serve_turns, time_ratio
 from torch.nn import functional
 
 import torch
@@ -117,27 +117,24 @@ CASES = TABLES["Product"] | TABLES["Convolution"]
 
 
 def report(title: str, names: list[str], rounds: int) -> None:
-    results: list[tuple[Ratio, Ratio]] = []
-    print_header(title, "Stock, µs", "samebits", "Deterministic mode")
-    with rivals(*three_ways(__file__)) as race:
+    results = []
+    print_header(title, "Stock, µs", "samebits")
+    with rivals([__file__, "--serve"], [*SAMEBITS, __file__, "--serve"]) as race:
         for name in names:
-            stock, ours, theirs = race(name, rounds)
-            results.append((time_ratio(ours, stock), time_ratio(theirs, stock)))
+            stock, ours = race(name, rounds)
+            results.append(time_ratio(ours, stock))
             microseconds = 1e6 * statistics.median(turn.seconds for turn in stock)
-            print_row(name, f"{microseconds:,.1f}", *results[-1])
-    means = (statistics.geometric_mean(r[i].median for r in results) for i in (0, 1))
-    print_row("geometric mean", "", *means)
+            print_row(name, f"{microseconds:,.1f}", results[-1])
+    print_row("geometric mean", "", statistics.geometric_mean(r.median for r in results))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the cases that match it")
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--serve", nargs="?", const="default", help=argparse.SUPPRESS)
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
-        if options.serve == "deterministic":
-            torch.use_deterministic_algorithms(True)
         return serve_turns(lambda name: CASES[name](), seconds=0.025)
     for title, cases in TABLES.items():
         if names := [name for name in cases if re.search(options.pattern, name)]:
