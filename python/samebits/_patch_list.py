@@ -197,6 +197,10 @@ _GPUS = (
         {"torch.distributed.tensor._random:OffsetBasedRNGTracker": "__init__"},
     ),
     Patch(
+        "step Adam, AdamW and SGD on the CPU in one pass over memory, to the same bits",
+        {"torch:optim.adam": "adam", "torch:optim.sgd": "sgd"},
+    ),
+    Patch(
         "give an optimizer on a GPU the CPU's roundings",
         {
             "torch:optim.adagrad": "_default_to_fused_or_foreach",

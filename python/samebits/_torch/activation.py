@@ -15,6 +15,7 @@ from samebits._torch.graphs import patch_graphs
 from samebits._torch.journal import open_journal
 from samebits._torch.loaders import patch_loaders
 from samebits._torch.new_ops import watch_new_ops
+from samebits._torch.one_pass_steps import step_in_one_pass
 from samebits._torch.positions import Positions
 from samebits._torch.races import watch_races
 from samebits._torch.report import Report
@@ -42,6 +43,7 @@ class Activation:
         _native.share_verdict(open_journal(self._lasting))
         switch_off_fusion(patches)
         align_device_routes(patches)
+        step_in_one_pass(patches)
         watch_new_ops(patches)
         self.report.follow(patches)
         patch_generator(patches, self.report.note_seed)

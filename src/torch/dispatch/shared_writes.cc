@@ -82,7 +82,16 @@ Write write_of_in_place(const c10::OperatorHandle& op, const OpPolicy& policy) {
   return replaces ? Write::replacement : Write::update;
 }
 
+bool is_noted(Moment now) {
+  return now.actor != 0 && (others_write || now.actor != Moment::kMainActor);
+}
+
 }  // namespace
+
+bool writes_are_noted() {
+  const trace::MomentSource moments = moment_source.load(std::memory_order_relaxed);
+  return moments != nullptr && is_noted(moments());
+}
 
 void watch_shared_writes(trace::MomentSource moments, WriteListener listener) {
   others_write = false;
@@ -121,11 +130,8 @@ void SharedWrites::check_arguments(const torch::jit::Stack& stack) const {
       if (const WriteListener listener = write_listener) listener(Write::streamless_draw, now);
     }
   }
-  if (write_ == Write::none || now.actor == 0) return;
-  if (!others_write) {
-    if (now.actor == Moment::kMainActor) return;
-    others_write = true;
-  }
+  if (write_ == Write::none || !is_noted(now)) return;
+  if (!others_write) others_write = true;
   if (training_argument_ >= 0 && !arguments[training_argument_].toBool()) return;
   const c10::IValue& written = arguments[written_argument_];
   if (written.isTensor()) return note_write(written.toTensor(), write_, now);

@@ -23,6 +23,9 @@ using WriteListener = void (*)(Write write, trace::Moment earlier);
 // Null pointers switch it off.
 SAMEBITS_API void watch_shared_writes(trace::MomentSource moments, WriteListener listener);
 
+// Whether the caller's next write would be noted.
+bool writes_are_noted();
+
 class SharedWrites {
  public:
   SharedWrites(const c10::OperatorHandle& op, const OpPolicy& policy);

@@ -119,6 +119,7 @@ void define(py::module_& module) {
   define_gpu_generators(module);
   define_distributed(module);
   define_watching(module);
+  define_optimizers(module);
   define_threads(module);
   module.def("enable", [](std::uint64_t seed, std::string_view level, bool strict) {
     enable({seed, level_named(level), strict});

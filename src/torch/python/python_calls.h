@@ -11,6 +11,7 @@ inline bool can_call_python() {
 }
 
 void define_distributed(pybind11::module_& module);
+void define_optimizers(pybind11::module_& module);
 void define_threads(pybind11::module_& module);
 void define_watching(pybind11::module_& module);
 

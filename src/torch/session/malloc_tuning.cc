@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "torch/support/result_allocator.h"
+
 namespace samebits::bridge {
 namespace {
 
@@ -21,7 +23,7 @@ void set_slack([[maybe_unused]] int bytes) {
   }
   // Setting either threshold stops glibc from adapting the other, so this one gets the highest
   // value that it would reach. Larger blocks are better mapped: they would fragment the heap.
-  if (mallopt(M_MMAP_THRESHOLD, 32 * kMebibyte) == 1) mallopt(M_TRIM_THRESHOLD, bytes);
+  if (mallopt(M_MMAP_THRESHOLD, kMappedBytes) == 1) mallopt(M_TRIM_THRESHOLD, bytes);
 #endif
 }
 

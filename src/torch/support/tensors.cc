@@ -6,6 +6,8 @@
 
 #include <span>
 
+#include "torch/support/result_allocator.h"
+
 namespace samebits::bridge {
 
 bool has_backend(const Tensor& tensor) {
@@ -52,7 +54,10 @@ Tensor allocate(const Tensor& like, at::IntArrayRef sizes, at::MemoryFormat form
   const at::ScalarType chosen = type.value_or(like.scalar_type());
   // Past the dispatcher, and so past deterministic mode's filling of new memory.
   if (like.is_meta()) return at::detail::empty_meta(sizes, chosen, format);
-  if (like.is_cpu()) return at::detail::empty_cpu(sizes, chosen, false, format);
+  if (like.is_cpu()) {
+    constexpr c10::DispatchKeySet kCpu(c10::DispatchKey::CPU);
+    return at::detail::empty_generic(sizes, result_allocator(), kCpu, chosen, format);
+  }
   const c10::DeviceGuard guard(like.device());
   const c10::DispatchKeySet keys(c10::computeDispatchKey(chosen, at::kStrided, like.device()));
   return at::detail::empty_generic(sizes, gpu_allocator(), keys, chosen, format);

@@ -6,10 +6,10 @@
 
 #include <cstring>
 
+#include "torch/support/result_allocator.h"
+
 namespace samebits::bridge {
 namespace {
-
-constexpr std::size_t kLazyBytes = std::size_t{32} << 20;
 
 // The system gives private pages that are handed back as zeros, and only once they are touched. A
 // huge buffer that the script fills slowly, or never, then costs no more than it did.
@@ -48,7 +48,7 @@ void zero_storage_from(const at::Tensor& tensor, std::size_t first) {
   char* begin = static_cast<char*>(storage.mutable_data()) + first;
   const bool is_private =
       storage.data_ptr().get_deleter() == c10::GetDefaultCPUAllocator()->raw_deleter();
-  if (is_private && end - first >= kLazyBytes && zero_lazily(begin, end - first)) return;
+  if (is_private && end - first >= kMappedBytes && zero_lazily(begin, end - first)) return;
   std::memset(begin, 0, end - first);
 }
 
