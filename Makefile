@@ -85,6 +85,7 @@ bench: install test-tools $(VENV)/programs
 	$(VENV)/bin/python bench/steps.py --chart docs/speed.svg
 	$(VENV)/bin/python bench/sweep.py
 	$(VENV)/bin/python bench/ops.py
+	$(VENV)/bin/python bench/numerics.py
 	build/core/bench/kernels/bench_limits
 	build/core/bench/kernels/bench_tasks
 	$(VENV)/bin/python bench/growth.py

@@ -26,6 +26,7 @@ struct Options {
   std::uint64_t seed = 0;
   Level level = Level::portable;  // portable or machine
   bool strict = false;            // an op that would fall below `level` throws instead
+  int numerics = 1;               // the version of the results' definitions: 1 or 2
 };
 
 // Something that lowered the verdict.
@@ -49,7 +50,7 @@ struct Status {
 
 // Seeds PyTorch and routes its ops through samebits. A second call changes the options and seeds
 // again, and keeps the verdict. Call it, and `disable`, while no other thread runs an op.
-// Throws std::invalid_argument for a bad level or an unavailable SAMEBITS_ISA.
+// Throws std::invalid_argument for a bad level or version, or an unavailable SAMEBITS_ISA.
 SAMEBITS_API void enable(const Options& options = {});
 
 // Gives PyTorch its own kernels back. The next `enable` starts a new verdict.

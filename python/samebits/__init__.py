@@ -34,18 +34,25 @@ __version__ = "0.1.0"
 
 
 def enable(
-    seed: int = 0, *, level: str = "portable", strict: bool = False, libraries: bool = True
+    seed: int = 0,
+    *,
+    level: str = "portable",
+    strict: bool = False,
+    libraries: bool = True,
+    numerics: int | None = None,
 ) -> None:
     """Seeds `random`, NumPy and PyTorch, and routes PyTorch's ops through samebits.
 
     With `strict`, an op that would take the verdict below `level` raises RuntimeError instead.
     Without `libraries`, those around PyTorch are neither pinned nor given streams.
+    `numerics` is the version of the results' definitions: by default the one in force, or else 1.
     A second call changes the options and seeds again, and keeps the verdict.
     """
     from samebits import _session
     from samebits._settings import Settings
 
-    _session.enable(Settings(seed, level, strict, libraries=libraries))
+    version = _session.numerics_in_force() if numerics is None else numerics
+    _session.enable(Settings(seed, level, strict, libraries=libraries, numerics=version))
 
 
 def disable() -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 
 import samebits
-from samebits._settings import LEVELS, Settings
+from samebits._settings import LEVELS, NUMERICS, Settings
 
 _TARGET = """
 TARGET is one of:
@@ -73,6 +73,13 @@ def _add_options(name: str, parser: argparse.ArgumentParser) -> None:
             choices=LEVELS,
             default="portable",
             help="the verdict to keep (default portable)",
+        )
+        add(
+            "--numerics",
+            type=int,
+            choices=NUMERICS,
+            help="the version of the results' definitions; under 2, padding and packing change no "
+            "bit of a sequence (default 1)",
         )
         add("--strict", action="store_true", help="raise at an op that would fall below the level")
         add(
@@ -202,7 +209,12 @@ def parse(words: list[str]) -> argparse.Namespace:
     try:
         origin = "default" if options.seed is None else "--seed"
         options.settings = Settings(
-            options.seed or 0, options.level, options.strict, origin, not options.no_libraries
+            options.seed or 0,
+            options.level,
+            options.strict,
+            origin,
+            not options.no_libraries,
+            options.numerics or 1,
         )
     except ValueError as error:
         parser.error(str(error))

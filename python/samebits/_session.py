@@ -143,6 +143,10 @@ def start_inherited() -> None:
     _session.switch_on()
 
 
+def numerics_in_force() -> int:
+    return 1 if _session is None else _session.settings.numerics
+
+
 def enable(settings: Settings) -> None:
     global _session
     was_on = _session is not None and _session.patches is not None

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 LEVELS = ("portable", "machine")
+NUMERICS = (1, 2)
 SETTINGS_VARIABLE = "SAMEBITS_SETTINGS"
 JOURNAL_VARIABLE = "SAMEBITS_JOURNAL"
 STREAM_VARIABLE = "SAMEBITS_STREAM"
@@ -26,6 +27,7 @@ class Settings:
         strict: bool,
         origin: str = "samebits.enable",
         libraries: bool = True,
+        numerics: int = 1,
     ) -> None:
         if isinstance(seed, bool) or not hasattr(seed, "__index__"):
             raise TypeError(f"the seed must be an integer, not {seed!r}")
@@ -34,6 +36,9 @@ class Settings:
             raise ValueError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
         if level not in LEVELS:
             raise ValueError(f"the level must be 'portable' or 'machine', not {level!r}")
+        if isinstance(numerics, bool) or numerics not in NUMERICS:
+            raise ValueError(f"the numerics version must be 1 or 2, not {numerics!r}")
+        self.numerics = int(numerics)
         self.seed = operator.index(seed)
         self.level = level
         self.strict = bool(strict)
@@ -44,11 +49,15 @@ class Settings:
     def inherited(cls) -> Settings | None:
         if SETTINGS_VARIABLE not in os.environ:
             return None
-        seed, level, strict, libraries, origin = os.environ[SETTINGS_VARIABLE].split(",", 4)
-        return cls(int(seed), level, strict == "True", origin, libraries == "True")
+        seed, level, strict, libraries, numerics, origin = os.environ[SETTINGS_VARIABLE].split(
+            ",", 5
+        )
+        return cls(int(seed), level, strict == "True", origin, libraries == "True", int(numerics))
 
     def encoded(self) -> str:
-        return f"{self.seed},{self.level},{self.strict},{self.libraries},{self.origin}"
+        return (
+            f"{self.seed},{self.level},{self.strict},{self.libraries},{self.numerics},{self.origin}"
+        )
 
 
 def starting_variables(environment: Mapping[str, str]) -> dict[str, str]:

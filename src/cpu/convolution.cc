@@ -2,7 +2,7 @@
 //
 // Stride and dilation are only strides of the operands' layouts, so they cost nothing. The input
 // gradient takes one GEMM for each phase of the stride. Channels-first planes that fill vectors go
-// to direct_convolution.cc instead.
+// to direct_convolution.cc instead, and the usual depthwise kernels to depthwise.cc.
 #include "spec/convolution.h"
 
 #include <array>
@@ -372,7 +372,7 @@ template <class T>
 void run(const Machine& machine, const ConvolutionArgs<T>& args) {
   const bool empty = args.x.layout.count() == 0 || args.y.layout.count() == 0;
   if (machine.simd != nullptr && !empty && !is_mostly_padding(args)) {
-    if (try_direct_convolution(machine, args)) return;
+    if (try_direct_convolution(machine, args) || try_depthwise(machine, args)) return;
     return args.shape.groups >= 4 ? lower_in_slices(machine, args) : lower(machine, args);
   }
   parallel_each(machine.pool, args.written().layout.count(), kChainLength,

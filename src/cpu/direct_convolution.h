@@ -1,13 +1,17 @@
-// Convolution and its input gradient with vectors along the rows of a plane.
+// The convolutions that need no GEMM. Each returns false, having done nothing, where the implicit
+// GEMM would be faster, and needs `machine.simd`.
 #pragma once
 
 #include "cpu/kernels.h"
 
 namespace samebits::cpu {
 
-// Returns false, having done nothing, where the implicit GEMM would be faster. Needs
-// `machine.simd`.
+// With vectors along the rows of a plane.
 template <class T>
 bool try_direct_convolution(const Machine& machine, const ConvolutionArgs<T>& args);
+
+// With vectors across the channels.
+template <class T>
+bool try_depthwise(const Machine& machine, const ConvolutionArgs<T>& args);
 
 }  // namespace samebits::cpu

@@ -55,7 +55,9 @@ class Block {
 
   // The last chain's tiles write their results at once, where one group is all of the sum.
   void sum_and_store(int64_t depth) {
-    if (depth == 0 || depth > kGroupDepth) return store(sum(0, depth));
+    const bool has_tree = problem_.order == GemmOrder::chain_sum && depth > kGroupDepth;
+    if (depth == 0 || has_tree) return store(sum(0, depth));
+    if (problem_.order == GemmOrder::continued_chain) load_totals();
     store_with(work_.totals, [&](const Epilogue<T>& epilogue) { sum_group(0, depth, &epilogue); });
   }
 
@@ -67,6 +69,19 @@ class Block {
   }
 
  private:
+  void load_totals() {
+    const GemmOutput<S>& out = problem_.out;
+    int64_t rows[kMaxBlockRows];
+    int64_t own_rows[kMaxBlockRows];
+    int64_t columns[kMaxBlockColumns<T>];
+    Cursor(out.rows, place_.first_row).take_offsets(place_.rows, rows);
+    Cursor(out.columns, place_.first_column).take_offsets(place_.columns, columns);
+    fill_offsets(own_rows, place_.rows, stride_);
+    simd_.storage<S>().pack({work_.totals, own_rows},
+                            {out.data + out.batch.offset(place_.batch), rows}, place_.rows, columns,
+                            place_.columns);
+  }
+
   // Results that the epilogue cannot write in place pass through `staging`.
   template <class Write>
   void store_with(T* staging, const Write& write) {
@@ -93,7 +108,7 @@ class Block {
     spread(simd_, to, {rows, columns}, staging, stride_, place_.rows, place_.columns);
   }
 
-  // At most 16 chains, added in order.
+  // At most 16 chains, added in order, or one of any length.
   T* sum_group(int64_t begin, int64_t end, const Epilogue<T>* epilogue = nullptr) {
     if (begin == end) {
       std::fill_n(work_.totals, size(), T(0));

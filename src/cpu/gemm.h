@@ -38,6 +38,12 @@ struct GemmOutput {
   Layout columns;
 };
 
+enum class GemmOrder : std::uint8_t {
+  chain_sum,
+  one_chain,        // over all of k
+  continued_chain,  // the same, starting from what `out` holds; k must not be empty
+};
+
 // S is the element type. 16-bit operands are widened as they are packed.
 template <class S>
 struct Gemm {
@@ -49,6 +55,7 @@ struct Gemm {
   // Column j reads a's elements j places further on, as a depthwise convolution needs. `a` must be
   // readable for kMaxLanes elements past its end, and not of a 16-bit type.
   bool depthwise = false;
+  GemmOrder order = GemmOrder::chain_sum;
 };
 
 // Needs `machine.simd`.

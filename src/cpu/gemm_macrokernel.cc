@@ -92,13 +92,16 @@ class Macrokernel {
       if (depth_ >= kStepsAhead) std::copy_n(a_depth_, kStepsAhead, a_depth_ + depth_);
       b_cursor.take_offsets(depth_, b_depth_);
       next_ = {lesser(kChainLength, end - at - depth_), a_cursor.offset(), b_cursor.offset()};
+      const bool is_one_chain = problem_.order != GemmOrder::chain_sum;
+      const bool has_totals = at != begin || problem_.order == GemmOrder::continued_chain;
       MicrokernelArgs<T> chains{.a = {in_place(a_), a_rows_},
                                 .a_depth = a_depth_,
                                 .depth = depth_,
                                 .totals = sums_.totals,
                                 .totals_stride = sums_.stride,
-                                .accumulate = at != begin,
-                                .epilogue = next_.depth == 0 ? sums_.epilogue : nullptr};
+                                .accumulate = has_totals && !is_one_chain,
+                                .epilogue = next_.depth == 0 ? sums_.epilogue : nullptr,
+                                .resumes = has_totals && is_one_chain};
       const bool fetches = depth_ >= kLongChain && rows_ > kBandRows;
       fetches ? multiply_and_fetch(chains) : multiply(chains);
     }

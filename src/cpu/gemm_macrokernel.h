@@ -28,7 +28,7 @@ struct BlockSums {
   const Epilogue<T>* epilogue;  // if not null, the last chain writes results instead of totals
 };
 
-// Adds the chains of the depth [begin, end) in order. There is at least one, and at most a group.
+// Adds the chains of the depth [begin, end) in order. There is at least one.
 template <class S>
 void run_macrokernel(const Simd& simd, const Gemm<S>& problem, const BlockPlace& place,
                      int64_t begin, int64_t end, const BlockSums<Compute<S>>& sums);

@@ -71,7 +71,7 @@ BlockPlace GemmPlan::place(int64_t block) const {
 template <class S>
 void orient(Gemm<S>& problem, const Simd& simd) {
   const int lanes = simd.loops<Compute<S>>().lanes;
-  auto& [a, b, out, bias, scale, depthwise] = problem;
+  auto& [a, b, out, bias, scale, depthwise, order] = problem;
   for (Layout* layout :
        {&a.free, &a.depth, &b.free, &b.depth, &out.rows, &out.columns, &bias.rows, &bias.columns}) {
     *layout = layout->merged();
@@ -108,6 +108,7 @@ GemmPlan plan_gemm(const Gemm<S>& problem, const Simd& simd, int threads) {
   threads = static_cast<int>(std::clamp<int64_t>(products / kMinimumProducts, 1, threads));
   const auto shared = [&] { return shares_well(plan.blocks() * plan.nodes(), threads); };
   const auto split_depth = [&](int64_t span) {
+    if (problem.order != GemmOrder::chain_sum) return;
     while (ceil_div(plan.depth, span) * outputs > kMaxPartialSums && span < plan.depth) {
       span *= kChainGroup;
     }

@@ -35,6 +35,8 @@ bool try_run(const Machine& machine, const Samples& args);
 bool try_run(const Machine& machine, const LuArgs& args);
 bool try_run(const Machine& machine, const ReflectArgs& args);
 bool try_run(const Machine& machine, const JacobiRound& round);
+bool try_run(const Machine& machine, const EigenArgs& args);
+bool try_run(const Machine& machine, const SvdArgs& args);
 template <class T> bool try_run(const Machine& machine, const SortArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const StatisticArgs<T>& args);
 template <class T> bool try_run(const Machine& machine, const SoftmaxArgs<T>& args);

@@ -1,6 +1,7 @@
 // The inner loops of the factorisations, all in float64. simd/factorizations.cc has them.
 #pragma once
 
+#include "spec/implicit_qr.h"
 #include "spec/jacobi.h"
 
 namespace samebits::cpu {
@@ -35,6 +36,8 @@ struct MatrixLoops {
   void (*dot_pairs)(const double* a, const int64_t* p, const int64_t* q, int64_t rows,
                     double* chains);
   void (*rotate)(const Rotation& rotation, double* first, double* second, int64_t count);
+  // Turn i rotates the runs of `strip_columns` elements at strip + i * pitch and after it.
+  void (*turn_strip)(const Givens* turns, int64_t count, double* strip, int64_t pitch);
 };
 
 }  // namespace samebits::cpu

@@ -2,9 +2,13 @@
 #pragma once
 
 #include "cpu/buffer.h"
-#include "cpu/kernels.h"
+#include "cpu/gemm.h"
 
 namespace samebits::cpu {
+
+// out = a * b * scale, for batches of one matrix. Needs `machine.simd`.
+template <class T>
+void multiply_in_order(const Machine& machine, const MatmulArgs<T>& args, GemmOrder order);
 
 template <class T>
 class PackedOperand {
@@ -13,10 +17,17 @@ class PackedOperand {
   // `machine.simd`.
   PackedOperand(const Machine& machine, const Input<T>& b, bool reused);
 
-  // out = a * b * scale, with as much of b's depth and columns as `a` and `out` have.
-  void multiply(const Input<T>& a, const Output<T>& out, T scale = 1) const;
+  // out = a * b * scale, with as many of b's columns from `first` on as `out` has. `first` is a
+  // multiple of kPanelColumns.
+  void multiply_columns(int64_t first, const Input<T>& a, const Output<T>& out, T scale) const;
+  // The same with as many of b's rows from `first` on as `a` has columns.
+  void multiply_rows(int64_t first, const Input<T>& a, const Output<T>& out, T scale,
+                     GemmOrder order) const;
 
  private:
+  void multiply(int64_t row, int64_t column, const Input<T>& a, const Output<T>& out, T scale,
+                GemmOrder order) const;
+
   const Machine& machine_;
   Input<T> b_;
   Output<T> panels_;  // [panel, depth, column]

@@ -7,6 +7,7 @@
 #include "cpu/matrix_loops.h"
 #include "cpu/norm_loops.h"
 #include "cpu/runs.h"
+#include "spec/attention.h"
 #include "spec/cells.h"
 #include "spec/digest.h"
 #include "spec/distances.h"
@@ -30,6 +31,7 @@ inline constexpr int kTileRows = 6;
 inline constexpr int kMaxTileVectors = 4;
 inline constexpr int kStepsPerFetch = 16;
 inline constexpr int kStepsAhead = 8;
+inline constexpr int kDepthwiseRun = 7;
 inline constexpr int kMaxGemvRows = 4;
 inline constexpr int kMaxColumnSums = 64;
 inline constexpr int kLongestSoftmaxColumn = 256;
@@ -78,6 +80,7 @@ struct MicrokernelArgs {
   bool accumulate;              // adds to the totals of earlier chains
   const Epilogue<T>* epilogue;  // if not null, the results are written instead of the totals
   PrefetchHint upcoming;
+  bool resumes;  // the chains start from the totals, and not from zero
 };
 enum class TileKind : std::uint8_t {
   plain,
@@ -99,6 +102,22 @@ struct TapSum {
   int64_t columns;
   T* out;
 };
+
+// Up to kDepthwiseRun outputs along a row, for at least a vector of adjacent channels.
+template <class T>
+struct DepthwiseRun {
+  const T* const* inputs;  // for each row of taps, those that a whole run reads, in order
+  int64_t tap_rows;
+  const T* weights;
+  int64_t weight_stride;  // between taps
+  const T* bias;          // optional
+  int64_t channels;
+  int64_t outputs;
+  T* out;
+  int64_t out_stride;
+};
+template <class T>
+using DepthwiseLoop = void (*)(const DepthwiseRun<T>& run);
 
 template <class S>
 struct StridedMatrix {
@@ -140,6 +159,8 @@ struct ScoreRow {
   int64_t visible;
   int64_t length;
   T* statistics;
+  T exclusion_limit;
+  AttentionOrder order;
 };
 
 // Window sums with one row of the output in each lane.
@@ -193,6 +214,8 @@ struct Loops {
   void (*small_matmuls)(const MatmulArgs<T>& args, int64_t begin, int64_t end);
   void (*copy_runs)(T* to, const T* from, const Runs& runs);
   void (*sum_taps)(const TapSum<T>& args);
+  // Null for an unusual number of taps.
+  DepthwiseLoop<T> (*depthwise_loop)(int64_t row_taps);
 
   // The lane sum of one block of adjacent terms.
   T (*sum_block)(Term term, const T* x, const T* y, T centre, int64_t count);

@@ -1,6 +1,8 @@
 // Launches the attention kernels of attention.h: one pass forward, and three for the gradients.
+// float64 takes those of attention_rows.h.
 #include "cuda/attention.h"
 
+#include "cuda/attention_rows.h"
 #include "cuda/kernels.h"
 #include "spec/reduce.h"
 
@@ -10,7 +12,7 @@ namespace {
 using tiles::kSide;
 using tiles::Pass;
 
-template <class T, Pass kPass>
+template <class T, Pass kPass, class WeightSums = tiles::RowSums<T>>
 void attend(const Queue& queue, const AttentionGradientArgs<T>& args, const T* expected,
             const Output<T>& written) {
   const AttentionArgs<T>& in = args.forward;
@@ -37,21 +39,20 @@ void attend(const Queue& queue, const AttentionGradientArgs<T>& args, const T* e
                                            static_cast<int>(keys)};
   const int64_t blocks = in.q.size(0) * groups * row_tiles * feature_blocks;
   if (features <= kSide) {
-    launch(queue, "attention", blocks, tiles::AttentionKernel<T, kPass, 1>{problem});
+    launch(queue, "attention", blocks, tiles::AttentionKernel<T, kPass, 1, WeightSums>{problem});
   } else {
-    launch(queue, "attention", blocks, tiles::AttentionKernel<T, kPass, 2>{problem});
+    launch(queue, "attention", blocks, tiles::AttentionKernel<T, kPass, 2, WeightSums>{problem});
   }
 }
 
-}  // namespace
-
-template <class T>
-void run(const Queue& queue, const AttentionArgs<T>& args) {
-  attend<T, Pass::forward>(queue, {args}, nullptr, args.out);
+void attend_all(const Queue& queue, const AttentionArgs<float>& args) {
+  args.order == AttentionOrder::by_position
+      ? attend<float, Pass::forward>(queue, {args}, nullptr, args.out)
+      : attend<float, Pass::forward, tiles::RowUnits>(queue, {args}, nullptr, args.out);
 }
 
-template <class T>
-void run(const Queue& queue, const AttentionGradientArgs<T>& args) {
+void attend_all(const Queue& queue, const AttentionGradientArgs<float>& args) {
+  using T = float;
   constexpr uint32_t kFeatures = 0b1000;
   const Lines<const T> d_out = lines_of(args.d_out, kFeatures);
   const Scratch<T> expected(queue.device, d_out.lines.count());
@@ -62,7 +63,36 @@ void run(const Queue& queue, const AttentionGradientArgs<T>& args) {
   attend<T, Pass::d_v>(queue, args, expected.data, args.d_v);
 }
 
-SAMEBITS_FLOAT32(SAMEBITS_CUDA_KERNEL, AttentionArgs)
-SAMEBITS_FLOAT32(SAMEBITS_CUDA_KERNEL, AttentionGradientArgs)
+void attend_all(const Queue& queue, const AttentionArgs<double>& args) {
+  const int64_t rows = query_rows(args);
+  const Scratch<double> weights(queue.device, rows * args.k.size(2));
+  launch_each(queue, "attention", rows, AttendRow<double>{args, weights.data});
+}
+
+void attend_all(const Queue& queue, const AttentionGradientArgs<double>& args) {
+  const AttentionArgs<double>& in = args.forward;
+  const int64_t rows = query_rows(in);
+  const Scratch<double> probabilities(queue.device, rows * in.k.size(2));
+  const Scratch<double> d_scores(queue.device, rows * in.k.size(2));
+  const PairGradients<double> pairs{args, probabilities.data, d_scores.data};
+  launch_each(queue, "attention", rows, DifferentiateRow<double>{pairs});
+  launch_each(queue, "attention", args.d_k.layout.count() + args.d_v.layout.count(),
+              SumOverQueries<double>{pairs});
+}
+
+}  // namespace
+
+template <class T>
+void run(const Queue& queue, const AttentionArgs<T>& args) {
+  attend_all(queue, args);
+}
+
+template <class T>
+void run(const Queue& queue, const AttentionGradientArgs<T>& args) {
+  attend_all(queue, args);
+}
+
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, AttentionArgs)
+SAMEBITS_REAL_TYPES(SAMEBITS_CUDA_KERNEL, AttentionGradientArgs)
 
 }  // namespace samebits::cuda

@@ -64,7 +64,7 @@ class RowSums {
     }
   }
 
-  SAMEBITS_DEVICE T total(int i) const { return fold(blocks_[i]); }
+  SAMEBITS_DEVICE T total(int i, T /*top*/) const { return fold(blocks_[i]); }
 
  private:
   static SAMEBITS_DEVICE T fold(const T (&lanes)[2]) {
@@ -75,8 +75,24 @@ class RowSums {
   T blocks_[kEach][2] = {};
 };
 
+// The same sums where zeros are ignored, which are counts.
+class RowUnits {
+ public:
+  SAMEBITS_DEVICE void add(int pair, float term) {
+    units_[pair / kEach] += spec::weight_units(term);
+  }
+  SAMEBITS_DEVICE void close_block(int /*block*/) {}
+
+  SAMEBITS_DEVICE float total(int i, float top) const {
+    return spec::sum_of_units(fold_lanes<spec::Addition<uint64_t>, kTeam>(units_[i]), top);
+  }
+
+ private:
+  uint64_t units_[kEach] = {};
+};
+
 // kPanels is the number of 64 features that the block writes.
-template <class T, Pass kPass, int kPanels>
+template <class T, Pass kPass, int kPanels, class WeightSums = RowSums<T>>
 class AttentionBlock {
  public:
   static constexpr bool kRowsAreQueries = kPass == Pass::forward || kPass == Pass::d_q;
@@ -94,11 +110,10 @@ class AttentionBlock {
     T sums[kPanels * kPairs] = {};
     T upper[5][kPanels * kPairs];
     ChainTotals<T, kPanels * kPairs> totals(upper);
-    RowSums<T> row_sums;
+    WeightSums row_sums;
 #pragma unroll 1
     for (int first = 0; first < terms(); first += kSide) {
-      if (!is_all_masked(first)) {
-        if constexpr (!kRowsAreQueries) describe_queries(first);
+      if (open_tile(first)) {
         set_weights(first, row_sums);
         const T* values = summed_row(first + loaded_row());
 #pragma unroll
@@ -108,7 +123,8 @@ class AttentionBlock {
         }
       }
       const int next = first + kSide;
-      if (next % kChainLength == 0 || next >= terms()) totals.add(sums);
+      const bool ends_chain = in_.order == AttentionOrder::by_position && next % kChainLength == 0;
+      if (ends_chain || next >= terms()) totals.add(sums);
       if (kPass == Pass::forward && (next % kSumBlock == 0 || next >= terms())) {
         row_sums.close_block(first / int{kSumBlock});
       }
@@ -196,6 +212,27 @@ class AttentionBlock {
     return first_key(first_term) >= problem_.head_queries.take(head) + kSide;
   }
 
+  // The same for the bias, once the tile's queries are described.
+  SAMEBITS_DEVICE bool is_all_excluded(int first_term) const {
+    if (in_.bias.data == nullptr || writes_d_bias()) return false;
+    bool excluded = true;
+#pragma unroll 1
+    for (int p = 0; p < kPairs && excluded; ++p) {
+      const Query<T>& query = query_of(p);
+      const int key = key_of(p, first_term);
+      excluded = query.position < 0 || key >= problem_.keys ||
+                 query.bias[key * in_.bias.stride(3)] <= in_.exclusion_limit;
+    }
+    return __syncthreads_and(excluded ? 1 : 0) != 0;
+  }
+
+  // Returns false for a tile that can be skipped.
+  SAMEBITS_DEVICE bool open_tile(int first_term) {
+    if (is_all_masked(first_term)) return false;
+    if constexpr (!kRowsAreQueries) describe_queries(first_term);
+    return !is_all_excluded(first_term);
+  }
+
   SAMEBITS_DEVICE void multiply(const Input<T>& of_queries, const Input<T>& of_keys, int first_term,
                                 T (&sums)[kPairs]) {
     const T* query = query_row(of_queries, first_query(first_term) + loaded_row());
@@ -215,7 +252,9 @@ class AttentionBlock {
       const bool absent = query.position < 0 || key >= problem_.keys;
       const T bias = absent || query.bias == nullptr ? 0 : query.bias[key * in_.bias.stride(3)];
       scores[p] = scores[p] * in_.scale + bias;
-      if (absent || (in_.causal && key > query.position) || bias == -kInfinity) masked |= 1U << p;
+      if (absent || (in_.causal && key > query.position) || bias <= in_.exclusion_limit) {
+        masked |= 1U << p;
+      }
     }
     return masked;
   }
@@ -224,6 +263,7 @@ class AttentionBlock {
     T tops[kEach] = {-kInfinity, -kInfinity, -kInfinity, -kInfinity};
 #pragma unroll 1
     for (int first = 0; first < terms() && !is_all_masked(first); first += kSide) {
+      if (is_all_excluded(first)) continue;
       T scores[kPairs];
       const uint32_t masked = score(first, scores);
 #pragma unroll
@@ -253,7 +293,7 @@ class AttentionBlock {
     return dropped;
   }
 
-  SAMEBITS_DEVICE void set_weights(int first_term, RowSums<T>& row_sums) {
+  SAMEBITS_DEVICE void set_weights(int first_term, WeightSums& row_sums) {
     constexpr bool kWeighsByScoreGradient = kPass == Pass::d_q || kPass == Pass::d_k;
     T scores[kPairs];
     T d_probabilities[kPairs];
@@ -287,7 +327,7 @@ class AttentionBlock {
     }
   }
 
-  SAMEBITS_DEVICE void write(const T* sums, const RowSums<T>& row_sums) const {
+  SAMEBITS_DEVICE void write(const T* sums, const WeightSums& row_sums) const {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
       const int row = first_row_ + own_row(i);
@@ -295,7 +335,7 @@ class AttentionBlock {
       T sum = 1;
       if constexpr (kPass == Pass::forward) {
         top = memory_.queries[own_row(i)].top;
-        sum = row_sums.total(i);
+        sum = row_sums.total(i, top);
         T* statistics = query_row(in_.statistics, row);
         if (statistics != nullptr && first_feature_ == 0 && member() < 2) {
           statistics[member()] = member() == 0 ? top : sum;
@@ -325,14 +365,14 @@ class AttentionBlock {
   int first_feature_;
 };
 
-template <class T, Pass kPass, int kPanels>
+template <class T, Pass kPass, int kPanels, class WeightSums>
 struct AttentionKernel {
   static constexpr int kThreads = kBlockThreads;
   using Shared = AttentionMemory<T>;
   AttentionProblem<T> problem;
 
   SAMEBITS_DEVICE void operator()(Shared& memory) const {
-    AttentionBlock<T, kPass, kPanels>(problem, memory).run();
+    AttentionBlock<T, kPass, kPanels, WeightSums>(problem, memory).run();
   }
 };
 

@@ -37,6 +37,7 @@ template <class T> bool try_run(const Queue& queue, const DistanceGradientArgs<T
 
 // Each kernel's file ends by instantiating it, for the types that spec/device.h lists. The fused
 // kernels are built for float32 alone, since each type adds to the time that nvcc takes.
+#define SAMEBITS_FLOAT32(X, Args) X(Args<float>)
 #define SAMEBITS_CUDA_KERNEL(Args) template void run(const Queue&, const Args&);
 #define SAMEBITS_CUDA_FUSED_KERNEL(Args) template bool try_run(const Queue&, const Args&);
 

@@ -1,14 +1,14 @@
 // Scaled dot-product attention and its gradients.
 #pragma once
 
+#include "spec/attention_sums.h"
 #include "spec/map.h"
 #include "spec/random.h"
-#include "spec/sums.h"
 
 namespace samebits {
 
 // Tensors are [sample, head, position, feature], with adjacent features. Consecutive query heads
-// share a head of k and v. A key is excluded by `causal` or by a bias of minus infinity.
+// share a head of k and v. A key is excluded by `causal` or by its bias.
 template <class T>
 struct AttentionArgs {
   Input<T> q;
@@ -23,6 +23,8 @@ struct AttentionArgs {
   // The forward pass writes these, and the backward pass reads them.
   Output<T> out;
   Output<T> statistics;  // two features: the row's maximum and its sum
+  AttentionOrder order = AttentionOrder::by_position;
+  T exclusion_limit = -kInfinity;  // a bias up to this excludes its key
 
   SAMEBITS_INLINE int64_t heads_per_group() const { return q.size(1) / k.size(1); }
 };
@@ -58,7 +60,7 @@ class AttentionRow {
     top += T(0);
     of(args_.statistics)[0] = top;
     for (int64_t j = 0; j < keys; ++j) scratch[j] = excluded(j) ? 0 : exp(scratch[j] - top);
-    const T sum = lane_sum<T>(keys, [&](T lane, int64_t j) { return lane + scratch[j]; });
+    const T sum = weight_sum(args_.order, scratch, keys, top);
     of(args_.statistics)[1] = sum;
     for (int64_t j = 0; j < keys; ++j) scratch[j] *= dropout_factor(j);
     for (int64_t f = 0; f < args_.v.size(3); ++f) {
@@ -90,7 +92,7 @@ class AttentionRow {
   }
 
   // Adds this row's term to the chain of one element of d_k (`from` is q) or d_v (d_out).
-  SAMEBITS_INLINE void add_term(ChainSum<T>& sum, T weight, const Input<T>& from, int64_t key,
+  SAMEBITS_INLINE void add_term(PositionSum<T>& sum, T weight, const Input<T>& from, int64_t key,
                                 int64_t feature) const {
     sum.add_product(weight, excluded(key) ? 0 : of(from)[feature]);
   }
@@ -120,7 +122,7 @@ class AttentionRow {
   }
 
   SAMEBITS_INLINE bool masked(int64_t key) const {
-    return (args_.causal && key > query_) || bias(key) == -kInfinity;
+    return (args_.causal && key > query_) || bias(key) <= args_.exclusion_limit;
   }
 
   // A row whose maximum is minus infinity is empty: it excludes every key.
@@ -136,7 +138,7 @@ class AttentionRow {
   }
 
   SAMEBITS_INLINE T over_keys(const T* weights, const Input<T>& from, int64_t feature) const {
-    ChainSum<T> sum;
+    PositionSum<T> sum(args_.order);
     const T* column = key_row(from, 0) + feature;
     for (int64_t j = 0; j < from.size(2); ++j) {
       sum.add_product(weights[j], excluded(j) ? 0 : column[j * from.stride(2)]);

@@ -13,6 +13,7 @@
 namespace samebits {
 
 struct DigestArgs;
+struct EigenArgs;
 struct ForEachArgs;
 struct JacobiRound;
 struct LuArgs;
@@ -20,6 +21,7 @@ struct MapArgs;
 struct RandomArgs;
 struct ReflectArgs;
 struct Samples;
+struct SvdArgs;
 // clang-format off
 template <class T> struct AttentionArgs;
 template <class T> struct AttentionGradientArgs;
@@ -52,13 +54,12 @@ template <class T> struct WindowArgs;
 template <class T> struct WindowAverageArgs;
 template <class T> struct WindowMaximaGradientArgs;
 
-#define SAMEBITS_FLOAT32(X, Args) X(Args<float>)
 #define SAMEBITS_REAL_TYPES(X, Args) X(Args<float>) X(Args<double>)
 #define SAMEBITS_16_BIT_TYPES(X, Args) X(Args<Float16>) X(Args<BFloat16>)
 #define SAMEBITS_STORED_TYPES(X, Args) SAMEBITS_REAL_TYPES(X, Args) SAMEBITS_16_BIT_TYPES(X, Args)
 #define SAMEBITS_KEY_TYPES(X, Args) SAMEBITS_REAL_TYPES(X, Args) X(Args<int32_t>) X(Args<int64_t>)
 
-// Every backend has these. Attention in float64 is defined as its unfused formula.
+// Every backend has these.
 #define SAMEBITS_KERNELS(X)                      \
   X(MapArgs)                                     \
   X(RandomArgs)                                  \
@@ -74,14 +75,16 @@ template <class T> struct WindowMaximaGradientArgs;
   SAMEBITS_REAL_TYPES(X, SoftmaxArgs)            \
   SAMEBITS_REAL_TYPES(X, OptimizerArgs)          \
   SAMEBITS_REAL_TYPES(X, CellArgs)               \
-  SAMEBITS_FLOAT32(X, AttentionArgs)             \
-  SAMEBITS_FLOAT32(X, AttentionGradientArgs)
+  SAMEBITS_REAL_TYPES(X, AttentionArgs)          \
+  SAMEBITS_REAL_TYPES(X, AttentionGradientArgs)
 
 // Fused kernels, for results that an op can also compose from those above. A backend may lack any.
 #define SAMEBITS_CPU_FUSED_KERNELS(X)              \
   X(Samples)                                       \
   X(LuArgs)                                        \
   X(ReflectArgs)                                   \
+  X(EigenArgs)                                     \
+  X(SvdArgs)                                       \
   X(JacobiRound)                                   \
   SAMEBITS_KEY_TYPES(X, SortArgs)                  \
   SAMEBITS_KEY_TYPES(X, StatisticArgs)             \

@@ -27,7 +27,6 @@ using std::int64_t;
 using std::uint32_t;
 using std::uint64_t;
 
-inline constexpr int kNumericsVersion = 1;
 inline constexpr float kInfinity = INFINITY;
 inline constexpr double kInfinity64 = HUGE_VAL;
 inline constexpr float kNan = NAN;

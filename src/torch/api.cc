@@ -5,12 +5,12 @@
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/version.h>
 
-#include "spec/scalar.h"
 #include "torch/dispatch/gpu_settings.h"
 #include "torch/dispatch/registration.h"
 #include "torch/gpu/generators.h"
 #include "torch/session/malloc_tuning.h"
 #include "torch/session/verdict.h"
+#include "torch/support/numerics.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
 
@@ -56,6 +56,9 @@ void enable(const Options& options) {
   if (options.level != Level::portable && options.level != Level::machine) {
     throw std::invalid_argument("enable: the level must be portable or machine");
   }
+  if (options.numerics < 1 || options.numerics > bridge::kLatestNumerics) {
+    throw std::invalid_argument("enable: the numerics version must be 1 or 2");
+  }
   const std::lock_guard lock(activation.mutex);
   activation.isa = bridge::select_isa();
   bridge::verdict().set_goal(options.level, options.strict);
@@ -67,6 +70,10 @@ void enable(const Options& options) {
     cpu.set_current_seed(options.seed);
   } else {
     at::manual_seed(options.seed);
+  }
+  if (bridge::numerics_version.exchange(options.numerics) != options.numerics) {
+    bridge::remove_guards();
+    bridge::install_guards();
   }
   if (activation.enabled) return;
   bridge::verdict().restart();
@@ -103,7 +110,7 @@ Status status() {
                 .strict = verdict.strict(),
                 .verdict = activation.enabled ? Level::portable : Level::unverified,
                 .seed = at::detail::getDefaultCPUGenerator().current_seed(),
-                .numerics = kNumericsVersion,
+                .numerics = bridge::numerics_version,
                 .isa = std::string(activation.isa),
                 .findings = verdict.findings()};
   for (const Finding& finding : status.findings) {

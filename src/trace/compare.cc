@@ -18,6 +18,7 @@ class Inquiry {
     result.equal_steps = found_.equal_steps;
     if (result.cause.has_value()) result.outcome = Outcome::different;
     remark(result);
+    compare_numerics(result);
     std::move(std::begin(found_.surveys), std::end(found_.surveys), result.surveys);
     return result;
   }
@@ -170,6 +171,23 @@ class Inquiry {
       result.remarks.push_back("The weights agree for " + std::to_string(found_.equal_steps) +
                                " steps all the same.");
     }
+  }
+
+  void compare_numerics(Comparison& result) const {
+    const std::string first = found_.surveys[0].numerics();
+    const std::string second = found_.surveys[1].numerics();
+    if (first == second || first.empty() || second.empty()) return;
+    const std::string mismatch =
+        "The first run used numerics " + first + ", and the second numerics " + second + '.';
+    const auto follows = [](std::string_view kind) {
+      return kind == "kernel" || kind == "sequence" || kind == "weights";
+    };
+    if (!result.cause.has_value() || !follows(result.cause->kind)) {
+      return result.remarks.push_back(mismatch);
+    }
+    result.cause->kind = "numerics";
+    result.cause->what = mismatch + ' ' + result.cause->what;
+    result.cause->fix = "Give both runs the same --numerics.";
   }
 
   Chain chains_[2];

@@ -1,5 +1,7 @@
 #include "trace/survey.h"
 
+#include <algorithm>
+
 namespace samebits::trace {
 namespace {
 
@@ -28,6 +30,13 @@ void Survey::add(const Reader& reader, Record record) {
 bool Survey::is(const std::string& setting) const {
   const auto found = settings.find(setting);
   return found != settings.end() && found->second == "yes";
+}
+
+std::string Survey::numerics() const {
+  const auto chosen = std::ranges::find(notes, "numerics", &Remark::kind);
+  if (chosen != notes.end()) return chosen->subject;
+  const auto found = settings.find("numerics");
+  return found == settings.end() ? "" : found->second;
 }
 
 Survey survey(const Chain& chain) {

@@ -20,6 +20,8 @@ struct Survey {
   void add(const Reader& reader, Record record);
 
   bool is(const std::string& setting) const;
+  // The version that the run ended with. Empty for stock PyTorch.
+  std::string numerics() const;
 
   Settings settings;
   uint64_t ops = 0;

@@ -2,7 +2,9 @@
 
 import pytest
 import torch.nn.functional as F
+from golden import check_golden
 from mock_log import IS_MOCK
+from numerics_2_cases import CASES as NUMERICS_2_CASES
 from op_cases import CASES, inputs_of, results_of
 from test_blocked_paths import CASES as BLOCKED_CASES
 from test_complex import CASES as COMPLEX_CASES
@@ -301,3 +303,10 @@ def test_blocked_path(name, same_bits):
             return tree_leaves(BLOCKED_CASES[name]())
 
     same_bits(work)
+
+
+@pytest.mark.parametrize("name", NUMERICS_2_CASES)
+def test_numerics_2_gives_its_golden_fingerprint(name, gpu):
+    samebits.enable(7, strict=True, numerics=2)
+    with gpu:
+        check_golden(f"numerics 2: {name}", samebits.fingerprint(NUMERICS_2_CASES[name]()))

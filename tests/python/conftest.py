@@ -37,6 +37,11 @@ def strict():
 
 
 @pytest.fixture
+def numerics_2():
+    samebits.enable(strict=True, numerics=2)
+
+
+@pytest.fixture
 def lenient():
     samebits.enable()
 

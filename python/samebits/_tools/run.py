@@ -6,9 +6,18 @@ import signal
 import sys
 from argparse import Namespace
 
-from samebits._settings import fresh_environment
+from samebits._settings import NUMERICS, fresh_environment
 from samebits._tools import ToolError
 from samebits._witness import WITNESS_VARIABLE, start_witness
+
+
+def _numerics_to_replay(recorded: str, options: Namespace) -> int:
+    made = f"{options.expect} was recorded under numerics {recorded}"
+    if recorded not in map(str, NUMERICS):
+        raise ToolError(f"{made}, which this samebits lacks. Upgrade samebits.")
+    if options.numerics not in (None, int(recorded)):
+        raise ToolError(f"{made}, not {options.numerics}. Leave --numerics out to replay it.")
+    return int(recorded)
 
 
 def _watch_variables(options: Namespace) -> dict[str, str]:
@@ -30,6 +39,8 @@ def _watch_variables(options: Namespace) -> dict[str, str]:
         recorded = [survey["settings"] for survey in surveys(expect) if survey["settings"]]
         if recorded and recorded[0].get("stock") != "yes" and recorded[0].get("libraries") != "yes":
             options.settings.libraries = False
+        if recorded and "numerics" in recorded[0]:
+            options.settings.numerics = _numerics_to_replay(recorded[0]["numerics"], options)
     return plan.variables()
 
 

@@ -32,7 +32,7 @@ class Activation:
 
     def apply(self, settings: Settings) -> None:
         prepare_gpus(settings.level)
-        _native.enable(settings.seed, settings.level, settings.strict)
+        _native.enable(settings.seed, settings.level, settings.strict, settings.numerics)
         seed_root()
         self.report.note_seed("from the parent process" if root.seed is None else settings.origin)
 

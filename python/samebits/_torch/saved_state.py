@@ -9,6 +9,7 @@ import torch
 from samebits._random.streams import Stream, current, root
 from samebits._random.threads import running_threads
 from samebits._session import adopt_library_setting
+from samebits._settings import NUMERICS
 from samebits._torch import _native
 from samebits._torch.generators import write_state
 from samebits._torch.gpus import gpu_generator_states, restore_gpu_generators, save_gpu_generators
@@ -71,10 +72,13 @@ def check_state(state: object) -> State:
         _rehearse(content)
     except (LookupError, TypeError, ValueError, RuntimeError, AttributeError, ImportError) as error:
         raise ValueError(f"load_state_dict: the state cannot be used here: {error!r}") from error
-    if numerics != _native.status()["numerics"]:
+    saved_for = f"load_state_dict: this state is for numerics version {numerics}"
+    if numerics not in NUMERICS:
+        raise ValueError(f"{saved_for}, which this samebits lacks. Upgrade samebits.")
+    if numerics != (own := _native.status()["numerics"]):
         raise ValueError(
-            f"load_state_dict: this state is for numerics version {numerics}, which this samebits "
-            "lacks. Upgrade samebits."
+            f"{saved_for}, and this run has version {own}. Start it with --numerics {numerics}, or "
+            f"samebits.enable(numerics={numerics})."
         )
     return content
 

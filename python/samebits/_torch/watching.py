@@ -36,6 +36,7 @@ class Watch:
             [os.fsencode(plan.expect + plan.part)] if plan.expect and not plan.part_begun else []
         )
         path, descriptor = claim_file(plan.record + plan.part) if plan.record else ("", -1)
+        self._numerics = _native.status()["numerics"]
         self.native = _native.start_watcher(
             descriptor,
             os.fsencode(path),
@@ -62,6 +63,8 @@ class Watch:
         # These may be imported after PyTorch, and so after the settings are written.
         for name, version in versions().items():
             self.note(Note("library", "", f"{name} {version}"))
+        if (numerics := _native.status()["numerics"]) != self._numerics:  # the script chose it
+            self.note(Note("numerics", "", str(numerics)))
         return self.native.finish()
 
 

@@ -1,5 +1,5 @@
-// The inner loops of cpu/reflections.cc, cpu/lu.cc and cpu/jacobi.cc. A chain cannot be spread over
-// a vector, so each lane takes a column, or a pair of columns.
+// The inner loops of cpu/reflections.cc, cpu/lu.cc, cpu/jacobi.cc and cpu/spectra.cc. A chain
+// cannot be spread over a vector, so each lane takes a column, or a pair of columns.
 #include <algorithm>
 
 #include "cpu/simd/loops.h"
@@ -120,6 +120,24 @@ void dot_pairs(const double* a, const int64_t* p, const int64_t* q, int64_t rows
   store(chains, first);
   store(chains + kWidth, second);
   store(chains + 2 * kWidth, mixed);
+}
+
+void turn_strip(const Givens* turns, int64_t count, double* strip, int64_t pitch) {
+  Doubles carried[kStripVectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < kStripVectors; ++v) carried[v] = load(strip + v * kWidth);
+  for (int64_t i = 0; i < count; ++i, strip += pitch) {
+    const Doubles cosine = turns[i].cosine;
+    const Doubles sine = turns[i].sine;
+#pragma GCC unroll 4
+    for (int v = 0; v < kStripVectors; ++v) {
+      const Doubles next = load(strip + pitch + v * kWidth);
+      store(strip + v * kWidth, fma(cosine, carried[v], sine * next));
+      carried[v] = fma(-sine, carried[v], cosine * next);
+    }
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < kStripVectors; ++v) store(strip + v * kWidth, carried[v]);
 }
 
 void rotate(const Rotation& rotation, double* first, double* second, int64_t count) {

@@ -57,6 +57,14 @@ class Tile {
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) chains_[i][v] = T(0);
     }
+    if (block.resumes) {
+      const T* totals = block.totals + row * block.totals_stride + column;
+#pragma GCC unroll 32
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        chains_[i / kVectors][i % kVectors] =
+            load(totals + i / kVectors * block.totals_stride + i % kVectors * kLanes<T>);
+      }
+    }
     // The results' memory arrives while the chains are summed.
     for (int i = 0; block.epilogue != nullptr && i < kRows; ++i) {
       fetch<kVectors, 3>(block.epilogue->out[row + i] + column);

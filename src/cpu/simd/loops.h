@@ -37,6 +37,7 @@ template <class T> void apply_epilogue(const Epilogue<T>& shared, const T* sums,
 template <class T> void small_matmuls(const MatmulArgs<T>& args, int64_t begin, int64_t end);
 template <class T> void copy_runs(T* to, const T* from, const Runs& runs);
 template <class T> void sum_taps(const TapSum<T>& shared);
+template <class T> DepthwiseLoop<T> depthwise_loop(int64_t row_taps);
 template <class T> void normalize_channel(const ChannelNormArgs<T>& args);
 template <class T> void channel_gradient(const ChannelGradientArgs<T>& args);
 template <class T> T sum_block(Term term, const T* x, const T* y, T centre, int64_t count);
@@ -89,6 +90,7 @@ void update_strip(const double* v, const double* factors, double* strip, int64_t
 void add_multiple(double factor, const double* x, double* y, int64_t count);
 void update_after_panel(const PanelUpdate& shared);
 void dot_pairs(const double* a, const int64_t* p, const int64_t* q, int64_t rows, double* chains);
+void turn_strip(const Givens* turns, int64_t count, double* strip, int64_t pitch);
 void rotate(const Rotation& rotation, double* first, double* second, int64_t count);
 
 // The lane sum of any number of adjacent terms. `y` is read only for products.

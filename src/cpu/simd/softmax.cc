@@ -24,13 +24,42 @@ T row_maximum(const T* x, int64_t count) {
   return any(nans) ? T(kNan) : largest_lane(tops) + T(0);
 }
 
-// Writes exp(x - top) and returns its sum.
 template <class T>
-T exponentiate(const T* x, T top, int64_t count, T* out) {
+SAMEBITS_INLINE void exponentiate(const T* x, T top, int64_t count, T* out) {
   for (int64_t i = 0; i < count; i += kLanes<T>) {
     store(out + i, exp(load(x + i, count - i) - top), count - i);
   }
-  return sum_adjacent(Term::value, out, out, count);
+}
+
+// The units of spec::weight_units, counted in two halves so that each fits a lane.
+uint64_t count_units(const float* weights, int64_t count) {
+  constexpr int kHalfBits = 20;
+  constexpr float kHalf = 1 << kHalfBits;
+  static_assert(kHalf * kHalf == spec::kWeightUnits);
+  constexpr int64_t kBlock = kLanes<float> << (30 - kHalfBits);
+  uint64_t units = 0;
+  for (int64_t first = 0; first < count; first += kBlock) {
+    Ints highs = 0, lows = 0;
+    for (int64_t i = first, end = lesser(first + kBlock, count); i < end; i += kLanes<float>) {
+      const Floats scaled = load(weights + i, end - i) * kHalf;
+      const Ints high = to_int(scaled);
+      highs = highs + high;
+      lows = lows + to_int((scaled - to_float(high)) * kHalf);
+    }
+    units += (sum_of_lanes(highs) << kHalfBits) + sum_of_lanes(lows);
+  }
+  return units;
+}
+
+template <class T>
+T sum_weights(AttentionOrder order, const T* weights, int64_t count, T top) {
+  if (order == AttentionOrder::by_position)
+    return sum_adjacent(Term::value, weights, weights, count);
+  if constexpr (std::is_same_v<T, float>) {
+    return spec::sum_of_units(top < kInfinity ? count_units(weights, count) : 0, top);
+  } else {
+    return spec::weight_sum(order, weights, count, top);
+  }
 }
 
 template <class T>
@@ -69,7 +98,8 @@ void softmax_row(const SoftmaxArgs<T>& args, int64_t row) {
   if (!SoftmaxArgs<T>::kFused && top == 0) {
     top = std::accumulate(x, x + n, x[0], [](T a, T b) { return spec::maximum(a, b); });
   }
-  const T sum = exponentiate(x, top, n, out);
+  exponentiate(x, top, n, out);
+  const T sum = sum_adjacent(Term::value, out, out, n);
   const T log_sum = logarithm ? spec::log(sum) : sum;
   for (int64_t i = 0; i < n; i += kLanes<T>) {
     store(out + i, logarithm ? (load(x + i, n - i) - top) - log_sum : load(out + i, n - i) / sum,
@@ -81,14 +111,16 @@ template <class T>
 void attention_row(const ScoreRow<T>& row) {
   T* scores = row.scores;
   int64_t n = row.visible;
+  const Vector<T> limit = row.exclusion_limit;
   for (int64_t i = 0; row.bias != nullptr && i < n; i += kLanes<T>) {
     const Vector<T> bias = load(row.bias + i, n - i);
-    store(scores + i, select(bias == -kInfinity, bias, load(scores + i, n - i) + bias), n - i);
+    store(scores + i, select(bias <= limit, -T(kInfinity), load(scores + i, n - i) + bias), n - i);
   }
   const T top = row_maximum(scores, n);
   if (top == -kInfinity) n = 0;
   row.statistics[0] = top;
-  row.statistics[1] = exponentiate(scores, top, n, scores);
+  exponentiate(scores, top, n, scores);
+  row.statistics[1] = sum_weights(row.order, scores, n, top);
   for (int64_t i = 0; row.factors != nullptr && i < n; i += kLanes<T>) {
     store(scores + i, load(scores + i, n - i) * load(row.factors + i, n - i), n - i);
   }
@@ -100,13 +132,14 @@ void attention_gradient_row(const ScoreRow<T>& row, T* gradients, T expected) {
   const T top = row.statistics[0];
   const T sum = row.statistics[1];
   const int64_t n = top == -kInfinity ? 0 : row.visible;
+  const Vector<T> limit = row.exclusion_limit;
   for (int64_t i = 0; i < n; i += kLanes<T>) {
     const Vector<T> bias = row.bias == nullptr ? T(0) : load(row.bias + i, n - i);
     const Vector<T> factor = row.factors == nullptr ? T(1) : load(row.factors + i, n - i);
     const Vector<T> p = exp((load(row.scores + i, n - i) + bias) - top) / sum;
     const Vector<T> gradient = p * (load(gradients + i, n - i) * factor - expected);
-    store(row.scores + i, select(bias == -kInfinity, T(0), p * factor), n - i);
-    store(gradients + i, select(bias == -kInfinity, T(0), gradient), n - i);
+    store(row.scores + i, select(bias <= limit, T(0), p * factor), n - i);
+    store(gradients + i, select(bias <= limit, T(0), gradient), n - i);
   }
   std::fill(row.scores + n, row.scores + row.length, T(0));
   std::fill(gradients + n, gradients + row.length, T(0));

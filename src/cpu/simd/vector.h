@@ -100,6 +100,15 @@ SAMEBITS_INLINE Ints shift_in_zeros(Ints x, int bits) {
   return hn::BitCast(IntTag(), hn::ShiftRightSame(hn::BitCast(WordTag(), x.raw), bits));
 }
 
+// The lanes must not be negative.
+SAMEBITS_INLINE uint64_t sum_of_lanes(Ints x) {
+  int32_t lanes[kLanes<int32_t>];
+  hn::StoreU(x.raw, IntTag(), lanes);
+  uint64_t sum = 0;
+  for (const int32_t lane : lanes) sum += static_cast<uint32_t>(lane);
+  return sum;
+}
+
 // The sum of unsigned products, modulo 2^64.
 class ProductSum {
  public:

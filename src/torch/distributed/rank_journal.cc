@@ -7,6 +7,7 @@
 
 #include "torch/distributed/group.h"
 #include "torch/session/verdict.h"
+#include "torch/support/numerics.h"
 
 namespace samebits::bridge {
 
@@ -37,6 +38,10 @@ bool RankJournal::with_store(Use use) {
 std::shared_ptr<RankJournal> RankJournal::join(const std::string& group, std::string prefix,
                                                int rank, int ranks) {
   std::shared_ptr<RankJournal> self(new RankJournal(group, std::move(prefix), rank, ranks));
+  if (const auto mismatch = self->numerics_mismatch("joining")) {
+    throw std::runtime_error("samebits: this job " + *mismatch +
+                             ". Give every rank the same --numerics.");
+  }
   self->with_store([&](c10d::Store& store) { store.add(self->prefix_ + "joined", 1); });
   verdict().set_relay([self](const Finding& finding) { self->publish({finding}); });
   self->publish(verdict().findings());
@@ -51,6 +56,10 @@ void RankJournal::leave(double patience) {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::duration<double>(patience);
   verdict().set_relay(nullptr);
+  // A rank may have chosen again since it joined.
+  if (const auto mismatch = numerics_mismatch("leaving")) {
+    verdict().lower({Level::unverified, "torch.distributed", *mismatch});
+  }
   // These include what a loader's workers found.
   publish(verdict().findings());
   std::int64_t joined = 0;
@@ -74,6 +83,18 @@ void RankJournal::leave(double patience) {
 RankJournal::Heard RankJournal::heard() {
   const std::lock_guard lock(mutex_);
   return heard_;
+}
+
+// The first rank to get here sets the version, so that none waits.
+std::optional<std::string> RankJournal::numerics_mismatch(const std::string& moment) {
+  const std::string own = std::to_string(numerics_version);
+  std::string first = own;
+  with_store([&](c10d::Store& store) {
+    first = store.compareSet(prefix_ + "numerics on " + moment, std::string(), own);
+  });
+  if (first == own) return {};
+  return c10::str("has numerics ", own, " on rank ", rank_, ", and numerics ", first,
+                  " on another");
 }
 
 // Rank 0 closes before it reads for the last time, so it reads whatever came before the closing.

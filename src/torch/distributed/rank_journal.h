@@ -19,7 +19,8 @@ namespace samebits::bridge {
 // A store that has gone is no error: rank 0 often hosts it, and may have ended.
 class SAMEBITS_API RankJournal {
  public:
-  // `prefix` tells this job's keys from those of earlier ones in the same store.
+  // `prefix` tells this job's keys from those of earlier ones in the same store. Throws if a
+  // rank that came earlier has another numerics version.
   static std::shared_ptr<RankJournal> join(const std::string& group, std::string prefix, int rank,
                                            int ranks);
   ~RankJournal();
@@ -39,6 +40,7 @@ class SAMEBITS_API RankJournal {
 
   template <class Use>
   bool with_store(Use use);
+  std::optional<std::string> numerics_mismatch(const std::string& moment);
   void publish(const std::vector<Finding>& findings);
   void read(c10d::Store& store) const;
 

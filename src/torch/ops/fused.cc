@@ -47,14 +47,23 @@ variable_list differentiate(variable_list inputs, const variable_list& d_outputs
   return inputs;
 }
 
+// Numerics 2 has ops of its own, with one more argument.
+variable_list call_attention(const std::string& pass, torch::jit::Stack stack,
+                             std::optional<double> exclusion_limit) {
+  if (!exclusion_limit.has_value()) return call_op(("samebits::" + pass).c_str(), std::move(stack));
+  stack.emplace_back(*exclusion_limit);
+  return call_op(("samebits::invariant_" + pass).c_str(), std::move(stack));
+}
+
 struct Attention : torch::autograd::Function<Attention> {
   static Tensor forward(AutogradContext* context, const Tensor& q, const Tensor& k, const Tensor& v,
                         const std::optional<Tensor>& bias, const AttentionOptions& options) {
-    const auto& [causal, scale, dropout, key, stored_key] = options;
-    const variable_list results = call_op(
-        "samebits::attention", {q, k, v, bias, causal, scale, dropout, key, optional(stored_key)});
+    const auto& [causal, scale, dropout, key, stored_key, limit] = options;
+    const variable_list results = call_attention(
+        "attention", {q, k, v, bias, causal, scale, dropout, key, optional(stored_key)}, limit);
     context->save_for_backward({q, k, v, bias.value_or(Tensor()), results[0], results[1]});
     context->saved_data["options"] = std::tuple(causal, scale, dropout, key, stored_key);
+    context->saved_data["limit"] = limit;
     return results[0];
   }
 
@@ -62,19 +71,21 @@ struct Attention : torch::autograd::Function<Attention> {
     const variable_list saved = context->get_saved_variables();
     const auto [causal, scale, dropout, key, stored_key] =
         context->saved_data["options"].to<std::tuple<bool, double, double, int64_t, Tensor>>();
-    const AttentionOptions options{causal, scale, dropout, key, stored_key};
+    const auto limit = context->saved_data["limit"].toOptional<double>();
+    const AttentionOptions options{causal, scale, dropout, key, stored_key, limit};
     variable_list gradients;
-    if (at::GradMode::is_enabled() || !can_fuse(d_outputs)) {
+    if (at::GradMode::is_enabled() || !can_fuse(d_outputs, saved[0].scalar_type())) {
       const at::AutoGradMode record(true);
       const Tensor factors = attention_dropout_factors(saved[0], saved[1], options);
       gradients = differentiate({saved.begin(), saved.begin() + 4}, d_outputs, [&](const auto& x) {
         return Results{unfused_attention(x[0], x[1], x[2], x[3], options, factors)};
       });
     } else {
-      gradients = call_op(
-          "samebits::attention_backward",
+      gradients = call_attention(
+          "attention_backward",
           {saved[0], saved[1], saved[2], optional(saved[3]), causal, scale, dropout, key, saved[4],
-           saved[5], d_outputs[0], wants_gradient(saved[3]), optional(stored_key)});
+           saved[5], d_outputs[0], wants_gradient(saved[3]), optional(stored_key)},
+          limit);
     }
     gradients.resize(5);
     return gradients;
@@ -119,7 +130,7 @@ struct Recurrence : torch::autograd::Function<Recurrence> {
 
 }  // namespace
 
-bool can_fuse(at::ArrayRef<Tensor> tensors) {
+bool can_fuse(at::ArrayRef<Tensor> tensors, at::ScalarType type) {
   constexpr c10::DispatchKeySet kWrappers{
       c10::DispatchKey::Python, c10::DispatchKey::Batched, c10::DispatchKey::FuncTorchBatched,
       c10::DispatchKey::FuncTorchGradWrapper, c10::DispatchKey::Functionalize};
@@ -127,7 +138,7 @@ bool can_fuse(at::ArrayRef<Tensor> tensors) {
   return !active.has(c10::DispatchKey::FuncTorchDynamicLayerFrontMode) &&
          std::none_of(tensors.begin(), tensors.end(), [&](const Tensor& tensor) {
            return tensor.defined() &&
-                  (tensor.scalar_type() != at::kFloat || tensor.key_set().has_any(kWrappers) ||
+                  (tensor.scalar_type() != type || tensor.key_set().has_any(kWrappers) ||
                    tensor._fw_grad(0).defined());
          });
 }

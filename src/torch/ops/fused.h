@@ -5,9 +5,9 @@
 
 namespace samebits::bridge {
 
-// Whether the fused ops can take these, which must be float32. torch.func, forward-mode gradients
-// and tensor subclasses need ops that PyTorch knows.
-bool can_fuse(at::ArrayRef<Tensor> tensors);
+// Whether the fused ops can take these, which must be of that type. torch.func, forward-mode
+// gradients and tensor subclasses need ops that PyTorch knows.
+bool can_fuse(at::ArrayRef<Tensor> tensors, at::ScalarType type = at::kFloat);
 
 struct AttentionOptions {
   bool causal;
@@ -15,6 +15,8 @@ struct AttentionOptions {
   double dropout;
   std::int64_t dropout_key;
   Tensor stored_key;  // holds the key instead, in a CUDA graph
+  // Set under numerics 2, where a bias up to this excludes its key.
+  std::optional<double> exclusion_limit;
 };
 
 // The tensors have four dimensions, and the optional bias is expanded to its full size.

@@ -1,8 +1,10 @@
-// Singular values and symmetric eigenvalues, by Jacobi's method, and functions of them.
+// Singular values and symmetric eigenvalues, by Jacobi's method, and functions of them. Numerics 2
+// first tries the QR iteration (spec/spectra.h).
 #include <ATen/ops/linalg_eigh.h>
 #include <ATen/ops/linalg_svd.h>
 
 #include "composite/factorizations.h"
+#include "spec/spectra.h"
 #include "torch/ops/matrices.h"
 #include "torch/support/op_registry.h"
 #include "torch/support/pointwise.h"
@@ -135,13 +137,17 @@ void resolve_graded_matrices(const Tensor& a, const Tensor& values, const Tensor
   values.index_copy_(0, spoilt, diagonalized.diagonal(0, 1, 2));
 }
 
+bool is_upper(std::string_view triangle) {
+  const bool upper = triangle == "U" || triangle == "u";
+  decline_unless(upper || triangle == "L" || triangle == "l", "UPLO of L or U");
+  return upper;
+}
+
 Results symmetric_eigenvalues(const RealTensor& input, std::string_view triangle,
                               bool with_vectors) {
   const Tensor& given = checked_square(input);
   const MatrixBatch batch(given);
-  const bool upper = triangle == "U" || triangle == "u";
-  decline_unless(upper || triangle == "L" || triangle == "l", "UPLO of L or U");
-  const Tensor lower = batch.by_rows(upper ? given.mT() : given).tril_();
+  const Tensor lower = batch.by_rows(is_upper(triangle) ? given.mT() : given).tril_();
   const Tensor a = lower.add(lower.tril(-1).mT());
   const Tensor exponents = scale_down(a);
   // Once every eigenvalue is shifted above zero, the singular vectors are the eigenvectors.
@@ -154,6 +160,98 @@ Results symmetric_eigenvalues(const RealTensor& input, std::string_view triangle
   const auto [values, order] = unsorted.sort(true, 1, false);
   return {batch.restored(compute(Function::ldexp, {values, exponents.squeeze(2)})),
           with_vectors ? batch.restored(columns_in_order(vectors, order)) : given.new_empty({0})};
+}
+
+// The QR iteration over a batch, on the CPU wherever the matrices are.
+class QrIteration {
+ public:
+  // `read` is `given` or its transpose.
+  QrIteration(const Tensor& given, const Tensor& read)
+      : given_(given),
+        batch_(given),
+        a_(batch_.by_columns(read).cpu()),
+        values_(allocate(a_, {a_.size(0), a_.size(2)})),
+        status_(a_.size(0)) {}
+
+  Tensor new_matrices(int64_t rows, int64_t columns) const {
+    return allocate(a_, {a_.size(0), columns, rows}).mT();
+  }
+
+  template <class Args, class... Vectors>
+  void run(const Vectors&... vectors) {
+    const DeviceScope host(c10::kCPU);
+    const double least_share = given_.scalar_type() == at::kFloat ? 0x1p-28 : 0x1p-20;
+    device().try_run(Args{{in<double>(a_), out<double>(values_), least_share, status_.data()},
+                          out<double>(vectors)...});
+    decline_unless(std::ranges::count(status_, SpectrumStatus::not_finite) == 0, "finite matrices");
+  }
+
+  const Tensor& values() const { return values_; }
+
+  // As the op returns it. An undefined result is empty.
+  Tensor restored(const Tensor& result) const {
+    return result.defined() ? batch_.restored(result.to(given_.device())) : given_.new_empty({0});
+  }
+
+  // Replaces the results for the matrices that need it with those of `jacobi`.
+  void mend(const Results& results, c10::function_ref<Results(const Tensor&)> jacobi) const {
+    std::vector<int64_t> unsolved;
+    for (int64_t m = 0; m < std::ssize(status_); ++m) {
+      if (status_[m] == SpectrumStatus::needs_jacobi) unsolved.push_back(m);
+    }
+    if (unsolved.empty()) return;
+    const auto as_batch = [&](const Tensor& x) {
+      return given_.dim() == 2 ? x.unsqueeze(0) : x.flatten(0, given_.dim() - 3);
+    };
+    const Tensor which = upload(given_, unsolved);
+    const Results mended = jacobi(as_batch(given_).index_select(0, which));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (mended[i].numel() > 0) as_batch(results[i]).index_copy_(0, which, mended[i]);
+    }
+  }
+
+ private:
+  const Tensor& given_;
+  MatrixBatch batch_;
+  Tensor a_, values_;
+  std::vector<SpectrumStatus> status_;
+};
+
+Results singular_values_by_qr(const RealTensor& input, bool full_matrices, bool compute_uv,
+                              std::optional<std::string_view> driver) {
+  const auto jacobi = [&](const Tensor& a) {
+    return singular_values({a}, full_matrices, compute_uv, driver);
+  };
+  const Tensor& given = input;
+  if (given.dim() < 2 || given.numel() == 0 || (driver.has_value() && given.is_cpu())) {
+    return jacobi(given);
+  }
+  const bool wide = given.size(-2) < given.size(-1);
+  const auto [order, rows] = std::minmax({given.size(-2), given.size(-1)});
+  QrIteration qr(given, wide ? given.mT() : given);
+  Tensor left = compute_uv ? qr.new_matrices(rows, full_matrices ? rows : order) : Tensor();
+  Tensor right = compute_uv ? qr.new_matrices(order, order) : Tensor();
+  qr.run<SvdArgs>(left, right);
+  if (wide) std::swap(left, right);
+  Results results{qr.restored(left), qr.restored(qr.values()),
+                  qr.restored(compute_uv ? right.mT() : right)};
+  qr.mend(results, jacobi);
+  return results;
+}
+
+Results symmetric_eigenvalues_by_qr(const RealTensor& input, std::string_view triangle,
+                                    bool with_vectors) {
+  const auto jacobi = [&](const Tensor& a) {
+    return symmetric_eigenvalues({a}, triangle, with_vectors);
+  };
+  const Tensor& given = checked_square(input);
+  if (given.numel() == 0) return jacobi(given);
+  QrIteration qr(given, is_upper(triangle) ? given.mT() : given);
+  const Tensor vectors = with_vectors ? qr.new_matrices(given.size(-1), given.size(-1)) : Tensor();
+  qr.run<EigenArgs>(vectors);
+  Results results{qr.restored(qr.values()), qr.restored(vectors)};
+  qr.mend(results, jacobi);
+  return results;
 }
 
 // V diag(values) V^T, made exactly symmetric.
@@ -179,7 +277,9 @@ Results polar_factors(const RealTensor& a) {
 
 const OpModule kSpectralOps([](OpRegistry& registry) {
   registry.define("_linalg_svd(A, full_matrices, compute_uv, driver)", singular_values);
+  registry.revise("_linalg_svd", singular_values_by_qr);
   registry.define("_linalg_eigh(A, UPLO, compute_v)", symmetric_eigenvalues);
+  registry.revise("_linalg_eigh", symmetric_eigenvalues_by_qr);
   registry.define("linalg_matrix_sqrth(self)", symmetric_root);
   registry.define("linalg_polar(A)", polar_factors);
 });

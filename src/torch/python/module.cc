@@ -121,9 +121,12 @@ void define(py::module_& module) {
   define_watching(module);
   define_optimizers(module);
   define_threads(module);
-  module.def("enable", [](std::uint64_t seed, std::string_view level, bool strict) {
-    enable({seed, level_named(level), strict});
-  });
+  module.def(
+      "enable",
+      [](std::uint64_t seed, std::string_view level, bool strict, int numerics) {
+        enable({seed, level_named(level), strict, numerics});
+      },
+      py::arg("seed"), py::arg("level"), py::arg("strict"), py::arg("numerics") = 1);
   module.def("disable", disable);
   module.def("status", status_fields);
   module.def("fingerprint", fingerprint);

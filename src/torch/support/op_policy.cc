@@ -2,6 +2,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "torch/support/numerics.h"
 #include "torch/support/zero_init.h"
 
 namespace samebits::bridge {
@@ -109,6 +110,7 @@ auto* index_exact_overloads() {
 
 OpPolicy::OpPolicy(const c10::OperatorHandle& op) {
   static const auto* const dense_index = new BindingIndex(op_registry().dense);
+  static const auto* const revised_index = new BindingIndex(op_registry().revised);
   static const auto* const sparse_index = new BindingIndex(op_registry().sparse);
   static const auto* const complex_index = new BindingIndex(op_registry().complex);
   static const auto* const exact_overloads = index_exact_overloads();
@@ -136,7 +138,8 @@ OpPolicy::OpPolicy(const c10::OperatorHandle& op) {
   if (outs > 0) form = Form::out;
 
   const std::string key = signature(schema);
-  dense = dense_index->find(schema, key);
+  if (numerics_version >= 2) dense = revised_index->find(schema, key);
+  if (dense == nullptr) dense = dense_index->find(schema, key);
   sparse = sparse_index->find(schema, key);
   complex = complex_index->find(schema, key);
   const auto& exact_ops = op_registry().exact;

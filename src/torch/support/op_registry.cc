@@ -54,6 +54,14 @@ void OpRegistry::rewrite(std::string_view signature, Kernel kernel) {
   insert(dense, signature, {.kernel = std::move(kernel), .rewrites = true});
 }
 
+void OpRegistry::revise(std::string_view names, Kernel kernel, std::optional<DtypeSupport> dtypes) {
+  for (const std::string& name : qualified_names(names)) {
+    Definition& definition = revised[name] = dense.at(name);
+    definition.kernel = kernel;
+    definition.dtypes = dtypes.value_or(definition.dtypes);
+  }
+}
+
 void OpRegistry::allow(std::string_view names, Exact when) {
   for (const std::string& name : qualified_names(names)) {
     TORCH_INTERNAL_ASSERT(exact.emplace(name, when).second, name, " is listed twice");

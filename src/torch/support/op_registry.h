@@ -73,6 +73,9 @@ class OpRegistry {
   void define_complex(std::string_view signature, Kernel kernel);
   void rewrite(std::string_view signature, Kernel kernel);
 
+  // Numerics 2's kernel for ops that are defined already, with the same arguments.
+  void revise(std::string_view names, Kernel kernel, std::optional<DtypeSupport> dtypes = {});
+
   // A name without an overload covers them all, in every form.
   void allow(std::string_view names, Exact when);
 
@@ -80,6 +83,7 @@ class OpRegistry {
   void declare(std::string schema) { own_schemas.push_back(std::move(schema)); }
 
   Definitions dense;
+  Definitions revised;  // in place of those, under numerics 2
   Definitions sparse;   // for calls with a sparse tensor
   Definitions complex;  // for dense calls with a complex tensor, number or dtype
   std::unordered_map<std::string, Exact> exact;

@@ -10,7 +10,7 @@
 namespace samebits::test {
 namespace {
 
-// Numerics version 1. Each covers the cases of one family.
+// Each covers the cases of one family. Those of invariant attention are for numerics 2.
 const std::map<std::string_view, std::string_view> kGolden = {
     {"map", "a5af5aeae2fbd677"},
     {"copy", "476482659d9371b5"},
@@ -85,6 +85,10 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"small_matmul", "3ec58cd0c8a3ca21"},
     {"small_matmul_float64", "48c023756a0a964c"},
     {"dot", "879460ef76663f4b"},
+    {"depthwise", "c28ba808feeff950"},
+    {"depthwise_float64", "384fd7852940348f"},
+    {"invariant_attention", "f9a234d11e05c1f5"},
+    {"invariant_attention_float64", "9f510ebda6deee14"},
 };
 
 std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {

@@ -70,6 +70,53 @@ void blocked_attention(Arena& arena, const Device& device) {
   attend(arena, device, {1, 1, heads}, features, values, lengths);
 }
 
+// Each query sees a window of the keys, some see none, and heads may share the bias.
+template <class T>
+void invariant_attention(Arena& arena, const Device& device) {
+  const bool is_long = arena.one_in(2);
+  const Sizes counts{arena.size(is_long ? 1 : 2), arena.size(2), arena.size(2)};
+  const int64_t heads = counts[1] * counts[2];
+  const Sizes lengths = is_long ? Sizes{arena.size(300), arena.between(200, 400)}
+                                : Sizes{arena.size(70), arena.size(150)};
+  const Sizes widths{arena.size(is_long ? 4 : 20), arena.size(is_long ? 4 : 20)};
+  const auto per_query = [&](int64_t width) {
+    return arena.tensor<T>({counts[0], heads, lengths[0], width}, adjacent_rows);
+  };
+  const auto per_key = [&](int64_t width) {
+    return arena.tensor<T>({counts[0], counts[1], lengths[1], width}, adjacent_rows);
+  };
+  const float keep = arena.one_in(4) ? 0.75F : 1;
+  AttentionArgs<T> args{per_query(widths[0]),
+                        per_key(widths[0]),
+                        per_key(widths[1]),
+                        {},
+                        arena.one_in(3),
+                        0.25F,
+                        keep,
+                        1 / keep,
+                        arena.word(),
+                        per_query(widths[1]),
+                        per_query(2),
+                        AttentionOrder::ignores_zeros,
+                        -65504};
+  if (!arena.one_in(4)) {
+    Output<T> bias =
+        arena.tensor<T>({counts[0], arena.one_in(2) ? 1 : heads, lengths[0], lengths[1]},
+                        arena.one_in(4) ? any : adjacent_rows);
+    const Sizes window{arena.between(-80, lengths[1]), arena.between(1, lengths[1])};
+    for (int64_t i = 0; i < bias.layout.count(); ++i) {
+      const int64_t place = i % lengths[1] - i / lengths[1] % lengths[0] - window[0];
+      if (place < 0 || place >= window[1]) bias.data[bias.layout.offset(i)] = args.exclusion_limit;
+    }
+    if (bias.size(1) == 1) bias.layout[1] = {heads, 0};
+    args.bias = bias;
+  }
+  device.run(args);
+  device.run(AttentionGradientArgs<T>{args, per_query(widths[1]), per_query(widths[0]),
+                                      per_key(widths[0]), per_key(widths[1]),
+                                      arena.one_in(3) ? per_query(lengths[1]) : Output<T>()});
+}
+
 template <class T>
 void recur_with(Arena& arena, const Device& device, int64_t units) {
   Sizes batch_sizes{arena.size(std::min<int64_t>(20, 400 / units))};
@@ -112,6 +159,8 @@ std::vector<Family> sequence_families() {
   return {
       {"attention", attention, 150},
       {"blocked_attention", blocked_attention, 12},
+      {"invariant_attention", invariant_attention<float>, 60},
+      {"invariant_attention_float64", invariant_attention<double>, 16},
       {"recurrent", recurrent<float>, 60},
       {"recurrent_in_panels", recurrent_in_panels, 12},
       {"recurrent_float64", recurrent<double>, 15},

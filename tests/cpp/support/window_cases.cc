@@ -74,6 +74,29 @@ void plane_convolution(Arena& arena, const Device& device) {
   device.run(args);
 }
 
+// The usual kernels, with enough channels to fill vectors, in both layouts.
+template <class T>
+void depthwise(Arena& arena, const Device& device) {
+  const Sizes s{arena.size(2), arena.between(16, 70), arena.size(9), arena.size(17)};
+  const Sizes taps{arena.between(1, 7), 2 * arena.between(1, 3) + 1};
+  const int64_t dilation = arena.size(2);
+  const Sizes reach{s[2] + (taps[0] - 1) * dilation, s[3] + taps[1] - 1};
+  const Point padding{
+      {0, arena.between(0, (reach[0] - 1) / 2), arena.between(0, (reach[1] - 1) / 2)}};
+  const bool channels_last = arena.one_in(2);
+  const auto planes = [&](int64_t height, int64_t width) {
+    if (!channels_last) return arena.tensor<T>({s[0], s[1], 1, height, width}, contiguous);
+    return arena.tensor<T>({s[0], width, 1, height, s[1]}, adjacent_rows).transpose(1, 4);
+  };
+  ConvolutionArgs<T> args{static_cast<ConvolutionPass>(arena.between(0, 1)),
+                          {s[1], {{1, 1, 1}}, padding, {{1, dilation, 1}}},
+                          planes(reach[0] - 2 * padding[1], reach[1] - 2 * padding[2]),
+                          arena.tensor<T>({s[1], 1, 1, taps[0], taps[1]}),
+                          planes(s[2], s[3])};
+  if (arena.one_in(2)) args.bias = arena.array<T>(s[1]);
+  device.run(args);
+}
+
 // Some positions are chosen more often than one chain is long.
 void scattered_maxima(Arena& arena, const Device& device) {
   const Sizes s{arena.size(3), arena.size(8), arena.size(900)};
@@ -131,6 +154,8 @@ std::vector<Family> window_families() {
       {"convolution_float64", convolution<double>, 120},
       {"plane_convolution", plane_convolution<float>, 60},
       {"plane_convolution_float64", plane_convolution<double>, 16},
+      {"depthwise", depthwise<float>, 40},
+      {"depthwise_float64", depthwise<double>, 12},
       {"scattered_maxima", scattered_maxima, 30},
       {"windows", windows<float>, 150},
       {"windows_float64", windows<double>, 50},

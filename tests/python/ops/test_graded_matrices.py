@@ -6,7 +6,10 @@ import pytest
 import samebits
 import torch
 
-pytestmark = pytest.mark.usefixtures("strict")
+
+@pytest.fixture(autouse=True, params=[1, 2])
+def _each_numerics(request):
+    samebits.enable(strict=True, numerics=request.param)
 
 
 def correlated(size):

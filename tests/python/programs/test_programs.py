@@ -48,6 +48,17 @@ def test_sampling_with_and_without_the_cache(project, slowest_vector_isa):
     assert same.endswith("True")
 
 
+def test_padding_and_the_cache_change_nothing_under_numerics_2(project):
+    def answers(numerics):
+        script = PROGRAMS / "padding_distilgpt2.py"
+        done = project.samebits("run", "--strict", "--numerics", numerics, script)
+        assert done.returncode == 0, done.stderr
+        return re.findall("^result: .*: (.*)", done.stdout, re.MULTILINE)
+
+    assert answers("2") == ["True"] * 3
+    assert answers("1")[1:] == ["False"] * 2
+
+
 def test_timm_with_augmentation_in_workers(project, slowest_vector_isa):
     assert len(on_two_machines(project, "finetune_resnet18", slowest_vector_isa)) == 7
 

@@ -207,6 +207,7 @@ def rewritten(state, change):
         (lambda s: s | {"json": s["json"].replace("1", "2", 1)}, "damaged"),
         (lambda s: {k: v for k, v in s.items() if k != "sha256"}, "damaged"),
         (lambda s: rewritten(s, lambda c: c.update(numerics=2)), "numerics version 2"),
+        (lambda s: rewritten(s, lambda c: c.update(numerics=3)), "version 3.*Upgrade"),
         (lambda s: rewritten(s, lambda c: c["caller"].update(torch="00")), "cannot be used"),
     ],
 )

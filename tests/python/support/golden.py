@@ -1,4 +1,4 @@
-"""The fingerprints that numerics version 1 gives on every machine and every supported PyTorch.
+"""The fingerprints that each numerics version gives on every machine and every supported PyTorch.
 
 SAMEBITS_TEST_RECORD=1 adds the missing ones. It never changes one.
 """
