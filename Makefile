@@ -4,8 +4,8 @@ VENV ?= .venv
 TORCH ?= torch
 BUILD ?= build/python
 OLDEST_TORCH := torch==2.11.0
-# With no GPU to run on, one architecture shows that the CUDA backend builds.
-export SAMEBITS_CUDA_ARCHITECTURES ?= $(if $(shell command -v nvidia-smi),,75)
+# With no GPU to run on, the tests read the PTX and assemble it themselves.
+export SAMEBITS_CUDA_ARCHITECTURES ?= $(if $(shell command -v nvidia-smi),,ptx)
 # pip and CMake would call the compiler by different names, and so share nothing in ccache.
 ifeq ($(origin CXX),default)
 export CXX := c++

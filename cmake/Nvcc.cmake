@@ -2,7 +2,7 @@
 # 3.25.1 has no C++20 for it, and it does not know the layout of NVIDIA's pip packages.
 set(SAMEBITS_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO if there is an nvcc")
 set(SAMEBITS_CUDA_ARCHITECTURES "" CACHE STRING
-    "Such as 75;90. By default those of this machine's GPUs, or without any 7.5 to 12.0")
+    "Such as 75;90, or ptx for none. By default those of this machine's GPUs, or without any 7.5 to 12.0")
 foreach(setting SAMEBITS_CUDA SAMEBITS_CUDA_ARCHITECTURES)
   if(DEFINED ENV{${setting}})
     set(${setting} "$ENV{${setting}}")
@@ -35,9 +35,11 @@ function(samebits_add_cuda_sources target)
   # All machine code comes from one PTX, which the library carries as text: the driver compiles it
   # for newer GPUs, and a test reads it.
   list(TRANSFORM SAMEBITS_CUDA_ARCHITECTURES PREPEND "sm_" OUTPUT_VARIABLE codes)
+  list(REMOVE_ITEM codes sm_ptx)
+  list(APPEND codes compute_75)
   list(JOIN codes "," codes)
   set(host_flags -fPIC,-fvisibility=hidden,-ffp-contract=off,-Wall,-Wno-unknown-pragmas)
-  set(flags -std=c++20 -O2 -DNDEBUG "-gencode=arch=compute_75,code=[${codes},compute_75]"
+  set(flags -std=c++20 -O2 -DNDEBUG "-gencode=arch=compute_75,code=[${codes}]"
             --no-compress --fmad=false --ftz=false --prec-div=true --prec-sqrt=true
             --diag-suppress=554  # a View<const T> converts to itself
             --Werror=cross-execution-space-call -ccbin "${CMAKE_CXX_COMPILER}"

@@ -12,9 +12,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Nearly all of the time goes on headers, so each of these folders is checked as one file, with the
 # folders in it that are not listed. Their private names must therefore differ.
-MERGED = ("src/*", "src/cpu/simd", "src/torch/python", "tests/cpp")
+MERGED = ("src/*", "src/cpu/simd", "src/torch/python", "tests/cpp", "tests/cpp/support")
 # These need flags of their own, or define the same names.
-APART = ("src/trace/python", "tests/cpp/support", "tests/cpp/spec/ulp_test.cc")
+APART = ("src/trace/python", "tests/cpp/spec/ulp_test.cc")
 
 Command = dict[str, str]
 

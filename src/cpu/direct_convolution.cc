@@ -105,8 +105,8 @@ class DirectConvolution {
     // A wide dilation would make the copy mostly padding.
     double padded = 1;
     for (const TapAxis& axis : whole) {
-      padded *=
-          static_cast<double>(axis.outputs + (axis.taps - 1) * std::abs(axis.step) / axis.stride);
+      const int64_t margin = (axis.taps - 1) * std::abs(axis.step) / axis.stride;
+      padded *= static_cast<double>(axis.outputs + margin);
     }
     if (padded > 4 * static_cast<double>(outputs)) return false;
 

@@ -22,7 +22,7 @@ bool try_small(const Machine& machine, const MatmulArgs<T>& args) {
   const auto has_rows = [&](const auto& view) {
     return view.data == nullptr || columns == 1 || view.stride(2) == 1;
   };
-  if (depth == 0 || steps > kChainLength || columns > 2 * kMaxLanes || !has_rows(args.b) ||
+  if (depth == 0 || steps > kChainLength || columns > int64_t{2} * kMaxLanes || !has_rows(args.b) ||
       !has_rows(args.out) || !has_rows(args.bias)) {
     return false;
   }

@@ -177,18 +177,18 @@ bool add_onto_zeros(const ScatterArgs<T>& args, int64_t line, std::vector<std::u
 }  // namespace
 
 template <class T>
-bool try_run(const Machine& machine, const ScatterOntoZerosArgs<T>& given) {
-  const ScatterArgs<T>& args = given.scatter;
-  const auto [destinations, stride] = args.out.along[0];
+bool try_run(const Machine& machine, const ScatterOntoZerosArgs<T>& args) {
+  const ScatterArgs<T>& scatter = args.scatter;
+  const auto [destinations, stride] = scatter.out.along[0];
   if (machine.simd == nullptr || stride != 1) return false;
-  parallel_ranges(machine.pool, args.index.lines.count(), destinations,
+  parallel_ranges(machine.pool, scatter.index.lines.count(), destinations,
                   [&](int64_t begin, int64_t end) {
                     std::vector<std::uint8_t> counts;
                     Groups groups;
                     for (int64_t line = begin; line < end; ++line) {
-                      if (add_onto_zeros(args, line, counts)) continue;
-                      std::fill_n(args.out.line(line), counts.size(), T(0));
-                      scatter_groups(machine, args, line, groups);
+                      if (add_onto_zeros(scatter, line, counts)) continue;
+                      std::fill_n(scatter.out.line(line), counts.size(), T(0));
+                      scatter_groups(machine, scatter, line, groups);
                     }
                   });
   return true;

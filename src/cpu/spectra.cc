@@ -73,7 +73,7 @@ class Spectrum {
       double largest = 0;
       for (int64_t i = 0; i < rows_; ++i) {
         const double size = std::abs(a_[j][i]);
-        is_finite = is_finite && size < kInfinity;
+        is_finite = is_finite && size < HUGE_VAL;
         largest = std::max(largest, size);
         lines[i] = std::max(lines[i], size);
       }

@@ -84,6 +84,12 @@ def test_no_tuned_kernel_spills_registers(modules, architecture, tmp_path_factor
     assert {name: size for name, size in spills.items() if size} == {}
 
 
+@pytest.mark.slow
+def test_the_untuned_kernels_assemble(modules, tmp_path):
+    kernels = [name for m in modules if not TUNED.search(m) for name in assemble(m, 75, tmp_path)]
+    assert len(kernels) >= 40
+
+
 def test_the_checks_find_planted_faults(tmp_path):
     (tmp_path / "bad.cu").write_text("""
         __global__ void sloppy(float* x) {

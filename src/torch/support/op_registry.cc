@@ -54,7 +54,8 @@ void OpRegistry::rewrite(std::string_view signature, Kernel kernel) {
   insert(dense, signature, {.kernel = std::move(kernel), .rewrites = true});
 }
 
-void OpRegistry::revise(std::string_view names, Kernel kernel, std::optional<DtypeSupport> dtypes) {
+void OpRegistry::revise(std::string_view names, const Kernel& kernel,
+                        std::optional<DtypeSupport> dtypes) {
   for (const std::string& name : qualified_names(names)) {
     Definition& definition = revised[name] = dense.at(name);
     definition.kernel = kernel;

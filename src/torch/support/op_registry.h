@@ -74,7 +74,8 @@ class OpRegistry {
   void rewrite(std::string_view signature, Kernel kernel);
 
   // Numerics 2's kernel for ops that are defined already, with the same arguments.
-  void revise(std::string_view names, Kernel kernel, std::optional<DtypeSupport> dtypes = {});
+  void revise(std::string_view names, const Kernel& kernel,
+              std::optional<DtypeSupport> dtypes = {});
 
   // A name without an overload covers them all, in every form.
   void allow(std::string_view names, Exact when);
