@@ -35,9 +35,13 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
+include(cmake/Requirements.cmake)
 include(cmake/Highway.cmake)
 include(cmake/Nvcc.cmake)
 include(cmake/Unity.cmake)
+if(SAMEBITS_PYTHON)
+  include(cmake/PythonPackage.cmake)
+endif()
 if(SAMEBITS_TORCH)
   samebits_find_nvcc()
 endif()

@@ -15,6 +15,10 @@ NEED := tools/install_system_packages.sh
 # uv unpacks PyTorch several times as fast as pip, but does not know an index that pip was set to.
 install_packages = UV_NATIVE_TLS=1 $(VENV)/bin/uv pip install --no-cache --python $(VENV) $(1) || \
 	$(VENV)/bin/pip install --disable-pip-version-check --no-compile $(1)
+PIP_VOLUME := --quiet
+# It has no PyTorch.
+WHEEL_VENV := build/wheel-venv-$(shell $(PYTHON) -V | tr -dc 0-9.)
+with_wheel_tools := PATH="$(CURDIR)/$(WHEEL_VENV)/bin:$$PATH"
 JOBS := $(shell nproc)
 CXX_FILES = $(shell find include src tests examples bench -name '*.h' -o -name '*.cc' -o -name '*.inc' \
 	-o -name '*.cu' -o -name '*.cuh')
@@ -26,18 +30,20 @@ run_cpp_tests = cmake --preset $(1) >/dev/null && cmake --build build/$(1) && \
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install quick test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
-	test-cuda test-programs gpu-check bench lint lint-quick format \
+	test-cuda test-programs test-wheel test-wheel-aarch64 wheel sdist gpu-check bench lint lint-quick format \
 	build-tools test-tools cross-tools
 .NOTPARALLEL:
 
 # Without a GPU, building the CUDA backend would only delay the first result.
 demo: export SAMEBITS_CUDA ?= $(if $(shell command -v nvidia-smi),AUTO,OFF)
-demo: install
+demo: build-tools
+	@echo "Setting up. The first time, this takes several minutes."
+	@$(PYTHON) tools/show_progress.py $(MAKE) install PIP_VOLUME=--verbose
 	$(VENV)/bin/python examples/demo.py
 
 install: build-tools $(VENV)/ready
 	@echo "Building samebits. The first time, this takes several minutes."
-	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --force-reinstall \
+	$(VENV)/bin/pip install $(PIP_VOLUME) --no-build-isolation --no-deps --force-reinstall \
 		--config-settings build-dir=$(BUILD) .
 
 quick: install lint-quick
@@ -68,6 +74,20 @@ test-aarch64: cross-tools
 
 test-oldest:
 	$(MAKE) test-python test-cuda VENV=build/oldest-venv BUILD=build/oldest TORCH=$(OLDEST_TORCH)
+
+wheel: $(WHEEL_VENV)/ready
+	@! command -v apt-get >/dev/null || $(NEED) c++=g++ hwy/highway.h=libhwy-dev
+	$(with_wheel_tools) python tools/build_wheel.py $(TORCH_VERSIONS)
+
+sdist: $(WHEEL_VENV)/ready
+	$(with_wheel_tools) python -m build --sdist --no-isolation
+
+# It tries the wheel that `make wheel` left.
+test-wheel: $(WHEEL_VENV)/ready
+	$(with_wheel_tools) tests/wheel/each_pytorch.sh $(TORCH_VERSIONS)
+
+test-wheel-aarch64: install cross-tools $(WHEEL_VENV)/ready
+	$(with_wheel_tools) NATIVE_PYTHON=$(abspath $(VENV))/bin/python tests/wheel/aarch64.sh
 
 test-programs: install $(VENV)/programs
 	$(VENV)/bin/python -m pytest --quiet -m slow tests/python/programs/test_programs.py
@@ -132,4 +152,9 @@ $(VENV)/ready: requirements-dev.txt
 
 $(VENV)/programs: requirements-programs.txt $(VENV)/ready
 	$(call install_packages,-r requirements-programs.txt)
+	touch $@
+
+$(WHEEL_VENV)/ready: requirements-wheel.txt
+	$(PYTHON) -m venv $(WHEEL_VENV)
+	$(WHEEL_VENV)/bin/pip install --quiet --upgrade pip -r requirements-wheel.txt
 	touch $@

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def main() -> None:
     console = Console()
     runs = [(name, *machine) for machine in machines() for name in COMMANDS]
     results: dict[str, list[list[str]]] = {name: [] for name in COMMANDS}
+    last_said = time.monotonic()
     with Progress(console=console, transient=True) as progress:
         bar = progress.add_task("", total=len(runs))
         for number, (name, threads, isa) in enumerate(runs):
@@ -61,7 +63,12 @@ def main() -> None:
             progress.update(bar, description=label)
 
             def advance(share: float, finished: int = number) -> None:
+                nonlocal last_said
                 progress.update(bar, completed=finished + share)
+                # The bar is drawn only on a terminal.
+                if not console.is_terminal and time.monotonic() > last_said + 2:
+                    console.print(f"run {finished + 1} of {len(runs)}: {share:.0%}")
+                    last_said = time.monotonic()
 
             result = train(COMMANDS[name], threads, isa, advance)
             results[name].append([str(threads), isa, *result])

@@ -18,7 +18,7 @@ LAYERS = (
     ("composite", "libm"),
     ("cpu", "cuda"),
     ("trace",),
-    ("spec",),
+    ("spec", "platform"),
 )
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 ENTRY_FILES = ("torch/api.cc", "torch/CMakeLists.txt")

@@ -19,6 +19,6 @@ if ! command -v apt-get >/dev/null; then
 fi
 [ "$(id -u)" = 0 ] && as_root="" || as_root=sudo
 echo "Installing$missing"
-$as_root apt-get update -qq
+$as_root apt-get update -q
 # shellcheck disable=SC2086
-$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing >/dev/null
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -q $missing

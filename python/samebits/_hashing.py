@@ -2,6 +2,7 @@
 
 import sys
 
+from samebits import _platform
 from samebits._settings import HASH_VARIABLE
 
 _has_looked = False
@@ -14,8 +15,7 @@ def warn_if_hashing_is_random() -> None:
         return
     _has_looked = True
     # A script that sets the variable itself is too late, so os.environ proves nothing.
-    with open("/proc/self/environ", "rb") as initial:
-        variables = dict(entry.partition(b"=")[::2] for entry in initial.read().split(b"\0"))
+    variables = _platform.initial_environment()
     if sys.flags.ignore_environment or not variables.get(HASH_VARIABLE.encode(), b"").isdigit():
         print(
             "samebits: it is too late to fix string hashing, so the order of a set of strings will "

@@ -6,6 +6,8 @@ first process to start, or for the command to end and close it.
 
 import os
 
+from samebits import _platform
+
 WITNESS_VARIABLE = "SAMEBITS_WITNESS"
 _MESSAGE = (
     b"samebits: unverified | no process started samebits: the command ran no Python that has it, "
@@ -28,15 +30,15 @@ def start_witness() -> str:
     os.waitpid(middle, 0)
     os.set_inheritable(writing, True)
     pid = int(os.read(pid_reading, 32))
-    return f"/proc/{pid}/fd/{reading},{os.fstat(reading).st_ino}"
+    return f"{_platform.descriptor_path(pid, reading)},{os.fstat(reading).st_ino}"
 
 
 def _wait(pipe: int) -> None:
     try:
         os.setsid()
-        for name in os.listdir("/proc/self/fd"):
-            if int(name) not in (2, pipe):
-                os.closerange(int(name), int(name) + 1)
+        for descriptor in _platform.open_descriptors():
+            if descriptor not in (2, pipe):
+                os.closerange(descriptor, descriptor + 1)
         if os.read(pipe, 1) == b"":
             os.write(2, _MESSAGE)
     finally:
@@ -47,7 +49,7 @@ def tell_witness(value: str) -> None:
     path, _, inode = value.partition(",")
     try:
         # It has gone if another process told it first, and its number may be in use again.
-        if os.readlink(path) == f"pipe:[{inode}]":
+        if _platform.is_pipe(path, inode):
             with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
                 pipe.write(b".")
     except OSError:

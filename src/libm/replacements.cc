@@ -1,24 +1,19 @@
 #include "libm/replacements.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
-
 #include <cerrno>
 
 #include "libm/correctly_rounded.h"
-#include "libm/loaded_object.h"
+#include "platform/loaded_object.h"
 
 namespace samebits::libm {
 namespace {
 
+using platform::ImportSlot;
+using platform::LoadedObject;
+using platform::math_function;
+
 // The owner of the shared slots. It is set once, before any of them is redirected.
 std::optional<LoadedObject> executable;
-
-// `&::cos` could lead back to a redirected slot.
-void* platform_function(const char* name) {
-  static void* const library = dlopen(LIBM_SO, RTLD_LAZY);
-  return dlsym(library, name);
-}
 
 template <auto kRounded, class = decltype(kRounded)>
 struct Replacement;
@@ -44,7 +39,7 @@ struct Replacement<kRounded, double (*)(Doubles...)> {
 
   static void* target(const char* name, bool is_shared) {
     if (platform == nullptr) {
-      platform = reinterpret_cast<decltype(platform)>(platform_function(name));
+      platform = reinterpret_cast<decltype(platform)>(math_function(name));
     }
     return reinterpret_cast<void*>(is_shared ? call_shared : call);
   }

@@ -1,5 +1,7 @@
-#include "libm/loaded_object.h"
+#include "platform/loaded_object.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,7 +9,7 @@
 #include <atomic>
 #include <utility>
 
-namespace samebits::libm {
+namespace samebits::platform {
 namespace {
 
 bool fills_import_slot(const Elf64_Rela& relocation) {
@@ -104,4 +106,9 @@ std::vector<ImportSlot> LoadedObject::import_slots() const {
   return slots;
 }
 
-}  // namespace samebits::libm
+void* math_function(const char* name) {
+  static void* const library = dlopen(LIBM_SO, RTLD_LAZY);
+  return dlsym(library, name);
+}
+
+}  // namespace samebits::platform

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-namespace samebits::libm {
+namespace samebits::platform {
 
 struct ImportSlot {
   std::string_view function;
@@ -44,4 +44,7 @@ class LoadedObject {
   std::span<const Elf64_Phdr> segments_;
 };
 
-}  // namespace samebits::libm
+// The C library's own. `&::cos` could lead back to a slot that has been written.
+void* math_function(const char* name);
+
+}  // namespace samebits::platform

@@ -3,7 +3,6 @@
 
 #include <ATen/Context.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
-#include <torch/version.h>
 
 #include "torch/dispatch/gpu_settings.h"
 #include "torch/dispatch/registration.h"
@@ -13,9 +12,6 @@
 #include "torch/support/numerics.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
-
-static_assert(TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 211,
-              "samebits needs PyTorch 2.11 or newer");
 
 namespace samebits {
 namespace {

@@ -19,6 +19,7 @@ class Inquiry {
     if (result.cause.has_value()) result.outcome = Outcome::different;
     remark(result);
     compare_numerics(result);
+    compare_torch_versions(result);
     std::move(std::begin(found_.surveys), std::end(found_.surveys), result.surveys);
     return result;
   }
@@ -188,6 +189,20 @@ class Inquiry {
     result.cause->kind = "numerics";
     result.cause->what = mismatch + ' ' + result.cause->what;
     result.cause->fix = "Give both runs the same --numerics.";
+  }
+
+  // A new PyTorch may issue other ops for the same line.
+  void compare_torch_versions(Comparison& result) const {
+    const std::string first = found_.surveys[0].torch_version();
+    const std::string second = found_.surveys[1].torch_version();
+    if (first == second || first.empty() || second.empty() || !result.cause.has_value()) return;
+    constexpr std::string_view kMayFollow[] = {"kernel",    "sequence", "shape",
+                                               "generator", "data",     "weights"};
+    if (std::ranges::count(kMayFollow, result.cause->kind) == 0) return;
+    result.cause->what += " The likely cause is that the first run used PyTorch " + first +
+                          ", and the second " + second + '.';
+    result.cause->fix =
+        "Give both runs the same PyTorch. If they still differ: " + result.cause->fix;
   }
 
   Chain chains_[2];

@@ -7,6 +7,11 @@ import samebits
 import torch
 
 
+def pytest_itemcollected(item):
+    if "check_golden" in item.function.__code__.co_names:
+        item.add_marker(pytest.mark.golden)
+
+
 def pytest_collection_finish():
     # Each `enable` searches the heap, and the libraries that tests import make it huge.
     gc.freeze()

@@ -3,8 +3,8 @@
 import os
 import platform
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from samebits import _platform
 from samebits._settings import HASH_VARIABLE
 
 Variables = dict[str, str]
@@ -28,7 +28,9 @@ class Variation:
 
 
 def usual_variations(stock: bool) -> list[Variation]:
-    threads = "2" if os.environ.get("OMP_NUM_THREADS") == "1" or _cores() == 1 else "1"
+    threads = (
+        "2" if os.environ.get("OMP_NUM_THREADS") == "1" or _platform.usable_cores() == 1 else "1"
+    )
     variations = [
         Variation("nothing"),
         Variation("threads", {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}),
@@ -51,12 +53,8 @@ def own_variation(text: str) -> list[Variation]:
     return [Variation(name, {name: value}, {name: first}) for value in others]
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
 def _older_isa() -> str:
-    has_avx512 = "avx512bw" in Path("/proc/cpuinfo").read_text()
+    has_avx512 = "avx512bw" in _platform.processor_fact("flags")
     return "avx2" if has_avx512 and os.environ.get("SAMEBITS_ISA") != "avx2" else "scalar"
 
 

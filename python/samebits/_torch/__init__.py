@@ -1,5 +1,5 @@
 """Everything that needs PyTorch. Import torch first, then this."""
 
-from samebits._compatibility import check_torch_version
+from samebits._adapters import find_adapter
 
-check_torch_version()
+__path__.append(str(find_adapter()))

@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from samebits import _platform
 from samebits._patches import Patches
 from samebits._settings import JOURNAL_VARIABLE
 
@@ -16,7 +17,7 @@ def _open_again() -> int | None:
     path, _, name = _address.partition(",")
     try:
         # Its owner may have gone, and left its process number to another program.
-        if os.readlink(path).startswith(f"/memfd:{name} "):
+        if _platform.is_memory_file(path, name):
             return os.open(path, _ACCESS)
     except OSError:
         pass
@@ -31,8 +32,8 @@ def open_journal(patches: Patches) -> int:
     if inherited is not None:
         return inherited
     name = f"samebits-{os.urandom(8).hex()}"
-    owned = os.memfd_create(name)
-    path = f"/proc/{os.getpid()}/fd/{owned}"
+    owned = _platform.create_memory_file(name)
+    path = _platform.descriptor_path(os.getpid(), owned)
     patches.on_undo(lambda: os.close(owned))
     _address = f"{path},{name}"
     patches.export(JOURNAL_VARIABLE, _address)
@@ -40,7 +41,7 @@ def open_journal(patches: Patches) -> int:
 
 
 def owns_journal() -> bool:
-    return _address.startswith(f"/proc/{os.getpid()}/")
+    return _address.startswith(_platform.descriptor_path(os.getpid()))
 
 
 def leave_remark(remark: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import torch
+from samebits import _platform
 from samebits._hazards._observer import moment_source
 from samebits._hazards.actors import local
 from samebits._hazards.alarms import WARNING, Hazard, alarms
@@ -53,22 +54,13 @@ def note_training(weights: Sequence[torch.Tensor]) -> None:
     shared = (w for w in weights if type(w.data) is torch.Tensor and w.is_cpu and w.is_shared())
     if multiprocessing.parent_process() is None or (weight := next(shared, None)) is None:
         return
-    own = {"event": "shared-step", "memory": _mapped_file(weight.data_ptr()), "pid": os.getpid()}
+    memory = _platform.mapped_file(weight.data_ptr()) or f"only in {os.getpid()}"
+    own = {"event": "shared-step", "memory": memory, "pid": os.getpid()}
     others = (r for r in remarks() if r["event"] == own["event"] and r["memory"] == own["memory"])
-    if any(r["pid"] != own["pid"] and os.path.exists(f"/proc/{r['pid']}") for r in others):
+    if any(r["pid"] != own["pid"] and _platform.is_running(r["pid"]) for r in others):
         reason = "is trained by several processes at once (give each a copy, or use DDP)"
         line = line_to_blame(stack_from(caller()))
         alarms.sound(
             Hazard("shared-tensor", "unverified", "a model in shared memory", reason, line)
         )
     leave_remark(own)
-
-
-def _mapped_file(address: int) -> str:
-    """The device and inode, which are the same in every process."""
-    with open("/proc/self/maps", errors="replace") as mappings:
-        for span, _, _, device, inode, *_ in map(str.split, mappings):
-            first, end = (int(bound, 16) for bound in span.split("-"))
-            if first <= address < end and inode != "0":
-                return f"{device}/{inode}"
-    return f"only in {os.getpid()}"

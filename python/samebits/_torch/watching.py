@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, dataloader
 import samebits
 import torch
 import torch.distributed as dist
+from samebits import _platform
 from samebits._hazards.alarms import WARNING, Hazard, alarms
 from samebits._libraries.pins import versions
 from samebits._location import location, owner_of, user_line
@@ -74,9 +75,7 @@ def _describe_line(code: CodeType, line: int) -> tuple[str, bytes]:
 
 
 def processor() -> str:
-    with open("/proc/cpuinfo") as lines:
-        names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        return next(names, platform.machine())
+    return _platform.processor_fact("model name") or platform.machine()
 
 
 def _settings(plan: Plan) -> dict[str, str]:

@@ -1,6 +1,5 @@
 #include "torch/distributed/background.h"
 
-#include <ATen/Parallel.h>
 #include <c10/util/thread_name.h>
 #include <pthread.h>
 
@@ -10,6 +9,7 @@
 #include <thread>
 
 #include "torch/support/thread_mode.h"
+#include "torch/support/torch_threads.h"
 
 namespace samebits::bridge {
 namespace {
@@ -49,9 +49,7 @@ class JobPool {
 
   [[noreturn]] void serve() {
     c10::setThreadName(kBackgroundThreadName);
-    // A team of its own would compete with the backward pass. PyTorch sizes it on first use.
-    at::internal::lazy_init_num_threads();
-    omp_set_num_threads(1);
+    keep_ops_on_this_thread();  // a team of its own would compete with the backward pass
     std::unique_lock lock(mutex_);
     while (true) {
       can_run_.wait(lock, [&] { return runnable() != waiting_.end(); });

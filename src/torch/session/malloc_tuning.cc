@@ -1,10 +1,6 @@
 #include "torch/session/malloc_tuning.h"
 
-#include <malloc.h>
-
-#include <cstdlib>
-#include <cstring>
-
+#include "platform/memory.h"
 #include "torch/support/result_allocator.h"
 
 namespace samebits::bridge {
@@ -12,20 +8,9 @@ namespace {
 
 constexpr int kMebibyte = 1 << 20;
 
-// Free memory beyond the slack goes back to the system.
-void set_slack([[maybe_unused]] int bytes) {
-#ifdef __GLIBC__
-  const char* tunables = std::getenv("GLIBC_TUNABLES");
-  if (std::getenv("MALLOC_TRIM_THRESHOLD_") != nullptr ||
-      std::getenv("MALLOC_MMAP_THRESHOLD_") != nullptr ||
-      (tunables != nullptr && std::strstr(tunables, "glibc.malloc.") != nullptr)) {
-    return;
-  }
-  // Setting either threshold stops glibc from adapting the other, so this one gets the highest
-  // value that it would reach. Larger blocks are better mapped: they would fragment the heap.
-  if (mallopt(M_MMAP_THRESHOLD, kMappedBytes) == 1) mallopt(M_TRIM_THRESHOLD, bytes);
-#endif
-}
+// Setting either threshold stops glibc from adapting the other, so the one for mapping gets the
+// highest value that it would reach. Larger blocks are better mapped: they would fragment the heap.
+void set_slack(int bytes) { platform::set_malloc_thresholds(kMappedBytes, bytes); }
 
 }  // namespace
 

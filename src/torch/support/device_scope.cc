@@ -1,30 +1,15 @@
 #include "torch/support/device_scope.h"
 
-#include <ATen/Parallel.h>
 #include <ATen/detail/CUDAHooksInterface.h>
 
 #include <cstdlib>
 #include <mutex>
 
 #include "cpu/device.h"
-
-#if AT_PARALLEL_OPENMP && !defined(_OPENMP)
-#error "at::parallel_for would run serially: compile with OpenMP"
-#endif
+#include "torch/support/torch_threads.h"
 
 namespace samebits::bridge {
 namespace {
-
-class TorchPool final : public cpu::ThreadPool {
- public:
-  int threads() const override { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
-
-  void run(int count, const std::function<void(int)>& task) const override {
-    at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) task(static_cast<int>(i));
-    });
-  }
-};
 
 // Devices are never destroyed: an op may still be running on the last one.
 std::atomic<const Device*> current_device = nullptr;
@@ -42,11 +27,10 @@ const Device& device() {
 }
 
 std::string_view select_isa() {
-  static const auto* const pool = new TorchPool;
   static std::string_view selected;
   const char* wanted = std::getenv("SAMEBITS_ISA");
   const cpu::Isa isa = cpu::find_isa(wanted == nullptr ? "" : wanted);
-  if (isa.name != selected) current_device = cpu::make_device(isa, *pool).release();
+  if (isa.name != selected) current_device = cpu::make_device(isa, torch_threads()).release();
   return selected = isa.name;
 }
 

@@ -2,14 +2,13 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
-#include <sys/mman.h>
 
 #include <cstdlib>
 
+#include "platform/memory.h"
+
 namespace samebits::bridge {
 namespace {
-
-constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 
 // The first such address above `address`.
 char* next_aligned(void* address, std::size_t alignment) {
@@ -35,9 +34,7 @@ class ResultAllocator final : public c10::Allocator {
     if (block == nullptr) return c10::GetDefaultCPUAllocator()->allocate(bytes);
     char* data = next_aligned(block, c10::gAlignment);
     block_of(data) = block;
-    if (bytes >= kMappedBytes) {
-      madvise(next_aligned(data, kHugePageBytes), bytes - kHugePageBytes, MADV_HUGEPAGE);
-    }
+    if (bytes >= kMappedBytes) platform::prefer_huge_pages(data, bytes);
     c10::profiledCPUMemoryReporter().New(data, bytes);
     return {data, data, free_result, c10::kCPU};
   }

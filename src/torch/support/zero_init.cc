@@ -1,29 +1,13 @@
 #include "torch/support/zero_init.h"
 
 #include <c10/core/CPUAllocator.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstring>
 
+#include "platform/memory.h"
 #include "torch/support/result_allocator.h"
 
 namespace samebits::bridge {
-namespace {
-
-// The system gives private pages that are handed back as zeros, and only once they are touched. A
-// huge buffer that the script fills slowly, or never, then costs no more than it did.
-bool zero_lazily(char* begin, std::size_t bytes) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t head = -reinterpret_cast<std::uintptr_t>(begin) % page;
-  const std::size_t body = (bytes - head) / page * page;
-  if (madvise(begin + head, body, MADV_DONTNEED) != 0) return false;
-  std::memset(begin, 0, head);
-  std::memset(begin + head + body, 0, bytes - head - body);
-  return true;
-}
-
-}  // namespace
 
 bool leaves_memory_unwritten(std::string_view op) {
   return op.starts_with("aten::empty") || op.starts_with("aten::new_empty") ||
@@ -48,7 +32,9 @@ void zero_storage_from(const at::Tensor& tensor, std::size_t first) {
   char* begin = static_cast<char*>(storage.mutable_data()) + first;
   const bool is_private =
       storage.data_ptr().get_deleter() == c10::GetDefaultCPUAllocator()->raw_deleter();
-  if (is_private && end - first >= kMappedBytes && zero_lazily(begin, end - first)) return;
+  // A huge buffer that the script fills slowly, or never, then costs no more than it did.
+  if (is_private && end - first >= kMappedBytes && platform::zero_lazily(begin, end - first))
+    return;
   std::memset(begin, 0, end - first);
 }
 

@@ -50,15 +50,19 @@ def source(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("route", ["folder", "wheel", "git"])
+@pytest.mark.parametrize("route", ["folder", "wheel", "git", "own source"])
 def test_pip_installs_a_working_command_and_keeps_pytorch(project, source, route, monkeypatch):
     monkeypatch.setenv("SKBUILD_BUILD_DIR", "build/pip")  # so that ccache serves the later routes
     packages = make_environment(project)
     requirement = {"folder": source, "git": f"git+file://{source}"}.get(route)
+    if route == "own source":
+        (requirement,) = Path(samebits.__file__).parent.glob("*.tar.gz")
     if route == "wheel":
         check(project, "env/bin/pip", "wheel", "--no-deps", source)
         (requirement,) = project.folder.glob("*.whl")
-        assert b"libhwy" not in zipfile.ZipFile(requirement).read("samebits/lib/libsamebits.so")
+        assert b"libhwy" not in zipfile.ZipFile(requirement).read(
+            "samebits/lib/libsamebits_core.so"
+        )
     log = check(project, "env/bin/pip", "install", "--verbose", requirement)
     assert "Collecting torch" not in log
     project.write("train.py", SCRIPT)

@@ -138,8 +138,9 @@ def test_the_tangent_of_a_scalar_ldexp_keeps_its_type():
 
 
 def test_the_library_calls_no_inexact_function_of_libm():
-    library = Path(samebits.__file__).parent / "lib" / "libsamebits.so"
-    imported = subprocess.check_output(["nm", "-D", "--undefined-only", library], text=True)
+    folder = Path(samebits.__file__).with_name("lib")
+    libraries = [folder / "libsamebits_core.so", next(folder.glob("*/libsamebits.so"))]
+    imported = subprocess.check_output(["nm", "-D", "--undefined-only", *libraries], text=True)
     names = set(re.findall(r" U (\w+)", imported))
     assert "memcpy" in names
     inexact = (

@@ -142,12 +142,6 @@ def test_a_failed_start_is_fatal_even_if_the_script_catches_everything(project):
     assert "SAMEBITS_ISA=mmx is not available" in done.stderr
 
 
-def test_another_pytorch_is_refused_with_the_fix(project):
-    source = "import torch, samebits; torch.__version__ = '2.0.1'; samebits.enable()"
-    done = project.call(sys.executable, "-c", source)
-    assert re.search(r"PyTorch 2.0.1 is installed. To fix it, run: .* -m pip install ", done.stderr)
-
-
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
