@@ -18,7 +18,7 @@ struct Name {
   uint64_t hash;
 };
 
-inline const Name kNoName;
+extern const Name kNoName;  // known by its address, so every library must see the same one
 
 // One tensor that an op read or wrote.
 struct Value {

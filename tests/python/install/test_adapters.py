@@ -72,3 +72,10 @@ def test_no_library_brings_an_openmp_runtime_or_a_path_of_the_build():
     assert "libtorch_cpu.so" in needed and [name for name in needed if "omp" in name] == []
     paths = ":".join(re.findall(r"R(?:UN)?PATH.*\[(.*)\]", dynamic)).split(":")
     assert all(path.startswith("$ORIGIN") for path in paths)
+
+
+def test_the_core_has_no_variable_in_a_header_that_an_adapter_would_copy():
+    core = Path(samebits.__file__).with_name("lib") / "libsamebits_core.so"
+    symbols = subprocess.check_output(["nm", "--dynamic", core], text=True)
+    assert "kNoName" in symbols
+    assert re.findall(r" [uV] (_ZZ?NK?8samebits\w+)", symbols) == []
