@@ -31,7 +31,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install quick test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
 	test-cuda test-programs test-wheel test-wheel-aarch64 wheel sdist gpu-check bench lint lint-quick format \
-	build-tools test-tools cross-tools
+	kernels build-tools test-tools cross-tools
 .NOTPARALLEL:
 
 # Without a GPU, building the CUDA backend would only delay the first result.
@@ -52,6 +52,9 @@ quick: install lint-quick
 		$(addprefix tests/python/,ops/test_ops.py ops/test_training.py dispatch/test_verdict.py)
 
 test: test-cpp test-python test-cuda test-sanitize
+
+kernels: test-tools
+	cmake --preset core >/dev/null && cmake --build build/core --target samebits_core
 
 test-cpp: test-tools
 	export SAMEBITS_TEST_PERCENT=$(or $(PERCENT),25); $(call run_cpp_tests,core)

@@ -4,6 +4,7 @@
 
 #include "trace/alignment.h"
 #include "trace/noted_causes.h"
+#include "trace/torch_versions.h"
 
 namespace samebits::trace {
 namespace {
@@ -191,18 +192,10 @@ class Inquiry {
     result.cause->fix = "Give both runs the same --numerics.";
   }
 
-  // A new PyTorch may issue other ops for the same line.
   void compare_torch_versions(Comparison& result) const {
-    const std::string first = found_.surveys[0].torch_version();
-    const std::string second = found_.surveys[1].torch_version();
-    if (first == second || first.empty() || second.empty() || !result.cause.has_value()) return;
-    constexpr std::string_view kMayFollow[] = {"kernel",    "sequence", "shape",
-                                               "generator", "data",     "weights"};
-    if (std::ranges::count(kMayFollow, result.cause->kind) == 0) return;
-    result.cause->what += " The likely cause is that the first run used PyTorch " + first +
-                          ", and the second " + second + '.';
-    result.cause->fix =
-        "Give both runs the same PyTorch. If they still differ: " + result.cause->fix;
+    if (!result.cause.has_value()) return;
+    blame_torch_versions(*result.cause, torch_version(found_.surveys[0].settings),
+                         torch_version(found_.surveys[1].settings));
   }
 
   Chain chains_[2];

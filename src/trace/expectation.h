@@ -14,6 +14,7 @@ class Expectation {
 
   // Whether the recording has ops to check.
   bool has_ops() const { return !light_; }
+  const Settings& recorded_settings() const { return reader_.settings(); }
 
   // Each returns the cause if this is a difference. All throw Unreadable.
   std::optional<Cause> check(const Op& op);

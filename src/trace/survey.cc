@@ -32,11 +32,6 @@ bool Survey::is(const std::string& setting) const {
   return found != settings.end() && found->second == "yes";
 }
 
-std::string Survey::torch_version() const {
-  const auto found = settings.find("torch");
-  return found == settings.end() ? "" : found->second.substr(0, found->second.find('+'));
-}
-
 std::string Survey::numerics() const {
   const auto chosen = std::ranges::find(notes, "numerics", &Remark::kind);
   if (chosen != notes.end()) return chosen->subject;

@@ -22,8 +22,6 @@ struct Survey {
   bool is(const std::string& setting) const;
   // The version that the run ended with. Empty for stock PyTorch.
   std::string numerics() const;
-  // Without the build's suffix, such as +cpu.
-  std::string torch_version() const;
 
   Settings settings;
   uint64_t ops = 0;

@@ -31,10 +31,10 @@ make_environment() {
   printf '#!/bin/bash\nexec qemu-aarch64 -cpu neoverse-n1 -L %q -0 "$0" %q "$@"\n' \
     "$system" "$system/usr/bin/python$version" >"$environment/bin/python"
   chmod +x "$environment/bin/python"
-  local platforms=()
-  for glibc in {17..41}; do platforms+=(--platform "manylinux_2_${glibc}_aarch64"); done
-  python -m pip install --quiet --only-binary :all: --platform manylinux2014_aarch64 \
-    "${platforms[@]}" --target "$environment/lib/python$version/site-packages" "$@"
+  # pip would choose the dependencies that x86-64 needs.
+  UV_NATIVE_TLS=1 uv pip install --quiet --no-cache --compile-bytecode --only-binary :all: \
+    --python "$(command -v python)" --python-platform aarch64-manylinux_2_36 \
+    --target "$environment/lib/python$version/site-packages" "$@"
 }
 
 [ -x "$system/usr/bin/python$version" ] || fetch_system

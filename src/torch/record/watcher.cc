@@ -11,6 +11,7 @@
 #include "torch/record/timer.h"
 #include "torch/session/verdict.h"
 #include "torch/support/thread_mode.h"
+#include "trace/torch_versions.h"
 #include "trace/writer.h"
 
 namespace samebits::bridge {
@@ -55,6 +56,7 @@ class RunWatcher final : public Watcher {
  public:
   explicit RunWatcher(const WatchOptions& options)
       : path_(options.path),
+        torch_version_(trace::torch_version(options.settings)),
         timed_(options.timed),
         records_ops_(options.descriptor >= 0 && !options.light && !timed_),
         places_(timed_ ? nullptr : options.find_place) {
@@ -188,9 +190,12 @@ class RunWatcher final : public Watcher {
     records_ops_ = false;
   }
 
-  void raise_if(const std::optional<trace::Cause>& cause) {
-    if (!cause.has_value()) return;
+  void raise_if(std::optional<trace::Cause> cause) {
+    if (!cause.has_value() || !expectation_.has_value()) return;
     differs_ = true;
+    trace::blame_torch_versions(*cause, torch_version_,
+                                trace::torch_version(expectation_->recorded_settings()),
+                                {.names = {"this run", "the recorded run"}});
     TORCH_CHECK(false, printable("samebits: this run differs from the recording in step " +
                                  std::to_string(cause->first.has_value() ? steps_ + 1 : steps_) +
                                  ". " + cause->what + ' ' + cause->fix));
@@ -213,6 +218,7 @@ class RunWatcher final : public Watcher {
   }
 
   std::string path_;
+  std::string torch_version_;
   bool timed_;
   std::atomic<bool> records_ops_;
   Places places_;

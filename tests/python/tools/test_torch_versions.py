@@ -20,7 +20,7 @@ SCRIPT = """
 """
 
 
-def test_diff_names_the_versions_as_the_likely_cause(project):
+def test_diff_and_a_replay_name_the_versions_as_the_likely_cause(project):
     own = torch.__version__.partition("+")[0]
     patched = ".".join([*own.split(".")[:2], "99"])
     project.write("train.py", SCRIPT)
@@ -32,6 +32,10 @@ def test_diff_names_the_versions_as_the_likely_cause(project):
     def cause(*names):
         return json.loads(project.samebits("diff", "--json", *names).stdout)["cause"]
 
-    assert cause("a", "b")["what"].endswith(f"used PyTorch {own}, and the second {patched}.")
+    assert cause("a", "b")["what"].endswith(f"used PyTorch {own}, and the second run {patched}.")
     assert "likely cause" not in cause("a", "c")["what"]
     assert cause("b", "c") is None
+
+    replay = project.samebits("run", "--expect", "a", "train.py", *runs["b"])
+    assert replay.returncode == 1
+    assert f"this run used PyTorch {patched}, and the recorded run {own}." in replay.stderr
