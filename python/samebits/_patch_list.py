@@ -96,7 +96,8 @@ _ORDER = (
         KEPT,
     ),
     Patch(
-        "order the backward pass of a graph that several threads built",
+        "order the backward pass of a graph that several threads built; on AArch64, report "
+        "second derivatives",
         {"torch:autograd": "_engine_run_backward", "torch:autograd.graph": "_engine_run_backward"},
     ),
 )

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Cross-builds the wheel, and tries it under qemu with Debian's Python and PyPI's PyTorch for ARM.
-# It runs the golden tests, and replays small workloads that $NATIVE_PYTHON records on this machine.
+# It runs the golden tests, and compares small workloads and every op with $NATIVE_PYTHON's.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 unset PYTHONDONTWRITEBYTECODE
@@ -50,6 +50,11 @@ export PYTHONPATH=$PWD/bench
 "$arm" -m samebits run --strict --expect "$folder/recordings/here" $workloads | tee "$folder/there"
 diff "$folder/here" "$folder/there"
 
+"$NATIVE_PYTHON" tests/wheel/every_op.py >"$folder/ops-here" 2>"$folder/left-out-here"
+"$arm" tests/wheel/every_op.py >"$folder/ops-there" 2>"$folder/left-out-there"
+python tests/wheel/every_op.py "$folder/ops-here" "$folder/ops-there"
+
+"$arm" -m pytest --quiet tests/python/dispatch/test_operand_order.py
 # Ranks time out under emulation.
 mapfile -t files < <(grep -rl --include='test_*.py' --exclude-dir=distributed check_golden tests/python)
 OMP_WAIT_POLICY=passive "$arm" -m pytest --quiet -n "$(nproc)" -m 'golden and not slow' "${files[@]}"

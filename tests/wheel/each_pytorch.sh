@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs dist/'s wheel for this Python beside each PyTorch that it has an adapter for, or those
 # given, and runs the golden tests with no compiler on the PATH. Each is the first patch release,
-# whereas the adapter was built for the last.
+# whereas the adapter was built for the last. Every op is compared with the version before.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 tag=$(python -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
@@ -10,7 +10,8 @@ wheel=$(ls -t "$PWD"/dist/samebits-*-"$tag"-*_"$(uname -m)".whl | head -1)
 mapfile -t files < <(grep -rl --include='test_*.py' check_golden tests/python)
 workers=$(nproc)
 folder=$(mktemp -d)
-trap 'rm -rf "$folder"' EXIT
+ops=$(mktemp -d)
+trap 'rm -rf "$folder" "$ops"' EXIT
 failed=()
 
 for minor in "$@"; do
@@ -22,5 +23,9 @@ for minor in "$@"; do
   PATH=$folder/bin pip install --quiet --disable-pip-version-check "$wheel"
   PATH=$folder/bin OMP_WAIT_POLICY=passive python -m pytest --quiet -n "$workers" \
     -m 'golden and not slow' "${files[@]}" || failed+=("$minor")
+  "$folder/bin/python" tests/wheel/every_op.py >"$ops/now" 2>"$ops/left-out" ||
+    { tail "$ops/left-out" && exit 1; }
+  [ ! -e "$ops/before" ] || python tests/wheel/every_op.py "$ops/before" "$ops/now" || failed+=("$minor")
+  mv "$ops/now" "$ops/before"
 done
-[ ${#failed[@]} = 0 ] || { echo "The golden tests failed on PyTorch ${failed[*]}" >&2 && exit 1; }
+[ ${#failed[@]} = 0 ] || { echo "Tests failed on PyTorch ${failed[*]}" >&2 && exit 1; }

@@ -5,7 +5,7 @@ from samebits._patches import Patches
 from samebits._random.streams import root
 from samebits._settings import Settings
 from samebits._torch import _native
-from samebits._torch.backward import before_backward
+from samebits._torch.backward import before_backward, report_second_derivatives
 from samebits._torch.bypasses import watch_bypasses
 from samebits._torch.compilers import switch_off_fusion
 from samebits._torch.device_routes import align_device_routes
@@ -52,5 +52,6 @@ class Activation:
         patch_loaders(patches, self.positions)
         order_sets(patches)
         before_backward(patches, _native.order_work_items, self.report.hazards.refuse)
+        report_second_derivatives(patches)
         watch_races(patches)
         watch_bypasses(patches)

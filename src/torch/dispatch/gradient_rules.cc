@@ -6,7 +6,10 @@
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 #include <torch/version.h>
 
+#include <map>
+
 #include "torch/dispatch/registration.h"
+#include "torch/session/verdict.h"
 #include "torch/support/named_arguments.h"
 #include "torch/support/tensors.h"
 #include "torch/support/thread_mode.h"
@@ -87,10 +90,38 @@ void select_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack& stack, 
   stack.back() = stack.back().toTensor().to(x.device());
 }
 
+// PyTorch's compiler evaluates an expression's operands from the right on x86-64, and from the left
+// on AArch64. Autograd then sums a tensor's gradients in another order.
+#ifdef __x86_64__
+constexpr bool kOperandsAreReordered = false;
+#else
+constexpr bool kOperandsAreReordered = true;
+#endif
+
+// It matters where one tensor is `kUses` of the arguments that need a gradient.
+template <int kUses>
+void report_operand_order(const c10::OperatorHandle& op, torch::jit::Stack& stack, Stock stock) {
+  std::map<const void*, int> uses;
+  bool matters = false;
+  for (const c10::IValue& argument : torch::jit::last(stack, op.schema().arguments().size())) {
+    if (!argument.isTensor() && !argument.isTensorList()) continue;
+    for (const Tensor& x : listed(argument)) {
+      matters |= x.requires_grad() && ++uses[x.unsafeGetTensorImpl()] >= kUses;
+    }
+  }
+  if (matters && at::GradMode::is_enabled()) {
+    const Finding finding{Level::machine, op.operator_name().name,
+                          "sums its gradients in another order than on x86-64"};
+    if (verdict().refuses(finding.level)) refuse(finding);
+    verdict().lower(finding);
+  }
+  stock();
+}
+
 class GradientRule final : public c10::OperatorKernel {
  public:
-  GradientRule(const c10::OperatorHandle& op, Rule rule)
-      : stock_(op.getComputedKernelForDispatchKey(c10::DispatchKey::AutogradCUDA)), rule_(rule) {}
+  GradientRule(const c10::OperatorHandle& op, c10::DispatchKey key, Rule rule)
+      : stock_(op.getComputedKernelForDispatchKey(key)), rule_(rule) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   torch::jit::Stack* stack) {
@@ -110,18 +141,38 @@ std::vector<c10::RegistrationHandleRAII>& gradient_registrations() {
   return *registrations;
 }
 
-void add_rule(const char* name, const char* overload, Rule rule) {
+void add_rule(const char* name, const char* overload, Rule rule,
+              c10::DispatchKey key = c10::DispatchKey::AutogradCUDA) {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   const c10::OperatorHandle op = dispatcher.findSchemaOrThrow(name, overload);
-  auto kernel = c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<GradientRule>(op, rule));
-  gradient_registrations().push_back(
-      dispatcher.registerImpl(op.operator_name(), c10::DispatchKey::AutogradCUDA, std::move(kernel),
-                              std::nullopt, nullptr, "samebits"));
+  auto kernel =
+      c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<GradientRule>(op, key, rule));
+  gradient_registrations().push_back(dispatcher.registerImpl(
+      op.operator_name(), key, std::move(kernel), std::nullopt, nullptr, "samebits"));
+}
+
+void add_operand_order_rules() {
+  const auto add = [](const char* name, std::initializer_list<const char*> overloads, Rule rule) {
+    for (const char* overload : overloads) {
+      add_rule(name, overload, rule, c10::DispatchKey::AutogradCPU);
+      add_rule(name, overload, rule, c10::DispatchKey::AutogradCUDA);
+    }
+  };
+  add("aten::diff", {""}, report_operand_order<1>);
+  add("aten::trapezoid", {"dx"}, report_operand_order<1>);
+  add("aten::gradient",
+      {"scalarint", "scalararray", "array", "scalarrayint", "scalarrayarray", "tensorarrayint",
+       "tensorarray"},
+      report_operand_order<1>);
+  add("aten::cosine_similarity", {""}, report_operand_order<2>);
+  add("aten::float_power", {"Tensor_Tensor"}, report_operand_order<2>);
+  add("aten::linalg_multi_dot", {""}, report_operand_order<2>);
 }
 
 }  // namespace
 
 void install_gradient_rules() {
+  if (kOperandsAreReordered) add_operand_order_rules();
   for (const char* name :
        {"aten::max", "aten::min", "aten::median", "aten::nanmedian", "aten::_foreach_max"}) {
     add_rule(name, "", share_as_the_cpu_does);

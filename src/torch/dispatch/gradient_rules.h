@@ -1,4 +1,5 @@
-// PyTorch's gradient formulas that ask which device they are on. Here a GPU gets the CPU's.
+// PyTorch's gradients that depend on the machine. A GPU gets the CPU's formula, and a sum whose
+// order follows the processor is reported.
 #pragma once
 
 namespace samebits::bridge {

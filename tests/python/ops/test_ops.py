@@ -7,6 +7,8 @@ import torch
 
 each_case = pytest.mark.parametrize("name", CASES)
 NOT_IN_16_BITS = {"linear algebra", "rare losses"}
+# It has another gradient formula for one op of "linear algebra".
+ON_2_10 = " on PyTorch 2.10" if torch.__version__ < "2.11" else ""
 
 
 @each_case
@@ -25,7 +27,8 @@ def test_agrees_with_stock_float64(name):
 @each_case
 @pytest.mark.usefixtures("strict")
 def test_gives_golden_bits(name):
-    check_golden(name, samebits.fingerprint(results_of(name, inputs_of(name))))
+    version = ON_2_10 if name == "linear algebra" else ""
+    check_golden(name + version, samebits.fingerprint(results_of(name, inputs_of(name))))
 
 
 def reversed_strides(x):
@@ -78,7 +81,8 @@ def test_other_types_give_golden_bits(dtype):
     ours = results()
     # PyTorch's versions differ in the constant of log10's gradient, so each has a fingerprint.
     steady = ours | {"log10": ours["log10"][:1]} if dtype == torch.float64 else ours
-    check_golden(f"all in {dtype}", samebits.fingerprint([y for ys in steady.values() for y in ys]))
+    name = f"all in {dtype}{ON_2_10 if 'linear algebra' in ours else ''}"
+    check_golden(name, samebits.fingerprint([y for ys in steady.values() for y in ys]))
     samebits.disable()
     if dtype == torch.float64:
         one = torch.ones((), dtype=dtype, requires_grad=True)
