@@ -160,6 +160,7 @@ void add_operand_order_rules() {
   };
   add("aten::diff", {""}, report_operand_order<1>);
   add("aten::trapezoid", {"dx"}, report_operand_order<1>);
+  add("aten::trapz", {"dx"}, report_operand_order<1>);
   add("aten::gradient",
       {"scalarint", "scalararray", "array", "scalarrayint", "scalarrayarray", "tensorarrayint",
        "tensorarray"},

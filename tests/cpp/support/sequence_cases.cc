@@ -100,9 +100,9 @@ void invariant_attention(Arena& arena, const Device& device) {
                         AttentionOrder::ignores_zeros,
                         -65504};
   if (!arena.one_in(4)) {
+    const auto layout = arena.one_in(4) ? any : adjacent_rows;
     Output<T> bias =
-        arena.tensor<T>({counts[0], arena.one_in(2) ? 1 : heads, lengths[0], lengths[1]},
-                        arena.one_in(4) ? any : adjacent_rows);
+        arena.tensor<T>({counts[0], arena.one_in(2) ? 1 : heads, lengths[0], lengths[1]}, layout);
     const Sizes window{arena.between(-80, lengths[1]), arena.between(1, lengths[1])};
     for (int64_t i = 0; i < bias.layout.count(); ++i) {
       const int64_t place = i % lengths[1] - i / lengths[1] % lengths[0] - window[0];

@@ -20,6 +20,7 @@ REORDERED = {
     "diff": torch.diff,
     "gradient": lambda x: torch.gradient(x)[0],
     "trapezoid": torch.trapezoid,
+    "trapz": torch.trapz,
     "cosine_similarity": lambda x: F.cosine_similarity(x, x),
     "float_power": lambda x: x.float_power(x),
     "linalg_multi_dot": lambda x: torch.linalg.multi_dot([x, x, x, x]),
