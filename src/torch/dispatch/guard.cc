@@ -10,6 +10,7 @@
 #include "torch/dispatch/gpu_settings.h"
 #include "torch/dispatch/own_kernel.h"
 #include "torch/dispatch/registration.h"
+#include "torch/dispatch/row_indexing.h"
 #include "torch/dispatch/shared_writes.h"
 #include "torch/gpu/foreach.h"
 #include "torch/gpu/generators.h"
@@ -77,6 +78,7 @@ class Guard final : public c10::OperatorKernel {
       : policy_(policy),
         shared_writes_(op, policy),
         is_convolution_(op.operator_name().name == "aten::convolution"),
+        is_indexing_(op.operator_name() == c10::OperatorName("aten::index", "Tensor")),
         is_plain_composite_(policy.exact == Exact::if_composed ||
                             (policy.is_aten && !computes_directly(op.operator_name().name) &&
                              op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))) {
@@ -120,6 +122,7 @@ class Guard final : public c10::OperatorKernel {
       if (site.is_dense() && join_after_converting(op, policy_, stock, *stack)) return;
     }
     if (policy_.generator_argument >= 0 && site.is_dense_cpu()) use_callers_stream(*stack);
+    if (is_indexing_ && ours && site.is_dense_cpu() && try_index_rows(op, *stack)) return;
     if (site.is_exact()) return stock(*stack);
     if (site.has_unknown_form()) return run_unvouched(op, site, stock, *stack);
     if (ours && site.is_on_gpu()) {
@@ -170,6 +173,7 @@ class Guard final : public c10::OperatorKernel {
   OpPolicy policy_;
   SharedWrites shared_writes_;
   bool is_convolution_;
+  bool is_indexing_;
   bool is_plain_composite_;
   std::optional<c10::SafeKernelFunction> replaced_;
 };
