@@ -48,6 +48,11 @@ def sweep():
         tensors = (x for x in tree_leaves(tree) if isinstance(x, torch.Tensor))
         return [x for x in tensors if x.layout == torch.strided]
 
+    def gradients(ys, xs, **options):
+        slopes = [torch.rand_like(y) for y in ys]
+        options |= {"allow_unused": True, "retain_graph": True}
+        return dense(torch.autograd.grad(ys, xs, slopes, **options))
+
     def describe(op, sample):
         arguments = [sample.input, sample.args, sample.kwargs]
         inputs = dense(arguments)
@@ -56,12 +61,16 @@ def sweep():
         torch.manual_seed(2)
         results = dense(op(sample.input, *sample.args, **sample.kwargs))
         print(f"{op.name}\t{call}\t{samebits.fingerprint(results)}")
-        smooth, leaves = ([x for x in xs if x.requires_grad] for xs in (results, inputs))
-        if smooth and leaves:
-            slopes = [torch.rand_like(y) for y in smooth]
-            gradients = dense(torch.autograd.grad(smooth, leaves, slopes, allow_unused=True))
-            bits = samebits.fingerprint(gradients)
-            print(f"{op.name}\tgradient of {call}\t{bits} {order_of_sums(smooth)}")
+        leaves = [x for x in inputs if x.requires_grad]
+        if not (smooth := [y for y in results if y.requires_grad]) or not leaves:
+            return
+        bits = samebits.fingerprint(gradients(smooth, leaves))
+        print(f"{op.name}\tgradient of {call}\t{bits} {order_of_sums(smooth)}")
+        # With a graph, many ops have another formula for their gradient.
+        first = gradients(smooth, leaves, create_graph=True)
+        smooth = [y for y in first if y.requires_grad]
+        bits = samebits.fingerprint(first + (gradients(smooth, leaves) if smooth else []))
+        print(f"{op.name}\tsecond derivative of {call}\t{bits}")
 
     warnings.simplefilter("ignore")
     samebits.enable(strict=True)
