@@ -30,7 +30,11 @@ class ArgumentReader {
       return (call_);
     } else if constexpr (HasFields<T>) {
       return [&]<class... Types>(FieldTypes<Types...>) {
+// A member that is an array takes one field for each of its elements.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-braces"
         return T{next<Types>()...};
+#pragma GCC diagnostic pop
       }(typename T::Fields{});
     } else {
       return Parameter<T>::read(call_, next_value());

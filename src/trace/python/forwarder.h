@@ -112,7 +112,7 @@ class Forwarder {
   static inline thread_local Thread thread_ = {};
 
   PyObject ob_base;
-  PyObject* dict_;
+  [[maybe_unused]] PyObject* dict_;
   vectorcallfunc call_;
   int library_;
   PyObject* method_;
