@@ -20,7 +20,8 @@ class ImportWatcher:
         self._searching: set[str] = set()
 
     def when_imported(self, name: str, action: Callable[[], None]) -> None:
-        if name in sys.modules:
+        # None in a module's place makes its import fail, until the script takes that out.
+        if sys.modules.get(name) is not None:
             action()
         else:
             self._actions.setdefault(name, []).append(action)

@@ -165,7 +165,7 @@ def enable(settings: Settings) -> None:
     _session = session
     if current() is not root:
         for library in ("random", "numpy.random"):
-            if library in sys.modules:
+            if sys.modules.get(library) is not None:
                 sys.modules[library].seed(settings.seed)
         torch.manual_seed(settings.seed)
     if not was_on:

@@ -53,7 +53,7 @@ def limits_note() -> list[str]:
     limits = list(_limits)
     for variable, (library, value) in _variables().items():
         own = os.environ.get(variable, value)
-        if own.lower() != value.lower() and library in sys.modules:
+        if own.lower() != value.lower() and sys.modules.get(library) is not None:
             limits.append(f"{variable}={own} overrides the pin to {value or 'none'}")
     if not limits:
         return []

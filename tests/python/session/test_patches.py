@@ -13,6 +13,7 @@ import pickle
 import queue
 import random
 import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -125,3 +126,12 @@ def test_a_failure_of_the_source_analysis_does_not_reach_the_script(strict, monk
     monkeypatch.setattr(origins, "trace_seed", lambda *_: calls.append(1) or [][0])
     random.seed(3)
     assert calls
+
+
+@pytest.mark.parametrize("library", ["cv2", "numba", "numpy.random", "sklearn", "triton"])
+def test_a_library_that_the_script_has_barred_is_left_alone(library, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    samebits.enable(strict=True)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(samebits.enable).result()
+    assert samebits.status().verdict == "portable"
