@@ -20,9 +20,11 @@ endif()
 
 find_program(SAMEBITS_CCACHE ccache)
 if(SAMEBITS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With relative paths, builds in pip's temporary folders share their results.
+  # With relative paths, builds in pip's temporary folders share their results. Without the
+  # sloppiness, ccache keeps nothing that uses a precompiled header.
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${SAMEBITS_CCACHE})
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${SAMEBITS_CCACHE})
 endif()
 
 # These follow the user's own flags, so that nothing in CXXFLAGS can change a bit.

@@ -10,3 +10,11 @@ function(samebits_compile_together target)
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}${batch})
   endforeach()
 endfunction()
+
+# The other arguments are headers that nearly all of the target's files include. Clang refuses a
+# precompiled header that ccache brings from another folder, so this is for GCC alone.
+function(samebits_precompile target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_UNITY_BUILD)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()

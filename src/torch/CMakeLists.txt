@@ -14,6 +14,8 @@ file(GLOB sources CONFIGURE_DEPENDS api.cc dispatch/*.cc distributed/*.cc gpu/*.
                                     record/*.cc session/*.cc support/*.cc)
 add_library(samebits SHARED ${sources})
 samebits_compile_together(samebits ${sources})
+samebits_precompile(samebits <ATen/CPUGeneratorImpl.h> <ATen/Context.h> <ATen/ExpandUtils.h>
+                    <ATen/core/dispatch/Dispatcher.h> support/floating.h support/op_registry.h)
 target_include_directories(samebits PUBLIC "${PROJECT_SOURCE_DIR}/include")
 target_compile_features(samebits PUBLIC cxx_std_20)
 target_compile_definitions(samebits PRIVATE AT_PER_OPERATOR_HEADERS)

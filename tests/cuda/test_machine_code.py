@@ -44,10 +44,17 @@ def faults_in(ptx):
     return faults
 
 
-def assemble(ptx, architecture, folder):
-    """The bytes that each kernel spills."""
+def kernels_in(ptx):
+    return re.findall(r"\.entry (\w+)", ptx)
+
+
+def assemble(ptx, architecture, folder, is_wanted=bool):
+    """The bytes that each wanted kernel spills."""
+    wanted = list(filter(is_wanted, kernels_in(ptx)))
+    if not wanted:
+        return {}
     (folder / "kernels.ptx").write_text(ptx)
-    command = ["ptxas", "-v", f"-arch=sm_{architecture}", "kernels.ptx"]
+    command = ["ptxas", "-v", f"-arch=sm_{architecture}", "-e", ",".join(wanted), "kernels.ptx"]
     report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
     found = re.findall(r"Function properties for (\S+)\s.*?(\d+) bytes spill stores", report)
     return {name: int(spilled) for name, spilled in found}
@@ -59,9 +66,10 @@ def modules():
     return [module.decode() for module in found]
 
 
-def test_the_library_carries_ptx_for_every_file_of_kernels(modules):
-    sources = Path(__file__).parents[2].glob("src/cuda/*.cu")
-    assert len(modules) == len(list(sources))
+def test_the_library_carries_ptx_for_every_kernel_that_it_launches(modules):
+    launched = re.findall(rb"_ZN8samebits4cuda5entry\w+(?=\0)", LIBRARY.read_bytes())
+    carried = {name for name in kernels_in("".join(modules)) if name.startswith("_ZN8samebits")}
+    assert carried == {name.decode() for name in launched}
     assert set(TUNED.findall("".join(modules))) == set(TUNED.pattern.split("|"))
 
 
@@ -74,11 +82,13 @@ def test_every_floating_point_instruction_is_exactly_defined(modules):
     "architecture", [90, *(pytest.param(n, marks=pytest.mark.slow) for n in (75, 80, 100, 120))]
 )
 def test_no_tuned_kernel_spills_registers(modules, architecture, tmp_path_factory):
-    tuned = [module for module in modules if TUNED.search(module)]
-    folders = [tmp_path_factory.mktemp("ptx") for _ in tuned]
+    def assemble_tuned(module, folder):
+        return assemble(module, architecture, folder, TUNED.search)
+
+    folders = [tmp_path_factory.mktemp("ptx") for _ in modules]
     spills = {}
     with ThreadPoolExecutor(2) as pool:
-        for found in pool.map(assemble, tuned, [architecture] * len(tuned), folders):
+        for found in pool.map(assemble_tuned, modules, folders):
             spills |= {name: size for name, size in found.items() if TUNED.search(name)}
     assert len(spills) >= 40
     assert {name: size for name, size in spills.items() if size} == {}
@@ -86,7 +96,10 @@ def test_no_tuned_kernel_spills_registers(modules, architecture, tmp_path_factor
 
 @pytest.mark.slow
 def test_the_untuned_kernels_assemble(modules, tmp_path):
-    kernels = [name for m in modules if not TUNED.search(m) for name in assemble(m, 75, tmp_path)]
+    def is_untuned(name):
+        return not TUNED.search(name)
+
+    kernels = [name for module in modules for name in assemble(module, 75, tmp_path, is_untuned)]
     assert len(kernels) >= 40
 
 
