@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch
 BUILD ?= build/python
+# From version 21 on it leaves system headers alone, which halves its time.
+CLANG_TIDY ?= clang-tidy-22
 OLDEST_TORCH := torch==2.11.0
 # With no GPU to run on, the tests read the PTX and assemble it themselves.
 export SAMEBITS_CUDA_ARCHITECTURES ?= $(if $(shell command -v nvidia-smi),,ptx)
@@ -31,7 +33,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install quick test test-cpp test-python test-sanitize test-aarch64 test-oldest test-slow \
 	test-cuda test-programs test-wheel test-wheel-aarch64 wheel sdist gpu-check bench lint lint-quick format \
-	kernels build-tools test-tools cross-tools
+	kernels build-tools test-tools cross-tools lint-tools
 .NOTPARALLEL:
 
 # Without a GPU, building the CUDA backend would only delay the first result.
@@ -125,12 +127,11 @@ lint-quick: $(VENV)/ready
 	$(VENV)/bin/ruff format --check --quiet
 	$(VENV)/bin/ruff check --quiet
 
-lint: lint-quick install test-tools
-	@$(NEED) clang-tidy=clang-tidy
+lint: lint-quick install test-tools lint-tools
 	$(VENV)/bin/mypy
 	cmake --preset core >/dev/null
 	$(ON_MOCK) -c pass
-	$(VENV)/bin/python tools/tidy.py build/core $(BUILD) build/mock
+	$(VENV)/bin/python tools/tidy.py $(CLANG_TIDY) build/core $(BUILD) build/mock
 
 format: $(VENV)/ready
 	@clang-format -i $(CXX_FILES)
@@ -144,6 +145,9 @@ test-tools: build-tools
 
 cross-tools: test-tools
 	@$(NEED) aarch64-linux-gnu-g++=g++-aarch64-linux-gnu qemu-aarch64=qemu-user
+
+lint-tools:
+	@$(NEED) clang-format=clang-format $(CLANG_TIDY)=$(CLANG_TIDY)
 
 $(VENV)/ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV) || { $(NEED) python3-venv=python3-venv && $(PYTHON) -m venv $(VENV); }

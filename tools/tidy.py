@@ -1,4 +1,7 @@
-"""Runs clang-tidy once on each of our C++ files. The arguments are configured build folders."""
+"""Runs clang-tidy once on each of our C++ files.
+
+The arguments are the program, and then configured build folders.
+"""
 
 import json
 import os
@@ -15,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 MERGED = ("src/*", "src/cpu/simd", "src/torch/python", "tests/cpp", "tests/cpp/support")
 # These need flags of their own, or define the same names.
 APART = ("src/trace/python", "tests/cpp/spec/ulp_test.cc")
+# Clang cannot read GCC's.
+PRECOMPILED_HEADER = re.compile(r"-include \S+/cmake_pch\.hxx")
 
 Command = dict[str, str]
 
@@ -53,20 +58,23 @@ def units_of(commands: dict[str, Command], scratch: str) -> list[Command]:
         whole = Path(scratch, f"{number}.cc")
         whole.write_text("".join(f'#include "{source}"\n' for source in sources))
         command = commands[sources[0]]
-        line = command["command"].rpartition(" -c ")[0] + f" -c {whole}"
+        flags = PRECOMPILED_HEADER.sub("", command["command"].rpartition(" -c ")[0])
+        line = f"{flags} -c {whole}"
         units.append(command | {"file": str(whole), "command": line})
     return units
 
 
-def main(builds: list[str]) -> int:
+def main(program: str, builds: list[str]) -> int:
+    # Clang's own omp.h is in a package that would displace other versions of it.
+    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+    extra = ["--extra-arg=-Wno-unknown-warning-option", f"--extra-arg=-idirafter{gcc_headers}"]
     with tempfile.TemporaryDirectory() as scratch:
         commands = units_of(first_commands(builds), scratch)
         Path(scratch, "compile_commands.json").write_text(json.dumps(commands))
-        tidy = ["clang-tidy", "-p", scratch, f"--config-file={ROOT}/.clang-tidy"]
+        tidy = [program, "-p", scratch, f"--config-file={ROOT}/.clang-tidy", *extra]
 
         def is_clean(command: Command) -> bool:
-            words = [*tidy, "--extra-arg=-Wno-unknown-warning-option", command["file"]]
-            done = subprocess.run(words, capture_output=True, text=True)
+            done = subprocess.run([*tidy, command["file"]], capture_output=True, text=True)
             if done.returncode != 0:
                 print(done.stdout or done.stderr, flush=True)
             return done.returncode == 0
@@ -78,4 +86,4 @@ def main(builds: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

@@ -51,7 +51,7 @@ class DirectConvolution {
   struct Band {
     ShiftedPlane plane;
     int64_t out_offset;
-    std::vector<int64_t> term_offsets = {};  // [tap, input channel]
+    std::vector<int64_t> term_offsets;  // [tap, input channel]
   };
 
   double phases() const {

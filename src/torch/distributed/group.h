@@ -41,7 +41,7 @@ class Group {
     std::string op;  // for messages
     at::Device device;
     std::chrono::milliseconds timeout{-1};  // negative for the group's own
-    std::string group_name = {};
+    std::string group_name;
   };
 
   // Null if the group cannot move data at once: it is a fake, or is coalescing.
