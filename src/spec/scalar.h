@@ -11,7 +11,11 @@
 #else
 #define SAMEBITS_HOST_DEVICE
 #endif
+#ifdef __SANITIZE_ADDRESS__  // each inlined copy would be instrumented, which takes minutes
+#define SAMEBITS_INLINE SAMEBITS_HOST_DEVICE inline
+#else
 #define SAMEBITS_INLINE SAMEBITS_HOST_DEVICE inline __attribute__((always_inline))
+#endif
 // For long functions with many callers, which would otherwise take long to compile. On x86-64 the
 // loader picks a copy in which `fma` is one instruction and not a call.
 #if defined(__x86_64__) && !defined(__CUDACC__) && !defined(__clang__)

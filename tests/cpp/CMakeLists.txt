@@ -12,7 +12,7 @@ file(GLOB core_test_sources CONFIGURE_DEPENDS */*_test.cc)
 list(FILTER core_test_sources EXCLUDE REGEX ulp_test)
 add_executable(core_tests ${core_test_sources})
 set_target_properties(core_tests PROPERTIES UNITY_BUILD ${SAMEBITS_UNITY})
-target_compile_options(core_tests PRIVATE -O1)
+target_compile_options(core_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(core_tests PRIVATE kernel_cases GTest::gtest_main)
 
 # Two shards, for two cores.

@@ -6,8 +6,8 @@ add_library(emulated_gpu OBJECT EXCLUDE_FROM_ALL ${kernel_sources} ${emulation_s
 samebits_compile_together(emulated_gpu ${kernel_sources} ${emulation_sources})
 target_include_directories(emulated_gpu PUBLIC emulation "${PROJECT_SOURCE_DIR}/src")
 # Control-flow protection would take a switch between fibers for an attack.
-target_compile_options(emulated_gpu PRIVATE -O1 -fno-strict-aliasing -fcf-protection=none
-                                            -Wno-unknown-pragmas)
+target_compile_options(emulated_gpu PRIVATE $<$<CONFIG:Release>:-O1> -fno-strict-aliasing
+                                            -fcf-protection=none -Wno-unknown-pragmas)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   file(STRINGS /proc/cpuinfo has_fma REGEX "^flags.* fma " LIMIT_COUNT 1)
   if(has_fma)
@@ -16,7 +16,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
 endif()
 
 add_library(gpu_cases STATIC EXCLUDE_FROM_ALL check_cases.cc gpu_cases.cc)
-target_compile_options(gpu_cases PRIVATE -O1)
+target_compile_options(gpu_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(gpu_cases PUBLIC kernel_cases)
 
 add_executable(emulated_cases EXCLUDE_FROM_ALL emulated_rig.cc)

@@ -119,6 +119,13 @@ Worst worst_of(const Oracle& oracle, const std::vector<float>& x, const Device& 
   return worst;
 }
 
+// From the bits of one input to the next. The sanitizers need every path, but not the worst error.
+#ifdef __SANITIZE_ADDRESS__
+constexpr uint64_t kStep = 16381;
+#else
+constexpr uint64_t kStep = 1021;
+#endif
+
 Worst search(const Oracle& oracle, uint64_t step) {
   constexpr uint64_t kBatch = 1 << 14;
   const TestDevice device("");
@@ -146,7 +153,7 @@ Worst search(const Oracle& oracle, uint64_t step) {
 class Accuracy : public testing::TestWithParam<Oracle> {};
 
 TEST_P(Accuracy, IsWithinTwoUlp) {
-  const uint64_t step = std::getenv("SAMEBITS_TEST_ALL_INPUTS") == nullptr ? 1021 : 1;
+  const uint64_t step = std::getenv("SAMEBITS_TEST_ALL_INPUTS") == nullptr ? kStep : 1;
   const Worst worst = search(GetParam(), GetParam().is_rounded ? 16381 : step);
   MPFR_DECL_INIT(x, 200);
   MPFR_DECL_INIT(y, 200);

@@ -13,7 +13,7 @@
 #define __global__
 #define __shared__
 #define __grid_constant__ &  // one copy of the arguments for all threads
-#define __forceinline__ inline __attribute__((always_inline))
+#define __forceinline__ inline
 #define __launch_bounds__(...)
 
 struct dim3 {
