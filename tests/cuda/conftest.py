@@ -9,6 +9,7 @@ from pathlib import Path
 
 import mock_log
 import pytest
+from project import QUICK_START
 
 import samebits
 import torch
@@ -22,9 +23,14 @@ sys.path += FOLDERS
 os.environ.setdefault("MOCK_DEVICES", "2")
 
 
+def pytest_collection():
+    gc.disable()
+
+
 def pytest_collection_finish():
     # Each `enable` searches the heap, and the libraries that tests import make it huge.
     gc.freeze()
+    gc.enable()
 
 
 def pytest_sessionfinish():
@@ -103,7 +109,7 @@ def python(tmp_path):
         samebits.disable()  # or the child would inherit it
         if source is not None:
             (tmp_path / "train.py").write_text(textwrap.dedent(source).lstrip("\n"))
-        path = os.pathsep.join([os.getenv("PYTHONPATH", "."), *FOLDERS])
+        path = os.pathsep.join([os.getenv("PYTHONPATH", "."), *FOLDERS, QUICK_START])
         return subprocess.run(
             [sys.executable, *map(str, arguments)],
             cwd=tmp_path,

@@ -12,9 +12,14 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.golden)
 
 
+def pytest_collection():
+    gc.disable()
+
+
 def pytest_collection_finish():
     # Each `enable` searches the heap, and the libraries that tests import make it huge.
     gc.freeze()
+    gc.enable()
 
 
 def pytest_runtest_logfinish():

@@ -6,9 +6,11 @@ A call is its form, a function and a sample. The form "strided" is repeated with
 
 import copy
 import itertools
+import random
 import re
 from functools import partial
 
+import numpy as np
 from opinfo_invariants import with_fixed_signs
 from scaling import SCALINGS
 from torch.testing._internal import common_utils
@@ -19,8 +21,16 @@ from torch.utils._pytree import tree_leaves
 
 import torch
 
-# For each list of samples, it searches the stack for a unittest case. That takes most of a sweep.
+
+def seed_the_cpu(seed=None):
+    for seed_with in (torch.default_generator.manual_seed, random.seed, np.random.seed):
+        seed_with(common_utils.SEED if seed is None else seed)
+
+
+# These would take most of a sweep. For each list of samples, the first searches the stack for a
+# unittest case. For each sample, the second formats the stack once for every kind of accelerator.
 common_utils.extract_test_fn = core.extract_test_fn = lambda: None
+common_utils.set_rng_seed = seed_the_cpu
 
 UNINITIALISED = ("empty", "new_empty", "resize_")
 NEEDS_A_GPU = ("jiterator",)

@@ -31,10 +31,14 @@ import torch
 from samebits._random import twisters
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def _visible_heap():
     """SciPy's distributions hold NumPy's generator, and `enable` must find them."""
     gc.unfreeze()
+
+
+def draw_from_scipy():
+    return scipy.stats.norm.rvs()
 
 
 def in_thread(function):
@@ -123,13 +127,16 @@ def test_secrets_and_temporary_names_stay_unpredictable():
         lambda: (bound_early(), random._inst.random()),
         lambda: gauss(0, 1),
         lambda: randn(),
-        lambda: scipy.stats.norm.rvs(),
+        draw_from_scipy,
         lambda: sklearn.utils.shuffle(list(range(99))),
         lambda: torch.rand(2, generator=torch.default_generator).tolist(),
         lambda: torch.randperm(99).tolist(),
     ],
 )
-def test_a_thread_and_its_parent_do_not_disturb_each_other(sample, only_with_samebits):
+def test_a_thread_and_its_parent_do_not_disturb_each_other(sample, only_with_samebits, request):
+    if sample is draw_from_scipy:
+        request.getfixturevalue("_visible_heap")
+
     def run(thread_first):
         seed_all(1)
         sample()  # leaves a Gaussian in the cache
@@ -314,6 +321,7 @@ def test_seeding_in_place_gives_the_numbers_of_the_public_interface(kind, seed, 
     assert numbers(twister.seeded(2**62 + 5)) == numbers(slow)
 
 
+@pytest.mark.usefixtures("_visible_heap")
 def test_disable_puts_back_everything():
     def everything():
         names = "random os numpy.random numpy.random.bit_generator tempfile torch torch._C"

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
+QUICK_START = str(Path(__file__).with_name("site"))
 
 
 def slow(*arguments):
@@ -28,6 +29,8 @@ class Project:
     def call(self, *command, stdin="", **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("SAMEBITS_")}
         inherited.pop("PYTHONHASHSEED", None)
+        paths = filter(None, [os.getenv("PYTHONPATH"), QUICK_START])
+        inherited["PYTHONPATH"] = os.pathsep.join(paths)
         return subprocess.run(
             command,
             cwd=self.folder,

@@ -1,5 +1,6 @@
 """samebits run, from a user's shell."""
 
+import os
 import re
 import signal
 import sys
@@ -21,7 +22,8 @@ TRAIN = """
 
 
 def test_one_line_gives_verdict_seed_numerics_and_weights(project):
-    done = project.run(TRAIN, "--seed", "7")
+    # Without the tests' own `sitecustomize`, Python starts and ends just as it does for a user.
+    done = project.run(TRAIN, "--seed", "7", PYTHONPATH=os.getenv("PYTHONPATH", ""))
     weights = done.stdout.strip()
     assert done.stderr == f"samebits: portable | seed 7 (--seed) | numerics 1 | weights {weights}\n"
     assert project.run(TRAIN, "--seed=7", OMP_NUM_THREADS="1").stdout == done.stdout

@@ -1,11 +1,14 @@
 """Runs a function on real Gloo ranks. They are forked, since importing PyTorch takes seconds."""
 
+import gc
 import multiprocessing
 import os
 import pickle
 import tempfile
 from datetime import timedelta
 from pathlib import Path
+
+import torch._dynamo  # or each rank would, for an optimizer or a functional collective
 
 import torch
 import torch.distributed as dist
@@ -31,6 +34,7 @@ def _serve(folder, rank, ranks, timeout, function, args):
 def on_ranks(ranks, function, *args, timeout=None):
     """Each rank's result. With a timeout, ranks may die, and then give None."""
     context = multiprocessing.get_context("fork")
+    gc.freeze()  # a collection in a rank would copy the whole heap
     with tempfile.TemporaryDirectory() as folder:
         processes = [
             context.Process(target=_serve, args=(folder, rank, ranks, timeout, function, args))
