@@ -24,7 +24,7 @@ if(SAMEBITS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # sloppiness, ccache keeps nothing that uses a precompiled header.
   set(CMAKE_CXX_COMPILER_LAUNCHER
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-      CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${SAMEBITS_CCACHE})
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${SAMEBITS_CCACHE})
 endif()
 
 # These follow the user's own flags, so that nothing in CXXFLAGS can change a bit.

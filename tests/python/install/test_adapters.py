@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -29,8 +28,7 @@ def test_a_pytorch_without_an_adapter_gets_the_command_that_builds_one(project, 
     monkeypatch.setattr(torch, "__version__", "9.1.0.dev20300101+cpu")
     cause, source = refusal()
     assert f"{MINOR}." in cause and "PyTorch 9.1.0.dev20300101 is installed" in cause
-    with tarfile.open(source) as archive:
-        archive.extractall(project.folder, filter="data")
+    subprocess.run(["tar", "xf", source], cwd=project.folder, check=True)
     words = ["-G", "Ninja", "-B", "build", "-DSAMEBITS_PYTHON=ON"]
     done = project.call(
         "cmake", *words, f"-DPython_EXECUTABLE={sys.executable}", SAMEBITS_CUDA="OFF"
