@@ -36,9 +36,11 @@ class PrefetchQueue {
     if (empty()) return {};
     const Region& region = regions_[current_];
     const PrefetchHint share{region.corner + row_ * region.stride + column_, region.stride};
-    if ((column_ += width_) < region.columns) return share;
+    column_ += width_;
+    if (column_ < region.columns) return share;
     column_ = 0;
-    if ((row_ += rows_) < region.rows) return share;
+    row_ += rows_;
+    if (row_ < region.rows) return share;
     row_ = 0;
     ++current_;
     return share;
