@@ -99,10 +99,9 @@ class OpFunction {
   };
 
   template <class Function, class Returned, class... Types>
-  void wrap(const Function& function,
-            std::type_identity<std::function<Returned(Types...)>> /*typed*/) {
+  void wrap(Function function, std::type_identity<std::function<Returned(Types...)>> /*typed*/) {
     (ArgumentReader::describe<std::decay_t<Types>>(accepted_), ...);
-    body_ = [function]([[maybe_unused]] ArgumentReader& arguments) {
+    body_ = [function = std::move(function)]([[maybe_unused]] ArgumentReader& arguments) {
       return Invocation{function, arguments.next<std::decay_t<Types>>()...}.result;
     };
   }
