@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -13,6 +14,10 @@ from samebits._tools import ToolError
 from samebits._watch.plan import Plan
 
 _KEPT_BYTES = 1 << 20
+# The line after a traceback's frames, but not of one that Python says it ignored.
+_EXCEPTION = re.compile(
+    r"^(Exception ignored.*\n)?Traceback \(most recent call last\):\n(?: .*\n)+(.+)", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,14 @@ class Finished:
     stderr: str
 
     def failure(self) -> str:
+        """Libraries print at exit too, so an exception is given as well as the last line."""
         lines = [line for line in self.stderr.splitlines() if line.strip()]
-        causes = [line for line in lines if not line.startswith("samebits: ") or "cannot" in line]
+        theirs = [line for line in lines if not line.startswith("samebits: ") or "cannot" in line]
+        raised = [line for ignored, line in _EXCEPTION.findall(self.stderr) if not ignored]
+        causes = raised[-1:] + theirs[-1:]
+        words = " ... ".join(dict.fromkeys(cause.strip() for cause in causes))
         how = f"signal {-self.status}" if self.status < 0 else f"status {self.status}"
-        return f"it ended with {how}" + (f": {causes[-1].strip()}" if causes else "")
+        return f"it ended with {how}" + (f": {words}" if words else "")
 
 
 def launch(

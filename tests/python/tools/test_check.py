@@ -134,7 +134,7 @@ def test_every_variation_holds_and_a_missing_eval_is_pointed_out(project):
 
 def test_hash_order_is_named_and_steps_keeps_it_short(project):
     source = """
-        import torch
+        import torch, without_dynamo
         weight = torch.zeros(26, requires_grad=True)
         optimizer = torch.optim.SGD([weight], lr=1)
         while True:
@@ -152,10 +152,19 @@ def test_hash_order_is_named_and_steps_keeps_it_short(project):
     assert len(report["variations"][0]["runs"][0]["steps"]) == 3
 
 
+LOUD_AT_EXIT = """
+    import atexit, sys
+    atexit.register(print, "leaked 3 types", file=sys.stderr)
+    atexit.register(lambda: 1 / 0)
+    raise KeyError("oops")
+"""
+
+
 @pytest.mark.parametrize(
     ("source", "options", "words"),
     [
         ("raise KeyError('\\x1b[2J' + 'oops')", [], "status 1: KeyError"),
+        (LOUD_AT_EXIT, [], "status 1: KeyError: 'oops' ... leaked 3 types"),
         ("print(1)", [], "never imported PyTorch"),
         ("", ["--vary", "A=1"], "NAME=a,b"),
         ("", ["--only", "weather"], "choose from nothing, threads"),
