@@ -8,7 +8,7 @@
 namespace samebits::trace {
 namespace {
 
-constexpr std::size_t kBlockBytes = 1 << 18;
+constexpr std::size_t kBlockBytes = 1 << 15;
 
 }  // namespace
 

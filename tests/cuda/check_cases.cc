@@ -31,12 +31,9 @@ bool agrees(const Family& family, int seed, const Device& cpu, cuda::Backend& gp
   gpu.tune(tuning_for(seed));
   family.run(actual, gpu);
   rig().end_case();
-  const std::vector<uint64_t> wanted = expected.digests();
-  const std::vector<uint64_t> got = actual.digests();
-  const auto wrong = std::mismatch(wanted.begin(), wanted.end(), got.begin()).first;
-  if (wrong == wanted.end()) return true;
-  std::printf("%s: allocation %td differs with seed %d\n", family.name.data(),
-              wrong - wanted.begin(), seed);
+  const std::optional<std::size_t> wrong = actual.first_difference(expected);
+  if (!wrong) return true;
+  std::printf("%s: allocation %zu differs with seed %d\n", family.name.data(), *wrong, seed);
   return false;
 }
 

@@ -91,10 +91,28 @@ const std::map<std::string_view, std::string_view> kGolden = {
     {"invariant_attention_float64", "9f510ebda6deee14"},
 };
 
-std::vector<uint64_t> run_case(const Family& family, int seed, const Device& device) {
+Arena run_case(const Family& family, int seed, const Device& device) {
   Arena arena(seed);
   family.run(arena, device);
-  return arena.digests();
+  return arena;
+}
+
+TEST(Arena, FindsAnyChangedBitButTakesNansForOneValue) {
+  Arena first(1), second(1);
+  first.array(5);
+  second.array(5);
+  float* x = first.array(9);
+  float* y = second.array(9);
+  EXPECT_EQ(first.first_difference(second), std::nullopt);
+  x[8] = kNan;
+  y[8] = -kNan;
+  EXPECT_EQ(first.first_difference(second), std::nullopt);
+  x[3] = 0.0F;
+  y[3] = -0.0F;
+  EXPECT_EQ(first.first_difference(second), 1);
+  y[3] = 0.0F;
+  second.array(1);
+  EXPECT_EQ(first.first_difference(second), 2);
 }
 
 class Kernel : public testing::TestWithParam<Family> {};
@@ -102,12 +120,12 @@ class Kernel : public testing::TestWithParam<Family> {};
 TEST_P(Kernel, EqualsSpecOnAnyThreads) {
   const TestDevice spec("scalar");
   for (int seed = 0; seed < scaled(GetParam().cases); ++seed) {
-    const std::vector<uint64_t> expected = run_case(GetParam(), seed, *spec);
+    const Arena expected = run_case(GetParam(), seed, *spec);
     for (const cpu::Isa& isa : cpu::available_isas()) {
       for (const int threads : {1, 2, 3, 7}) {
         if (isa.simd == nullptr && threads != 3) continue;
         const TestDevice device(isa.name, threads, /*flush_to_zero=*/seed % 3 != 0);
-        ASSERT_EQ(run_case(GetParam(), seed, *device), expected)
+        ASSERT_EQ(run_case(GetParam(), seed, *device).first_difference(expected), std::nullopt)
             << "seed " << seed << " on " << isa.name << " with " << threads << " threads";
       }
     }
@@ -118,7 +136,7 @@ TEST_P(Kernel, GivesGoldenDigest) {
   const TestDevice device("");
   uint64_t digest = 0;
   for (int seed = 0; seed < GetParam().cases; ++seed) {
-    for (const uint64_t part : run_case(GetParam(), seed, *device)) {
+    for (const uint64_t part : run_case(GetParam(), seed, *device).digests()) {
       digest = trace::combine(digest, part);
     }
   }

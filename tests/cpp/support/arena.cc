@@ -11,7 +11,7 @@ namespace samebits::test {
 namespace {
 
 // AddressSanitizer sees stray reads too, if there are no guard elements to absorb them.
-#ifdef __SANITIZE_ADDRESS__
+#ifdef SAMEBITS_SANITIZED
 constexpr int64_t kGuard = 0;
 #else
 constexpr int64_t kGuard = 17;
@@ -25,10 +25,12 @@ constexpr float kSpecialValues[] = {kNan,       kInfinity, -kInfinity, 0.0F,   -
 
 Arena::Arena(uint64_t seed, std::pmr::memory_resource* resource)
     : engine_(seed), resource_(resource) {
-  constexpr int64_t kRarities[] = {0, 0, 0, 4, 100, 3000};
+  constexpr uint32_t kRarities[] = {0, 0, 0, 4, 100, 3000};
   special_rarity_ = kRarities[between(0, 5)];
   tiny_ = one_in(12);
 }
+
+Arena::~Arena() = default;
 
 int64_t Arena::between(int64_t low, int64_t high) {
   return low + static_cast<int64_t>(word() % static_cast<uint64_t>(high - low + 1));
@@ -53,7 +55,7 @@ std::vector<int64_t> Arena::sizes(int count, int64_t budget) {
 
 float Arena::value() {
   const uint64_t bits = word();
-  if (special_rarity_ > 0 && (bits >> 32) % special_rarity_ == 0) {
+  if (special_rarity_ > 0 && static_cast<uint32_t>(bits >> 32) % special_rarity_ == 0) {
     return kSpecialValues[bits % std::size(kSpecialValues)];
   }
   // Products of two tiny values are subnormal.
@@ -78,7 +80,7 @@ Layout Arena::layout(const std::vector<int64_t>& sizes, Strides strides) {
   return layout;
 }
 
-void* Arena::memory(Type type, const Layout& layout) {
+[[gnu::flatten]] void* Arena::memory(Type type, const Layout& layout) {
   const int64_t count = layout.count() == 0 ? 1 : layout.offset(layout.count() - 1) + 1;
   allocations_.push_back(
       {type, std::pmr::vector<std::byte>((count + 2 * kGuard) * bytes_of(type), resource_)});
@@ -92,19 +94,42 @@ void* Arena::memory(Type type, const Layout& layout) {
   return first;
 }
 
+void Arena::Allocation::check_guards() const {
+  const int64_t guard = kGuard * bytes_of(type);
+  const auto is_untouched = [](std::byte byte) { return byte == std::byte{0}; };
+  const bool intact = std::all_of(bytes.begin(), bytes.begin() + guard, is_untouched) &&
+                      std::all_of(bytes.end() - guard, bytes.end(), is_untouched);
+  if (!intact) throw std::runtime_error("a kernel wrote outside its tensor");
+}
+
+uint64_t Arena::Allocation::digest() const {
+  check_guards();
+  const int64_t guard = kGuard * bytes_of(type);
+  return trace::digest_elements({bytes.data() + guard,
+                                 (std::ssize(bytes) - 2 * guard) / bytes_of(type), bytes_of(type),
+                                 infinity_bits(type)});
+}
+
 std::vector<uint64_t> Arena::digests() const {
   std::vector<uint64_t> digests;
-  for (const auto& [type, bytes] : allocations_) {
-    const int64_t guard = kGuard * bytes_of(type);
-    const auto is_untouched = [](std::byte byte) { return byte == std::byte{0}; };
-    const bool intact = std::all_of(bytes.begin(), bytes.begin() + guard, is_untouched) &&
-                        std::all_of(bytes.end() - guard, bytes.end(), is_untouched);
-    if (!intact) throw std::runtime_error("a kernel wrote outside its tensor");
-    digests.push_back(trace::digest_elements({bytes.data() + guard,
-                                              (std::ssize(bytes) - 2 * guard) / bytes_of(type),
-                                              bytes_of(type), infinity_bits(type)}));
-  }
+  digests.reserve(allocations_.size());
+  for (const Allocation& allocation : allocations_) digests.push_back(allocation.digest());
   return digests;
+}
+
+std::optional<std::size_t> Arena::first_difference(const Arena& other) const {
+  const auto agree = [](const Allocation& a, const Allocation& b) {
+    a.check_guards();
+    // Comparing bytes is much quicker, and settles all but NaNs.
+    return a.bytes.size() == b.bytes.size() &&
+           (std::memcmp(a.bytes.data(), b.bytes.data(), a.bytes.size()) == 0 ||
+            a.digest() == b.digest());
+  };
+  const auto [own, others] =
+      std::mismatch(allocations_.begin(), allocations_.end(), other.allocations_.begin(),
+                    other.allocations_.end(), agree);
+  if (own == allocations_.end() && others == other.allocations_.end()) return std::nullopt;
+  return own - allocations_.begin();
 }
 
 }  // namespace samebits::test

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory_resource>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -18,6 +19,9 @@ class Arena {
  public:
   explicit Arena(uint64_t seed,
                  std::pmr::memory_resource* resource = std::pmr::get_default_resource());
+  // Not inline: without full optimisation, destroying a vector visits each of its bytes.
+  ~Arena();
+  Arena(Arena&&) = default;
 
   uint64_t word() { return engine_(); }
   int64_t between(int64_t low, int64_t high);
@@ -52,16 +56,21 @@ class Arena {
 
   // One for each allocation. All NaNs count as one value.
   std::vector<uint64_t> digests() const;
+  // The first allocation whose digest is not the other arena's, if there is one.
+  std::optional<std::size_t> first_difference(const Arena& other) const;
 
  private:
   struct Allocation {
     Type type;
     std::pmr::vector<std::byte> bytes;
+
+    void check_guards() const;
+    uint64_t digest() const;
   };
 
   std::mt19937_64 engine_;
   std::pmr::memory_resource* resource_;
-  int64_t special_rarity_;
+  uint32_t special_rarity_;
   bool tiny_;
   std::vector<Allocation> allocations_;
 };
