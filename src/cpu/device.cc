@@ -48,10 +48,12 @@ std::vector<Isa> available_isas() {
   // Asked here, not of Highway, whose own detection would be a library needed at run time.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi2")) {
+#ifndef SAMEBITS_WITHOUT_AVX512
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
       isas.push_back({"avx512", &avx512::kLoops});
     }
+#endif
     isas.push_back({"avx2", &avx2::kLoops});
   }
 #else

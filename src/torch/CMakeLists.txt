@@ -13,7 +13,11 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN:$ORIGIN/..:$ORIGIN/../../../torch/lib")
 file(GLOB sources CONFIGURE_DEPENDS api.cc dispatch/*.cc distributed/*.cc gpu/*.cc ops/*.cc
                                     record/*.cc session/*.cc support/*.cc)
 add_library(samebits SHARED ${sources})
-samebits_compile_together(samebits ${sources})
+# Each of these files costs seconds for PyTorch's templates alone, but a larger one delays an edit.
+samebits_compile_together(samebits first_ops ops/[a-m]*.cc)
+samebits_compile_together(samebits last_ops ops/[n-z]*.cc)
+samebits_compile_together(samebits dispatch dispatch/*.cc distributed/*.cc)
+samebits_compile_together(samebits state api.cc gpu/*.cc record/*.cc session/*.cc support/*.cc)
 samebits_precompile(samebits <ATen/CPUGeneratorImpl.h> <ATen/Context.h> <ATen/ExpandUtils.h>
                     <ATen/core/dispatch/Dispatcher.h> support/floating.h support/op_registry.h)
 target_include_directories(samebits PUBLIC "${PROJECT_SOURCE_DIR}/include")

@@ -3,7 +3,7 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/cuda/*.cu"
 file(GLOB emulation_sources CONFIGURE_DEPENDS emulation/*.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
 add_library(emulated_gpu OBJECT EXCLUDE_FROM_ALL ${kernel_sources} ${emulation_sources})
-samebits_compile_together(emulated_gpu ${kernel_sources} ${emulation_sources})
+samebits_compile_together(emulated_gpu kernels ${kernel_sources})
 target_include_directories(emulated_gpu PUBLIC emulation "${PROJECT_SOURCE_DIR}/src")
 # Control-flow protection would take a switch between fibers for an attack.
 target_compile_options(emulated_gpu PRIVATE $<$<CONFIG:Release>:-O1> -fno-strict-aliasing
@@ -24,7 +24,8 @@ target_link_libraries(emulated_cases PRIVATE gpu_cases emulated_gpu)
 
 if(SAMEBITS_TESTS AND NOT CMAKE_CROSSCOMPILING)
   set_target_properties(emulated_cases PROPERTIES EXCLUDE_FROM_ALL OFF)
-  add_test(NAME emulated_gpu COMMAND emulated_cases)
+  add_test(NAME emulated_gpu COMMAND emulated_cases $<$<CONFIG:Sanitize>:--quick>
+           COMMAND_EXPAND_LISTS)
 endif()
 
 if(SAMEBITS_MOCK_TORCH)
