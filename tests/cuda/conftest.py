@@ -1,6 +1,5 @@
 """These tests need a GPU, or the mock of one that mock/run gives."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -21,20 +20,6 @@ FOLDERS = [
 FOLDERS.append(str(HERE.parents[1] / "bench"))
 sys.path += FOLDERS
 os.environ.setdefault("MOCK_DEVICES", "2")
-
-
-def pytest_collection():
-    gc.disable()
-
-
-def pytest_collection_finish():
-    # Each `enable` searches the heap, and the libraries that tests import make it huge.
-    gc.freeze()
-    gc.enable()
-
-
-def pytest_sessionfinish():
-    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

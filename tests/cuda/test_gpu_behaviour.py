@@ -207,7 +207,7 @@ def test_the_probes_rounding_keeps_every_partial_sum_below_2_to_the_24(name):
 
 
 TRAINING = """
-    import os, torch
+    import os, torch, without_dynamo
     from torch import nn
     device = os.environ["DEVICE"]
     model = nn.Sequential(nn.Linear(5, 9), nn.Dropout(), nn.Linear(9, 3)).to(device)
@@ -234,7 +234,7 @@ def test_the_recordings_of_a_cpu_and_a_gpu_agree(gpu, python):
 @only_on_the_mock
 def test_the_profile_times_the_devices_work(python):
     source = """
-        import torch
+        import torch, without_dynamo
         x = torch.ones(9, 9, device="cuda", requires_grad=True)
         optimizer = torch.optim.SGD([x])
         for _ in range(3):

@@ -143,7 +143,7 @@ def test_draws_that_no_replay_could_follow_are_errors(gpu):
 
 def test_a_recorded_run_can_capture(python):
     source = """
-        import torch
+        import torch, without_dynamo
         weight = torch.ones(9, device="cuda", requires_grad=True)
         optimizer, graph = torch.optim.SGD([weight]), torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):

@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 from project import Project
 
@@ -10,25 +8,6 @@ import torch
 def pytest_itemcollected(item):
     if "check_golden" in item.function.__code__.co_names:
         item.add_marker(pytest.mark.golden)
-
-
-def pytest_collection():
-    gc.disable()
-
-
-def pytest_collection_finish():
-    # Each `enable` searches the heap, and the libraries that tests import make it huge.
-    gc.freeze()
-    gc.enable()
-
-
-def pytest_runtest_logfinish():
-    gc.collect()
-    gc.freeze()
-
-
-def pytest_sessionfinish():
-    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

@@ -206,7 +206,7 @@ def judge(name, function, sample, options, form):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=ENTRIES)
+    parser.add_argument("kinds", help=f"from {', '.join(ENTRIES)}, with commas")
     parser.add_argument("dtype", type=lambda name: getattr(torch, name))
     parser.add_argument("most", type=int, help="samples to take from each entry")
     parser.add_argument("names", nargs="*", help="entries to keep to")
@@ -216,7 +216,9 @@ def main():
     samebits.enable()
     torch.testing._utils.freeze_rng_state = contextlib.nullcontext  # it would hide their draws
     torch.set_flush_denormal("FLUSH_TO_ZERO" in os.environ)
-    for name, calls_of in ENTRIES[options.kind](options.dtype):
+    kinds = options.kinds.split(",")
+    entries = [(kind, *entry) for kind in kinds for entry in ENTRIES[kind](options.dtype)]
+    for kind, name, calls_of in entries:
         if options.names and name.split()[0] not in options.names:
             continue
         _native.enable(0, "portable", False)
@@ -224,7 +226,8 @@ def main():
             line = judge(name, function, sample, options, form)
             if line.get("problem"):
                 line["sample"] = sample.summary()[:400]
-            print(json.dumps({"op": name, "form": form, "number": number, **line}), flush=True)
+            place = {"kind": kind, "op": name, "form": form, "number": number}
+            print(json.dumps(place | line), flush=True)
 
 
 if __name__ == "__main__":

@@ -45,11 +45,16 @@ def right_calls(project, kind, dtype, most):
     return lines
 
 
-def passing_entries(project, kind, dtype, most):
-    """Those with every valid call portable, and the others. All portable calls must be right, and
-    the same on another machine."""
-    here = right_calls(project, kind, dtype, most)
-    there = sweep(project, "--only-bits", kind, dtype, most, **ANOTHER_MACHINE)
+def on_two_machines(project, kinds, dtype, most):
+    """All portable calls must be right."""
+    here = right_calls(project, kinds, dtype, most)
+    return here, sweep(project, "--only-bits", kinds, dtype, most, **ANOTHER_MACHINE)
+
+
+def passing_entries(sweeps, kind):
+    """Those with every valid call portable, and the others. All portable calls must be the same on
+    both machines."""
+    here, there = ([line for line in lines if line["kind"] == kind] for lines in sweeps)
     with_results = [(a, b) for a, b in zip(here, there, strict=True) if "inputs" in a]
     pairs = [(a, b) for a, b in with_results if a["inputs"] == b.get("inputs")]
     assert [a for a, b in pairs if a["results"] != b["results"]] == []
@@ -57,27 +62,31 @@ def passing_entries(project, kind, dtype, most):
     assert sum(not a["random"] for a, _ in pairs) > 0.8 * len(pairs)
     reported = {line["op"] for line in here if not line["portable"] and line["form"] != "error"}
     passing = {a["op"] for a, _ in with_results} - reported
-    print(f"{kind} in {dtype}: {len(passing)} pass, {len(reported)} reported, {len(here)} calls")
+    print(f"{kind}: {len(passing)} pass, {len(reported)} reported, {len(here)} calls")
     return passing, reported
 
 
 @pytest.mark.parametrize("most", [2, slow(400)])
-def test_float32_ops(project, most):
-    passing, reported = passing_entries(project, "ops", "float32", most)
+def test_float32_ops_and_every_module(project, most):
+    sweeps = on_two_machines(project, "ops,modules", "float32", most)
+    passing, reported = passing_entries(sweeps, "ops")
     assert len(passing) >= 600
     assert reported <= {"linalg.eig", "linalg.eigvals"}
+    passing, reported = passing_entries(sweeps, "modules")
+    assert len(passing) > 100
+    assert reported == set()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float64", "bfloat16", "float16", "int64"])
 def test_ops_in_other_types(project, dtype):
-    passing, reported = passing_entries(project, "ops", dtype, 12)
+    passing, reported = passing_entries(on_two_machines(project, "ops", dtype, 12), "ops")
     assert len(passing) > 4 * len(reported)
 
 
 @pytest.mark.slow
 def test_complex_ops(project):
-    passing, _ = passing_entries(project, "ops", "complex64", 12)
+    passing, _ = passing_entries(on_two_machines(project, "ops", "complex64", 12), "ops")
     assert len(passing) >= 240
 
 
@@ -86,13 +95,6 @@ def test_badly_scaled_inputs(project):
     lines = sweep(project, "scaled", "float32", 6)
     assert [line for line in lines if line.get("problem")] == []
     assert len({line["op"] for line in lines if "results" in line}) > 450
-
-
-@pytest.mark.parametrize("most", [2, slow(400)])
-def test_every_module(project, most):
-    passing, reported = passing_entries(project, "modules", "float32", most)
-    assert len(passing) > 100
-    assert reported == set()
 
 
 @pytest.mark.slow

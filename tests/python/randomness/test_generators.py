@@ -33,12 +33,8 @@ from samebits._random import twisters
 
 @pytest.fixture
 def _visible_heap():
-    """SciPy's distributions hold NumPy's generator, and `enable` must find them."""
+    """As in a user's process, where `enable` must find each holder of a global generator."""
     gc.unfreeze()
-
-
-def draw_from_scipy():
-    return scipy.stats.norm.rvs()
 
 
 def in_thread(function):
@@ -127,16 +123,14 @@ def test_secrets_and_temporary_names_stay_unpredictable():
         lambda: (bound_early(), random._inst.random()),
         lambda: gauss(0, 1),
         lambda: randn(),
-        draw_from_scipy,
+        lambda: scipy.stats.norm.rvs(),
         lambda: sklearn.utils.shuffle(list(range(99))),
         lambda: torch.rand(2, generator=torch.default_generator).tolist(),
         lambda: torch.randperm(99).tolist(),
     ],
 )
-def test_a_thread_and_its_parent_do_not_disturb_each_other(sample, only_with_samebits, request):
-    if sample is draw_from_scipy:
-        request.getfixturevalue("_visible_heap")
-
+@pytest.mark.usefixtures("_visible_heap")
+def test_a_thread_and_its_parent_do_not_disturb_each_other(sample, only_with_samebits):
     def run(thread_first):
         seed_all(1)
         sample()  # leaves a Gaussian in the cache

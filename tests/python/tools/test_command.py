@@ -26,8 +26,9 @@ def test_one_line_gives_verdict_seed_numerics_and_weights(project):
     done = project.run(TRAIN, "--seed", "7", PYTHONPATH=os.getenv("PYTHONPATH", ""))
     weights = done.stdout.strip()
     assert done.stderr == f"samebits: portable | seed 7 (--seed) | numerics 1 | weights {weights}\n"
-    assert project.run(TRAIN, "--seed=7", OMP_NUM_THREADS="1").stdout == done.stdout
-    default = project.run(TRAIN)
+    quick = TRAIN.replace("import torch", "import without_dynamo, torch")
+    assert project.run(quick, "--seed=7", OMP_NUM_THREADS="1").stdout == done.stdout
+    default = project.run(quick)
     assert default.stdout != done.stdout
     assert "seed 0 (default)" in default.stderr
 

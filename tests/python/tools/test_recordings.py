@@ -11,7 +11,7 @@ from project import Project, slow
 
 SAMPLE = Path(__file__).with_name("recording_version_1")
 TRAIN = """
-    import os, resource, numpy, torch
+    import os, resource, numpy, torch, without_dynamo
     from torch import nn
 
     PLANT = os.environ.get("PLANT")

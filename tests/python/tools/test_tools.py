@@ -17,7 +17,7 @@ NOISY = """
 
 def test_profile_shows_modules_and_ops_and_that_deterministic_mode_raises(project):
     source = """
-        import torch
+        import torch, without_dynamo
         from torch import nn
         model = nn.Sequential(nn.Conv1d(32, 64, 3, dilation=2), nn.ReLU())
         optimizer = torch.optim.SGD(model.parameters(), lr=0.01)

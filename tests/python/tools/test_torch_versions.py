@@ -13,7 +13,7 @@ SCRIPT = """
         if module.__name__ == "torch.version":
             module.__version__ = version
     Loader.exec_module = load
-    import torch
+    import torch, without_dynamo
     weights = torch.nn.Parameter(getattr(torch.randn(9), op)())
     weights.sum().backward()
     torch.optim.SGD([weights]).step()

@@ -42,6 +42,7 @@ def on_ranks(ranks, function, *args, timeout=None):
         ]
         for process in processes:
             process.start()
+        gc.unfreeze()
         for process in processes:
             process.join()
         assert timeout or not any(process.exitcode for process in processes), function.__name__

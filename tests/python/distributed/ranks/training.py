@@ -4,7 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-import torch._dynamo  # once, and not in every rank's first optimizer
 from launch import on_ranks
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
