@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch
 BUILD ?= build/python
-# From version 21 on it leaves system headers alone, which halves its time.
+# Unlike Debian 12's default, this version leaves system headers alone, which halves its time.
 CLANG_TIDY ?= clang-tidy-22
 OLDEST_TORCH := torch==2.11.0
 # With no GPU to run on, the tests read the PTX and assemble it themselves.
@@ -147,7 +147,7 @@ cross-tools: test-tools
 	@$(NEED) aarch64-linux-gnu-g++=g++-aarch64-linux-gnu qemu-aarch64=qemu-user
 
 lint-tools:
-	@$(NEED) clang-format=clang-format $(CLANG_TIDY)=$(CLANG_TIDY)
+	@$(NEED) $(CLANG_TIDY)=$(CLANG_TIDY)
 
 $(VENV)/ready: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV) || { $(NEED) python3-venv=python3-venv && $(PYTHON) -m venv $(VENV); }
