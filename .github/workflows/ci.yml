@@ -14,6 +14,10 @@ concurrency:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        parts: [cpp, python, cuda lint]
     runs-on: ubuntu-24.04
     # The formatter's and the linter's verdicts depend on their versions, which this fixes.
     container: python:3.11-bookworm
@@ -25,6 +29,6 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: /tmp/ccache
-          key: ccache-${{ github.sha }}
-          restore-keys: ccache-
-      - run: .ci/run
+          key: ccache-${{ strategy.job-index }}-${{ github.sha }}
+          restore-keys: ccache-${{ strategy.job-index }}-
+      - run: .ci/run ${{ matrix.parts }}
