@@ -7,13 +7,12 @@
 namespace samebits::composite {
 namespace {
 
-// Runs it on copies in the compute type. A 16-bit type is only widened, and any other is
-// transposed so that each line is a row.
+// Runs it on contiguous copies in the compute type, which take the elements in the order of `lines`
+// and have these rows and columns.
 template <class S>
-void softmax_of_copies(const Device& device, const SoftmaxArgs<S>& args, int64_t columns) {
+void softmax_of_copies(const Device& device, const SoftmaxArgs<S>& args, const Layout& lines,
+                       int64_t rows, int64_t columns) {
   using T = Compute<S>;
-  const Layout given = Layout::contiguous({args.rows, args.length, columns});
-  const Layout lines = std::is_same_v<S, T> ? Layout{given[0], given[2], given[1]} : given;
   const auto copy_of = [&](std::optional<Scratch<T>>& copy, const S* values) -> const T* {
     if (values == nullptr) return nullptr;
     map(device, Function::identity, copy.emplace(device, lines), {Input<S>{values, lines}});
@@ -21,11 +20,10 @@ void softmax_of_copies(const Device& device, const SoftmaxArgs<S>& args, int64_t
   };
   std::optional<Scratch<T>> x, gradient;
   const Scratch<T> out(device, lines);
-  const int64_t kept = std::is_same_v<S, T> ? 1 : columns;
   softmax<T>(device,
-             {args.logarithm, args.rows * columns / kept, args.length, copy_of(x, args.x),
+             {args.logarithm, rows, args.length, copy_of(x, args.x),
               copy_of(gradient, args.gradient), out.data},
-             kept);
+             columns);
   map(device, Function::identity, Output<S>{args.out, lines}, {out});
 }
 
@@ -33,13 +31,16 @@ void softmax_of_copies(const Device& device, const SoftmaxArgs<S>& args, int64_t
 
 template <class S>
 void softmax(const Device& device, const SoftmaxArgs<S>& args, int64_t columns) {
+  const Layout given = Layout::contiguous({args.rows, args.length, columns});
   if constexpr (std::is_floating_point_v<S>) {
     if (columns == 1) return device.run(args);
     if (device.try_run(ColumnSoftmaxArgs<S>{args, columns})) return;
+    const Layout transposed{given[0], given[2], given[1]};
+    softmax_of_copies(device, args, transposed, args.rows * columns, 1);
   } else {
     if (columns == 1 && device.try_run(args)) return;
+    softmax_of_copies(device, args, given, args.rows, columns);
   }
-  softmax_of_copies(device, args, columns);
 }
 
 SAMEBITS_INSTANTIATE_STORED(softmax)

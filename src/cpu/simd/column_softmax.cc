@@ -20,14 +20,12 @@ struct ColumnStrip {
   }
 };
 
-// Each is multiplied by its factor, if there are any.
 template <class T>
-struct ColumnTerms {
+struct ProductTerms {
   const Vector<T>* values;
   const Vector<T>* factors;
 
   SAMEBITS_INLINE Vector<T> add(Vector<T> lane, int64_t i) const {
-    if (factors == nullptr) return lane + values[i];
     return SoftmaxArgs<T>::kFused ? fma(values[i], factors[i], lane)
                                   : values[i] * factors[i] + lane;
   }
@@ -42,7 +40,7 @@ void forward_columns(const ColumnStrip<T> strip, bool logarithm, const T* from, 
   for (int64_t i = 0; i < strip.length; ++i) top = maximum(top, x[i]);
   if (SoftmaxArgs<T>::kFused) top = top + T(0);
   for (int64_t i = 0; i < strip.length; ++i) powers[i] = exp(x[i] - top);
-  const Vector<T> sum = lane_sums<T>(strip.length, ColumnTerms<T>{powers, nullptr});
+  const Vector<T> sum = lane_sums<T>(strip.length, StoredTerms<T>{powers});
   const Vector<T> log_sum = logarithm ? log(sum) : sum;
   for (int64_t i = 0; i < strip.length; ++i) {
     strip.write(out, i, logarithm ? (x[i] - top) - log_sum : powers[i] / sum);
@@ -56,7 +54,8 @@ void gradient_columns(const ColumnStrip<T> strip, bool logarithm, const T* resul
   Vector<T> g[kLongestSoftmaxColumn];
   strip.read(results, y);
   strip.read(gradients, g);
-  const Vector<T> sum = lane_sums<T>(strip.length, ColumnTerms<T>{g, logarithm ? nullptr : y});
+  const Vector<T> sum = logarithm ? lane_sums<T>(strip.length, StoredTerms<T>{g})
+                                  : lane_sums<T>(strip.length, ProductTerms<T>{g, y});
   for (int64_t i = 0; i < strip.length; ++i) {
     if (logarithm) {
       const Vector<T> p = exp(y[i]);
