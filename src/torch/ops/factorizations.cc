@@ -11,13 +11,14 @@
 namespace samebits::bridge {
 namespace {
 
-Results factor_cholesky(const RealTensor& given, bool upper, bool check_errors) {
+// A failure raises under the name of `checked_op`, if one is given.
+Results factor_cholesky(const RealTensor& given, bool upper, const char* checked_op) {
   const MatrixBatch batch(checked_square(given));
   const Tensor factor = batch.by_rows(upper ? Tensor(given) : given.mT()).triu_();
   const Tensor info = factor.new_zeros({batch.count()}, at::kInt);
   composite::factor_cholesky(device(), out<double>(factor), out<int32_t>(info).data);
-  if (check_errors)
-    at::_linalg_check_errors(batch.restored(info), "linalg.cholesky_ex", given.dim() == 2);
+  if (checked_op != nullptr)
+    at::_linalg_check_errors(batch.restored(info), checked_op, given.dim() == 2);
   return {batch.restored(upper ? factor : factor.mT()), batch.restored(info)};
 }
 
@@ -139,7 +140,14 @@ Kernel determinant(bool logarithm) {
 }
 
 const OpModule kFactorizationOps([](OpRegistry& registry) {
-  registry.define("linalg_cholesky_ex(self, upper, check_errors)", factor_cholesky);
+  registry.define("linalg_cholesky_ex(self, upper, check_errors)",
+                  [](const RealTensor& a, bool upper, bool check_errors) {
+                    return factor_cholesky(a, upper, check_errors ? "linalg.cholesky_ex" : nullptr);
+                  });
+  // Only older versions of PyTorch have this op.
+  registry.define("cholesky(self, upper)", [](const RealTensor& a, bool upper) {
+    return factor_cholesky(a, upper, "cholesky")[0];
+  });
   registry.define("linalg_ldl_factor_ex(self, check_errors; hermitian)", factor_ldl);
   registry.define("linalg_qr(A, mode)", factor_qr);
   registry.define("geqrf(self)", [](const RealTensor& a) -> Results {

@@ -148,6 +148,15 @@ def test_reduced_sparse_products(reduce):
     assert_close(reduced_product(reduce, a, b), expected)
 
 
+@pytest.mark.skipif(not hasattr(torch.ops.aten, "cholesky"), reason="this PyTorch has removed it")
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_deprecated_cholesky_has_its_successors_bits(upper):
+    a = R(2, 40, 40) + 20 * torch.eye(40)
+    assert torch.equal(torch.cholesky(a, upper), linalg.cholesky(a, upper=upper))
+    with pytest.raises(linalg.LinAlgError, match=r"^cholesky: \(Batch element 0\)"):
+        torch.cholesky(-a, upper)
+
+
 def test_a_histogram_keeps_its_last_edge_and_drops_what_is_outside():
     x = torch.tensor([0, 1, 1.5, 2, 2.5, -1, torch.nan])
     assert torch.histogram(x, 2, range=(0, 2)).hist.tolist() == [1, 3]
