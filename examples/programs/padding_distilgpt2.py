@@ -11,9 +11,10 @@ import torch
 
 NAME = "distilbert/distilgpt2"
 NEW_TOKENS = 12
+# Padding spreads the last prompt over two blocks of 256 keys, which changes its sums in numerics 1.
 PROMPTS = [
     "The same seed gives",
-    "A long prompt moves the short ones far to the right. " * 24 + "And so",
+    "A long prompt moves the short ones far to the right. " * 22 + "And so",
     "When two training runs differ, the first thing to ask is whether they had the same",
 ]
 

@@ -25,6 +25,8 @@ def test_fake_tensors_compute_nothing():
     with FakeTensorMode(), enable_python_dispatcher():
         result = Unported()(nn.Linear(3, 4)(torch.ones(2, 3)))
     assert result.shape == (2, 3)
+    with pytest.raises(RuntimeError, match="aten::acos has no samebits kernel"):
+        Unported()(torch.ones(2, 4))
 
 
 @pytest.mark.slow
@@ -38,7 +40,7 @@ def test_export_and_symbolic_tracing_compute_nothing():
     program = torch.export.export(model, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},))
     assert program.module()(x).equal(model(x))
     torch.export.export(Unported(), (torch.ones(2, 4),)).run_decompositions()
-    assert "bessel_j1" in make_fx(Unported(), tracing_mode="symbolic")(torch.ones(2, 4)).code
+    assert "acos" in make_fx(Unported(), tracing_mode="symbolic")(torch.ones(2, 4)).code
     with FlopCounterMode(display=False) as counter:
         model[-1](torch.ones(1, 16))
     assert counter.get_total_flops() == 2 * 16 * 4

@@ -57,8 +57,19 @@ def rounded(function, *arguments):
     return float((-1) ** sign * int(mantissa) * Fraction(2) ** exponent)
 
 
+def result_or_overflow(function, *arguments):
+    try:
+        return function(*arguments)
+    except OverflowError:
+        return OverflowError
+
+
 def misrounded(function, exact, arguments):
-    return [row for row in arguments if function(*row) != rounded(exact, *row)]
+    return [
+        row
+        for row in arguments
+        if result_or_overflow(function, *row) != result_or_overflow(rounded, exact, *row)
+    ]
 
 
 @pytest.mark.usefixtures("strict")
@@ -81,10 +92,10 @@ def test_the_functions_of_math_are_correctly_rounded(samples):
 def test_powers_are_correctly_rounded(samples):
     draw = random.Random(0).uniform
     arguments = [(0.999, step) for step in range(samples)]
-    # Among these are exact results, ties and subnormals.
+    # Among these are exact results, ties, subnormals and overflows.
     arguments += [(float(base), power) for base in (-3, 2, 10) for power in range(-330, 300)]
     arguments += [(float(base), 3) for base in range(2**18 - 300, 2**18)]
-    arguments += [(2, -1074), (0.5, 1075), (64, 1 / 3), (10, -3)]
+    arguments += [(2, -1074), (0.5, 1075), (64, 1 / 3), (10, -3), (1e-4, -80)]
     for _ in range(samples):
         arguments += [(draw(0, 9), power) for power in (2, 0.5, draw(-2, 2), draw(-90, 90))]
     assert misrounded(operator.pow, operator.pow, arguments) == []
