@@ -100,10 +100,10 @@ test-programs: install $(VENV)/programs
 test-slow: install $(VENV)/programs
 	$(MAKE) test-cpp test-sanitize PERCENT=100
 	$(MAKE) test-cuda TESTS='-m slow'
-	$(VENV)/bin/python -m pytest --quiet -m slow
 	SAMEBITS_TEST_PERCENT=1000 build/core/tests/cpp/core_tests --gtest_brief=1
 	build/core/tests/cpp/core_tests --gtest_also_run_disabled_tests --gtest_filter='*DISABLED*'
 	SAMEBITS_TEST_ALL_INPUTS=1 build/core/tests/cpp/ulp_tests --gtest_brief=1
+	$(VENV)/bin/python -m pytest --quiet -m slow
 
 bench: install test-tools $(VENV)/programs
 	cmake --preset core >/dev/null && cmake --build build/core --target bench_limits bench_tasks

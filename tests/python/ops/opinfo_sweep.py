@@ -212,6 +212,9 @@ def main():
     parser.add_argument("names", nargs="*", help="entries to keep to")
     parser.add_argument("--only-bits", action="store_true", help="do not run stock PyTorch")
     options = parser.parse_args()
+    # MKL prints its complaints about stock PyTorch's calls to standard output.
+    report = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     warnings.simplefilter("ignore")
     samebits.enable()
     torch.testing._utils.freeze_rng_state = contextlib.nullcontext  # it would hide their draws
@@ -227,7 +230,7 @@ def main():
             if line.get("problem"):
                 line["sample"] = sample.summary()[:400]
             place = {"kind": kind, "op": name, "form": form, "number": number}
-            print(json.dumps(place | line), flush=True)
+            print(json.dumps(place | line), file=report, flush=True)
 
 
 if __name__ == "__main__":
