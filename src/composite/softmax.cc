@@ -31,14 +31,15 @@ void softmax_of_copies(const Device& device, const SoftmaxArgs<S>& args, const L
 
 template <class S>
 void softmax(const Device& device, const SoftmaxArgs<S>& args, int64_t columns) {
-  const Layout given = Layout::contiguous({args.rows, args.length, columns});
   if constexpr (std::is_floating_point_v<S>) {
     if (columns == 1) return device.run(args);
     if (device.try_run(ColumnSoftmaxArgs<S>{args, columns})) return;
+    const Layout given = Layout::contiguous({args.rows, args.length, columns});
     const Layout transposed{given[0], given[2], given[1]};
     softmax_of_copies(device, args, transposed, args.rows * columns, 1);
   } else {
     if (columns == 1 && device.try_run(args)) return;
+    const Layout given = Layout::contiguous({args.rows, args.length, columns});
     softmax_of_copies(device, args, given, args.rows, columns);
   }
 }
